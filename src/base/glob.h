@@ -1,0 +1,6 @@
+/* Redis's patterns: * ? [a-z] [^a] and \ to escape. Time is at most the product of the two lengths; no recursion. */
+#pragma once
+
+#include "base/slice.h"
+
+bool glob_match(struct slice pattern, struct slice subject, bool ignore_case);

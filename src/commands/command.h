@@ -1,0 +1,76 @@
+/* The command table. Each command is declared once, beside its handler; dispatch, COMMAND and the reference read it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/slice.h"
+
+struct call;
+
+enum command_flag {
+    COMMAND_WRITE = 1 << 0,
+    COMMAND_READONLY = 1 << 1,
+    COMMAND_GROWS = 1 << 2, /* Redis's denyoom: room for its arguments is made first, or it is refused */
+    COMMAND_FAST = 1 << 3,
+    COMMAND_ADMIN = 1 << 4,
+    COMMAND_PUBSUB = 1 << 5,
+    COMMAND_BLOCKING = 1 << 6,
+    COMMAND_NO_SCRIPT = 1 << 7,
+    COMMAND_NO_MULTI = 1 << 8,
+    COMMAND_NO_AUTH = 1 << 9,
+    COMMAND_WHILE_LOADING = 1 << 10,
+    COMMAND_WHILE_STALE = 1 << 11,
+    COMMAND_WHILE_BUSY = 1 << 12,
+    COMMAND_WHILE_SUBSCRIBED = 1 << 13,
+    COMMAND_NEVER_QUEUED = 1 << 14, /* runs at once inside MULTI */
+    COMMAND_MAY_REPLICATE = 1 << 15,
+    COMMAND_SKIP_MONITOR = 1 << 16,
+    COMMAND_SKIP_SLOWLOG = 1 << 17,
+    COMMAND_KEEPS_BLOBS = 1 << 18, /* stores a large argument as it is, so needs no room for a copy */
+};
+
+#define COMMAND_ANY_TIME (COMMAND_WHILE_LOADING | COMMAND_WHILE_STALE)
+
+/* Where the keys are among the arguments. */
+struct command_keys {
+    int first, last, step; /* as COMMAND shows them; `last` may count from the end; all 0 for none */
+    int count_at;          /* if not 0, this argument says how many more keys follow it */
+};
+
+struct command_row {
+    const char *name; /* in lower case; a subcommand as "config|get", whose container and HELP come by themselves */
+    void (*run)(struct call *call);
+    int arity; /* with the name; negative for "at least" */
+    unsigned flags;
+    struct command_keys keys;
+    const char *syntax; /* the arguments, as "key [NX|XX] [EX seconds]" */
+    const char *summary;
+};
+
+struct command {
+    struct command_row row;
+    const char *group; /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
+    void *module;
+    struct command *parent, *subcommands;
+    struct command *next; /* the next of its parent's, or of the table's, in the order of declaration */
+    uint64_t calls, ticks, rejected_calls, failed_calls;
+};
+
+struct command_table;
+
+struct command_table *command_table_create(void);
+void command_table_destroy(struct command_table *table);
+/* Copies the rows, not their strings. Handlers get `module` as call->module. */
+void command_table_add(struct command_table *table, const char *group, const struct command_row *rows, size_t count,
+                       void *module);
+struct command *command_table_first(const struct command_table *table);
+/* In any letter case. NULL when there is none. */
+struct command *command_table_find(const struct command_table *table, struct slice name);
+struct command *command_find_subcommand(const struct command *container, struct slice name);
+/* The subcommand that the request names, or else its command, or NULL. */
+struct command *command_table_resolve(const struct command_table *table, const struct slice *argv, size_t argc);
+
+static inline bool command_accepts(const struct command *command, size_t argc) {
+    int arity = command->row.arity;
+    return arity < 0 ? argc >= (size_t)-arity : argc == (size_t)arity;
+}

@@ -1,0 +1,22 @@
+/* From a request to its handler: lookup, checks, admission, statistics and effects. */
+#pragma once
+
+#include "commands/call.h"
+
+/* The `run` of a client's connection. */
+size_t dispatch_batch(void *owner, const struct request *requests, size_t count);
+/* Runs one request for an internal client, through every check that applies to it, MULTI included. Returns false when
+   the reply is an error; a replayed EXEC also fails when one of its commands does. */
+bool dispatch_request(struct client *client, const struct slice *argv, size_t argc);
+
+/* Fills in a call, for the functions below. `command` may be NULL until it has passed dispatch_is_well_formed. */
+void dispatch_prepare(struct call *call, struct client *client, struct command *command, const struct slice *argv,
+                      size_t argc);
+/* Whether the command exists and has the right number of arguments. If not, replies with the error. */
+bool dispatch_is_well_formed(struct call *call);
+/* Asks the gates. */
+enum verdict dispatch_ask_gates(struct call *call);
+/* Runs the handler with no further check: for EXEC, for a script, and for a blocked client whose turn has come. */
+void dispatch_run(struct call *call);
+/* The memory that the command's arguments will take when they are stored. */
+size_t dispatch_room_needed(const struct call *call);

@@ -1,0 +1,33 @@
+/* What the log and the replicas get: commands that give the same data wherever and whenever they are replayed. */
+#pragma once
+
+#include "commands/instance.h"
+
+enum {
+    EFFECT_ANY_DB = -1
+};
+
+struct effect {
+    int64_t db;
+    const struct slice *argv;
+    size_t argc;
+    bool transient; /* for replicas but not for the log: PUBLISH */
+};
+
+/* Gets effects in order, expiries and evictions among them. Several from one command come inside MULTI and EXEC. */
+struct effect_sink {
+    struct chain link;
+    void (*write)(struct effect_sink *sink, const struct effect *effect);
+};
+
+struct effects *effects_create(struct instance *instance);
+void effects_destroy(struct effects *effects);
+/* Attach a sink between commands, from a task if need be, so that it gets no half of a transaction. */
+void effects_attach(struct effects *effects, struct effect_sink *sink);
+void effects_detach(struct effects *effects, struct effect_sink *sink);
+bool effects_have_sinks(const struct effects *effects);
+void effects_emit(struct effects *effects, const struct effect *effect);
+/* Ends the effects of the outermost command, with `last` if that is not NULL. */
+void effects_finish(struct effects *effects, const struct effect *last);
+/* How many effects sinks have been given so far. */
+uint64_t effects_position(const struct effects *effects);

@@ -1,0 +1,129 @@
+/*
+ * One running server, as its modules see it: the shared parts, and the hooks by which a module joins in.
+ *
+ * A module's `_install` declares its commands, options and metrics and adds its hooks. The configuration is read after
+ * all are installed; then each service is started, in the same order. A hook is a struct inside the module's own, which
+ * CONTAINER_OF finds again.
+ */
+#pragma once
+
+#include "base/chain.h"
+#include "base/text.h"
+#include "commands/command.h"
+#include "keyspace/keyspace.h"
+#include "net/connection.h"
+
+struct client;
+
+enum shutdown_flag {
+    SHUTDOWN_SAVE = 1 << 0,
+    SHUTDOWN_NOSAVE = 1 << 1,
+    SHUTDOWN_NOW = 1 << 2,
+    SHUTDOWN_FORCE = 1 << 3
+};
+
+/* Every callback is optional. */
+struct service {
+    struct chain link;
+    bool (*start)(struct service *service, struct text *error);
+    /* Ten times a second. */
+    void (*tick)(struct service *service);
+    /* Some tens of microseconds of background work, at least once a turn. Returns whether more is waiting. */
+    bool (*step)(struct service *service);
+    /* Once a turn, before held replies are sent. */
+    void (*before_replies)(struct service *service);
+    /* On RESET, and when the client goes: drop what the module keeps for it. */
+    void (*forget_client)(struct service *service, struct client *client);
+    /* False keeps the server running. */
+    bool (*prepare_shutdown)(struct service *service, unsigned flags);
+    /* In reverse order, after all clients have gone, whether or not it was started. Text options are freed by then. */
+    void (*destroy)(struct service *service);
+};
+
+enum verdict {
+    VERDICT_PASS,
+    VERDICT_REFUSE,   /* after call_error */
+    VERDICT_POSTPONE, /* until instance_retry_postponed; inside a script it counts as a pass */
+};
+
+/* Sees each command before it runs or is queued, a script's too, but not replayed ones. Append it to `gates` only while
+   it may object. Judge by call->flags, which for EXEC include those of the queued commands. */
+struct gate {
+    struct chain link;
+    enum verdict (*check)(struct gate *gate, struct call *call);
+};
+
+/* Sees each command after it has run, nested ones too. Append it to `observers` only while it is needed. */
+struct observer {
+    struct chain link;
+    void (*ran)(struct observer *observer, const struct call *call);
+};
+
+/* Work for when the present command, transaction or script has ended. */
+struct task {
+    struct chain link;
+    void (*run)(struct task *task);
+};
+
+struct instance_stats {
+    uint64_t commands, errors, connections;
+    uint64_t changes; /* to the data, ever; never reset */
+};
+
+struct instance {
+    struct memory *memory;
+    struct keyspace *keyspace;
+    struct loop *loop;
+    struct network *network;
+    struct log *log;
+    struct options *options;
+    struct metrics *metrics;
+    struct command_table *commands;
+    struct effects *effects;
+    struct error_counts *error_counts;
+    /* Set by these modules when they are installed. */
+    struct pubsub *pubsub;
+    struct blocking *blocking;
+
+    struct chain services, gates, observers, tasks;
+    struct chain clients, postponed;
+    size_t client_count;
+    uint64_t last_client_id;
+    struct call *call; /* the outermost one that is running, or NULL */
+    /* Hears of each command that took `slow_us` or longer, unless that is negative. */
+    struct observer *slow_observer;
+    int64_t slow_us;
+    /* Keeps a command that arrives inside MULTI. */
+    void (*queue)(struct call *call);
+
+    char *password; /* requirepass; empty for none */
+    bool is_replica;
+    bool stopping;
+    struct instance_stats stats;
+
+    /* As of the last instance_read_clock. */
+    int64_t wall_us, monotonic_us;
+    uint64_t clock_ticks;
+    double us_per_tick;
+    int64_t started_us, next_tick_us;
+    uint64_t started_ticks;
+};
+
+/* NULL, with errno, on failure. */
+struct instance *instance_create(uint64_t seed);
+void instance_destroy(struct instance *instance);
+void instance_add_service(struct instance *instance, struct service *service);
+/* Applies the configuration and starts the services. */
+bool instance_start(struct instance *instance, struct text *error);
+/* One turn of the server: upkeep, waiting, requests, replies. */
+void instance_turn(struct instance *instance);
+/* From inside a script or a load that takes long: answers other clients, as far as the gates let them through. */
+void instance_serve_while_busy(struct instance *instance);
+/* Asks every service, and sets `stopping` unless one objects. */
+bool instance_shut_down(struct instance *instance, unsigned flags);
+
+/* Also sets the keyspace's time, unless a command is running. */
+void instance_read_clock(struct instance *instance);
+/* Does nothing to a task that is waiting already. */
+void instance_defer(struct instance *instance, struct task *task);
+void instance_retry_postponed(struct instance *instance);

@@ -1,0 +1,5 @@
+#include "commands/families.h"
+
+void keys_install(struct instance *instance) {
+    (void)instance;
+}

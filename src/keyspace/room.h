@@ -1,0 +1,17 @@
+/* The memory limit. */
+#pragma once
+
+#include "keyspace/keyspace.h"
+
+/* 0 lifts it. Upkeep evicts, in steps, down to a limit that was lowered. */
+void room_set_limit(struct keyspace *keyspace, size_t limit_bytes);
+size_t room_limit(const struct keyspace *keyspace);
+/* What can be allocated without any work; SIZE_MAX without a limit. */
+size_t room_free_bytes(const struct keyspace *keyspace);
+/* Whether `bytes` more would fit once all that the policy allows were evicted. */
+bool room_could_fit(const struct keyspace *keyspace, size_t bytes);
+/* Makes `bytes` more fit, by freeing, expiring, compacting and last evicting. False when they cannot, and then nothing
+   was evicted for them. Objects move and keys go: hold no entry or object across it. */
+bool room_make(struct keyspace *keyspace, size_t bytes);
+/* Memory that no key holds any more, and that is yet to be freed. */
+size_t room_pending_bytes(const struct keyspace *keyspace);

@@ -1,0 +1,84 @@
+/*
+ * Clients' connections: reading, batching, writing, and backpressure. While a connection has a backlog of unsent
+ * replies its further requests wait. Callbacks never run inside the calls below, other than the network_ ones.
+ */
+#pragma once
+
+#include "net/loop.h"
+#include "protocol/output.h"
+#include "protocol/request.h"
+
+struct log;
+struct network;
+struct connection;
+
+enum {
+    CONNECTION_BATCH_MAX = 32,
+    CONNECTION_ADDRESS_SIZE = 128
+};
+
+struct connection_handlers {
+    /* Runs requests in order while connection_is_ready, and returns how many it took. The rest will be offered again.
+     */
+    size_t (*run)(void *owner, const struct request *requests, size_t count);
+    /* As in struct assembler_limits. */
+    bool (*admit)(void *owner, struct slice name, size_t declared, size_t more);
+    /* How much input that cannot be run yet may be read ahead. */
+    size_t (*spare_bytes)(void *owner);
+    /* The last call. The connection is freed when it returns. */
+    void (*closed)(void *owner);
+};
+
+struct network_settings {
+    int64_t bulk_max_bytes;    /* proto-max-bulk-len */
+    int64_t request_max_bytes; /* client-query-buffer-limit */
+    /* While set, nothing is sent before network_flush, so that a log can be written first. */
+    bool hold_replies;
+};
+
+struct network_stats {
+    uint64_t input_bytes, output_bytes, reads, writes, protocol_errors;
+    uint64_t dropped_for_input, dropped_for_memory;
+};
+
+struct network *network_create(struct memory *memory, struct loop *loop, struct log *log,
+                               const struct connection_handlers *handlers);
+/* Closes every connection. */
+void network_destroy(struct network *network);
+struct network_settings *network_settings(struct network *network);
+struct network_stats *network_stats(struct network *network);
+/* Runs the waiting requests of connections that were resumed. */
+void network_run_resumed(struct network *network);
+/* Sends what is queued, and frees the connections that have ended. */
+void network_flush(struct network *network);
+/* Whether either of the two above has work. */
+bool network_has_work(const struct network *network);
+/* Call ten times a second. When memory is short, drops clients that hold buffers and have stopped reading. */
+void network_tick(struct network *network, bool memory_is_short);
+
+/* Takes over a non-blocking socket. On failure closes it and returns NULL. */
+struct connection *connection_open(struct network *network, int fd, void *owner);
+struct output *connection_output(struct connection *connection);
+/* Call after writing to the output from outside this connection's `run`. */
+void connection_send_soon(struct connection *connection);
+bool connection_is_ready(const struct connection *connection);
+/* A paused connection runs no requests, but still sends, and still notices that its peer has gone. */
+void connection_pause(struct connection *connection);
+void connection_resume(struct connection *connection);
+/* Both end it by the next network_flush that can; `closed` comes then. */
+void connection_close(struct connection *connection);
+void connection_close_after_replies(struct connection *connection);
+bool connection_is_closing(const struct connection *connection);
+/* A stranger, who has yet to authenticate, may send only small requests. */
+void connection_set_stranger(struct connection *connection, bool stranger);
+/* For a replica: its requests run whatever the backlog, it is never dropped for memory, and `drained` is called with
+   `context` whenever all that was queued has been sent. */
+void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context);
+
+int connection_fd(const struct connection *connection);
+size_t connection_input_size(const struct connection *connection);
+/* As CLIENT LIST shows them: "127.0.0.1:6379", "[::1]:6379" or "/path:0". */
+void connection_peer_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]);
+void connection_local_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]);
+/* Whether the peer is on loopback or a Unix socket. */
+bool connection_is_local(const struct connection *connection);

@@ -1,0 +1,43 @@
+/* The event loop: descriptors and timers. */
+#pragma once
+
+#include <sys/epoll.h>
+
+#include "memory/memory.h"
+
+struct loop;
+
+/* Level-triggered. `events` are epoll's. */
+struct watch {
+    int fd;
+    void (*ready)(struct watch *watch, uint32_t events);
+    bool while_busy; /* also served by loop_poll_busy */
+    bool registered;
+    uint32_t events;
+};
+
+/* Starts zeroed but for `fire`. Fires once. */
+struct timer {
+    void (*fire)(struct timer *timer);
+    uint32_t heap_place;
+};
+
+/* NULL, with errno, on failure. */
+struct loop *loop_create(struct memory *memory);
+void loop_destroy(struct loop *loop);
+
+/* Starts watching or changes the events. False, with errno, when the kernel refuses. */
+bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
+/* Call before closing the descriptor. The watch may be freed at once, even from a callback. */
+void loop_unwatch(struct loop *loop, struct watch *watch);
+
+/* Restarts a timer that is running. */
+void loop_start_timer(struct loop *loop, struct timer *timer, int64_t delay_ms);
+void loop_stop_timer(struct loop *loop, struct timer *timer);
+
+/* Waits up to `timeout_ms` for events, and returns how many came. */
+int loop_wait(struct loop *loop, int64_t timeout_ms);
+/* Serves those events, and the timers that are due. */
+void loop_serve(struct loop *loop);
+/* From inside a long piece of work: serves, without waiting, only the watches that allow it. */
+void loop_poll_busy(struct loop *loop);

@@ -1,0 +1,44 @@
+/* Builds one request from input that comes in pieces. It takes memory as bytes arrive, never on a declared length. */
+#pragma once
+
+#include "protocol/request.h"
+
+enum {
+    ASSEMBLER_LINE_MAX = 64 * 1024,
+    STRANGER_ARGUMENTS_MAX = 10,
+    STRANGER_BULK_MAX = 16384
+};
+
+struct assembler_limits {
+    size_t bulk_bytes, request_bytes;
+    bool stranger; /* not yet authenticated: the two limits above apply */
+    /* Optional. Asked before a large request takes `more` bytes, of `declared` that it is known still to need. On false
+       the rest is read and dropped, and the request is `refused`. */
+    bool (*admit)(void *context, struct slice name, size_t declared, size_t more);
+    void *context;
+};
+
+enum assembler_state {
+    ASSEMBLER_HUNGRY,
+    ASSEMBLER_COMPLETE,
+    ASSEMBLER_MALFORMED, /* see assembler_error */
+    ASSEMBLER_TOO_LARGE, /* past `request_bytes` */
+};
+
+struct assembler;
+
+struct assembler *assembler_create(struct memory *memory);
+void assembler_destroy(struct assembler *assembler);
+/* Takes bytes from the front of `input` until one request is complete. Empty lines and empty arrays are skipped. */
+enum assembler_state assembler_feed(struct assembler *assembler, struct slice *input,
+                                    const struct assembler_limits *limits);
+/* While a large argument is arriving, where its next bytes belong, so that they can be read straight there and then be
+   given to assembler_feed at that address. Otherwise returns 0. */
+size_t assembler_window(struct assembler *assembler, const struct assembler_limits *limits, char **window);
+/* Whether it has taken no part of a request yet. */
+bool assembler_is_blank(const struct assembler *assembler);
+size_t assembler_size(const struct assembler *assembler);
+/* The complete request, which lasts as long as the assembler; NULL until then. */
+const struct request *assembler_request(const struct assembler *assembler);
+/* Redis's text, starting with "ERR Protocol error". */
+const char *assembler_error(const struct assembler *assembler);

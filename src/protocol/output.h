@@ -1,0 +1,53 @@
+/* A queue of bytes to send, in chunks. Large strings are referred to, not copied. */
+#pragma once
+
+#include <sys/uio.h>
+
+#include "base/check.h"
+#include "base/slice.h"
+#include "memory/memory.h"
+
+struct output_chunk;
+
+struct output {
+    char *cursor, *end; /* the free part of the last chunk */
+    struct memory *memory;
+    struct output_chunk *first, *last;
+    size_t sealed_bytes; /* unsent, in all chunks but the last */
+    int protocol;        /* 2 or 3 */
+};
+
+/* A place that was left open for a header. */
+struct output_mark {
+    struct output_chunk *chunk;
+    char *at;
+};
+
+enum {
+    OUTPUT_RESERVE_MAX = 256,
+    OUTPUT_MARK_BYTES = 24
+};
+
+void output_init(struct output *output, struct memory *memory);
+/* Drops all that is queued, and holds no memory afterwards. */
+void output_clear(struct output *output);
+size_t output_size(const struct output *output);
+void output_append(struct output *output, struct slice bytes);
+/* Moves all of `from` to the end of `to`. */
+void output_transfer(struct output *to, struct output *from);
+/* Describes the first unsent bytes in up to `limit` vectors, and returns how many it filled. */
+size_t output_peek(const struct output *output, struct iovec *vectors, size_t limit);
+void output_consume(struct output *output, size_t size);
+
+/* Marks are filled in the reverse order of their making, and before anything is consumed. */
+struct output_mark output_leave_mark(struct output *output);
+void output_fill_mark(struct output *output, struct output_mark mark, struct slice bytes);
+
+void output_add_chunk(struct output *output);
+
+/* Room for up to OUTPUT_RESERVE_MAX bytes at `cursor`; move `cursor` past what was written. */
+static inline char *output_reserve(struct output *output, size_t size) {
+    if (UNLIKELY((uintptr_t)output->end - (uintptr_t)output->cursor < size))
+        output_add_chunk(output);
+    return output->cursor;
+}

@@ -1,0 +1,30 @@
+/* What all four collections offer to code that treats them alike: snapshots, loading, SORT, OBJECT. */
+#pragma once
+
+#include "types/object.h"
+
+struct element {
+    struct slice member; /* or a hash's field */
+    struct slice value;  /* hashes */
+    int64_t deadline_ms; /* hashes */
+    double score;        /* sorted sets */
+};
+
+/* The slices last only for the call. The visitor must not change the collection. */
+typedef void element_visitor(void *context, const struct element *element);
+
+struct collection_type {
+    /* Redis's name for the nearest of its encodings. */
+    const char *(*encoding)(const struct object *object);
+    /* This and `walk` include a hash's due fields. */
+    size_t (*count)(const struct object *object);
+    /* Visits about `limit` elements from `cursor`, which starts at 0, and returns the next cursor, or 0 at the end.
+       While the collection is unchanged each element comes once; those of a list or a sorted set come in order. */
+    uint64_t (*walk)(const struct object *object, uint64_t cursor, size_t limit, element_visitor *visit, void *context);
+    /* Adds an element, to a list at its tail. False, with no change, when the member is there already. */
+    bool (*add)(struct memory *memory, struct object **object, const struct element *element);
+};
+
+extern const struct collection_type list_type, set_type, zset_type, hash_type;
+
+const struct collection_type *collection_type_of(const struct object *object);

@@ -1,0 +1,3 @@
+#include "types/collection.h"
+
+const struct collection_type zset_type = {0};
