@@ -79,3 +79,5 @@ bool memory_compact_step(struct memory *memory);
 bool memory_upkeep_step(struct memory *memory);
 /* Call about ten times a second: what stayed unused from one call to the next becomes work for upkeep. */
 void memory_tick(struct memory *memory);
+/* Makes all that is unused now work for upkeep, without waiting to see whether it is needed again. */
+void memory_tidy(struct memory *memory);

@@ -32,7 +32,7 @@ struct pages {
     bool frozen;
     struct pages *twin;                              /* the frozen view of these pages, or the reverse */
     struct pages *next_dying;                        /* belongs to the reclaim queue */
-    size_t bytes;                                    /* of all pages, as they are charged */
+    size_t bytes;                                    /* of its pages; for a view, of those that only it holds */
     uint64_t count;                                  /* of elements; the type keeps it true */
     alignas(8) unsigned char root[PAGES_ROOT_BYTES]; /* the type's own, zeroed at first */
 };

@@ -1,0 +1,172 @@
+#include "memory/arena.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+enum {
+    ARENA_ORDER_MIN = 28 - UNIT_SHIFT,
+    THIN_BYTES = 32 * KIB,
+    RELEASE_STEP_BYTES = 256 * KIB, /* some tens of microseconds in the kernel */
+};
+
+static void *reserve_addresses(size_t size) {
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    /* A huge page that the kernel chose would be charged whole. This fails only on a kernel that has none. */
+    (void)madvise(start, size, MADV_NOHUGEPAGE);
+    return start;
+}
+
+static void make_vacant(struct arena *arena, struct span *span, unsigned order) {
+    span->state = SPAN_VACANT;
+    span->order = (uint8_t)order;
+    chain_insert_after(&arena->vacant[order], &span->link);
+}
+
+bool arena_open(struct arena *arena, struct memory_usage *usage) {
+    *arena = (struct arena){.usage = usage, .page_bytes = (size_t)sysconf(_SC_PAGESIZE)};
+    /* `ulimit -v` and strict overcommit allow less than the terabyte that the index can address. */
+    unsigned order = ARENA_ORDER_MAX;
+    while (!(arena->base = reserve_addresses((size_t)UNIT_BYTES << order))) {
+        if (order-- == ARENA_ORDER_MIN)
+            return false;
+    }
+    arena->top_order = order;
+    arena->spans = reserve_addresses(sizeof(struct span) << order);
+    if (!arena->spans) {
+        munmap(arena->base, (size_t)UNIT_BYTES << order);
+        return false;
+    }
+    for (size_t i = 0; i <= ARENA_ORDER_MAX; i++) {
+        chain_init(&arena->vacant[i]);
+        chain_init(&arena->spare[i]);
+    }
+    chain_init(&arena->thin_spare);
+    make_vacant(arena, arena->spans, order);
+    return true;
+}
+
+void arena_close(struct arena *arena) {
+    UNPOISON(arena->base, arena->highest_unit << UNIT_SHIFT);
+    munmap(arena->base, (size_t)UNIT_BYTES << arena->top_order);
+    munmap(arena->spans, sizeof(struct span) << arena->top_order);
+}
+
+static unsigned order_for(size_t capacity) {
+    return capacity <= UNIT_BYTES ? 0 : 64 - (unsigned)__builtin_clzl(capacity - 1) - UNIT_SHIFT;
+}
+
+static struct span *take_vacant(struct arena *arena, unsigned order) {
+    unsigned found = order;
+    while (found <= arena->top_order && chain_is_empty(&arena->vacant[found]))
+        found++;
+    bool addresses_are_left = found <= arena->top_order;
+    CHECK(addresses_are_left);
+    struct span *span = CONTAINER_OF(chain_pop(&arena->vacant[found]), struct span, link);
+    while (found > order) {
+        found--;
+        make_vacant(arena, span + ((size_t)1 << found), found);
+    }
+    span->order = (uint8_t)order;
+    span->resident_bytes = 0;
+    arena->taken_units += (size_t)1 << order;
+    arena->highest_unit = MAX(arena->highest_unit, (size_t)(span - arena->spans) + ((size_t)1 << order));
+    return span;
+}
+
+static void join_buddies(struct arena *arena, struct span *span) {
+    unsigned order = span->order;
+    size_t unit = (size_t)(span - arena->spans);
+    arena->taken_units -= (size_t)1 << order;
+    span->state = SPAN_INNER;
+    for (; order < arena->top_order; order++) {
+        struct span *buddy = &arena->spans[unit ^ ((size_t)1 << order)];
+        if (buddy->state != SPAN_VACANT || buddy->order != order)
+            break;
+        chain_remove(&buddy->link);
+        buddy->state = SPAN_INNER;
+        unit &= ~((size_t)1 << order);
+    }
+    make_vacant(arena, &arena->spans[unit], order);
+}
+
+static void reduce_spare(struct arena *arena, size_t size) {
+    arena->usage->spare_bytes -= size;
+    arena->least_spare_bytes = MIN(arena->least_spare_bytes, arena->usage->spare_bytes);
+}
+
+static struct chain *spare_list_for(struct arena *arena, unsigned order, size_t expected) {
+    struct chain *full = &arena->spare[order], *thin = &arena->thin_spare;
+    if (order > 0 || chain_is_empty(thin))
+        return full;
+    return expected <= THIN_BYTES || chain_is_empty(full) ? thin : full;
+}
+
+struct span *arena_take(struct arena *arena, size_t capacity, size_t expected) {
+    unsigned order = order_for(capacity);
+    CHECK(order <= arena->top_order);
+    struct chain *spares = spare_list_for(arena, order, expected);
+    if (chain_is_empty(spares))
+        return take_vacant(arena, order);
+    struct span *span = CONTAINER_OF(spares->next, struct span, link);
+    /* The taker trims the excess at once, which must not take long. */
+    if (span->resident_bytes > expected + 2 * (size_t)RELEASE_STEP_BYTES)
+        return take_vacant(arena, order);
+    chain_remove(&span->link);
+    reduce_spare(arena, span->resident_bytes);
+    return span;
+}
+
+bool arena_is_scarce(const struct arena *arena, size_t capacity) {
+    unsigned order = order_for(capacity);
+    if (order >= arena->top_order || arena->taken_units + ((size_t)1 << order) > (size_t)3 << (arena->top_order - 2))
+        return true;
+    while (order <= arena->top_order && chain_is_empty(&arena->vacant[order]))
+        order++;
+    return order > arena->top_order;
+}
+
+void arena_give_back(struct arena *arena, struct span *span) {
+    POISON(arena_address(arena, span), span->resident_bytes);
+    span->state = SPAN_SPARE;
+    arena->usage->spare_bytes += span->resident_bytes;
+    bool thin = span->order == 0 && span->resident_bytes <= THIN_BYTES;
+    chain_insert_after(thin ? &arena->thin_spare : &arena->spare[span->order], &span->link);
+}
+
+void arena_set_resident(struct arena *arena, struct span *span, size_t size) {
+    struct memory_usage *usage = arena->usage;
+    size = round_up(size, arena->page_bytes);
+    if (size < span->resident_bytes) {
+        char *end = arena_address(arena, span) + size;
+        CHECK(madvise(end, span->resident_bytes - size, MADV_DONTNEED) == 0);
+        UNPOISON(end, span->resident_bytes - size);
+    }
+    usage->arena_bytes += size - span->resident_bytes;
+    usage->peak_bytes = MAX(usage->peak_bytes, usage->arena_bytes + usage->outside_bytes);
+    span->resident_bytes = size;
+}
+
+/* The largest, and of those the one that has been unused the longest. */
+static struct span *spare_to_release(struct arena *arena) {
+    for (unsigned order = arena->top_order + 1; order-- > 0;) {
+        if (!chain_is_empty(&arena->spare[order]))
+            return CONTAINER_OF(arena->spare[order].previous, struct span, link);
+    }
+    return CONTAINER_OF(arena->thin_spare.previous, struct span, link);
+}
+
+size_t arena_release(struct arena *arena) {
+    if (!arena->usage->spare_bytes)
+        return 0;
+    struct span *span = spare_to_release(arena);
+    size_t released = MIN(span->resident_bytes, RELEASE_STEP_BYTES);
+    arena_set_resident(arena, span, span->resident_bytes - released);
+    reduce_spare(arena, released);
+    if (!span->resident_bytes) {
+        chain_remove(&span->link);
+        join_buddies(arena, span);
+    }
+    return released;
+}
