@@ -17,7 +17,7 @@ enum change_class {
     CHANGE_EVICTED = 1 << 7, /* likewise */
     CHANGE_MISSED = 1 << 8,
     CHANGE_NEW = 1 << 9,
-    CHANGE_FIELD_EXPIRED = 1 << 10, /* with `field`, once for each */
+    CHANGE_FIELD_EXPIRED = 1 << 10, /* with `field`, once for each; its `data` is NULL when all go at once */
     /* Of a whole database, just before it happens. Their listeners alone may find keys, quietly. */
     CHANGE_FLUSHING = 1 << 11,
     CHANGE_SWAPPING = 1 << 12, /* with `other_db` */

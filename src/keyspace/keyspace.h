@@ -7,16 +7,10 @@
 #pragma once
 
 #include "base/random.h"
+#include "keyspace/index/position.h"
 #include "types/object.h"
 
 struct keyspace;
-struct segment;
-
-/* A slot of the index. */
-struct position {
-    struct segment *segment;
-    uint16_t bucket, slot;
-};
 
 struct entry {
     struct object *object; /* NULL when the key is absent or due */
@@ -26,9 +20,7 @@ struct entry {
     uint64_t hash, layout;
     struct object *stored;
     struct position position;
-    size_t bytes_before;
-    int64_t next_deadline_before_ms;
-    bool had_timed_fields;
+    struct footprint before_edit;
 };
 
 enum find_flag {

@@ -1,0 +1,93 @@
+#include "keyspace/database.h"
+
+#include "keyspace/expiry/expiry.h"
+#include "keyspace/reclaim.h"
+#include "keyspace/state.h"
+
+/* Enough to find the one key of a segment, nearly always. */
+enum {
+    RANDOM_PROBES = 4096
+};
+
+uint32_t database_count(const struct keyspace *keyspace) {
+    return keyspace->database_count;
+}
+
+struct database_size database_size(const struct keyspace *keyspace, uint32_t db) {
+    const struct table *table = keyspace->tables[db];
+    if (!table)
+        return (struct database_size){0};
+    struct database_size size = {table->key_count, table->deadline_count, table->timed_hash_count, table->bytes, 0};
+    if (table->deadline_count) {
+        __int128_t mean_ttl_ms = table->deadline_sum_ms / table->deadline_count - keyspace->time.now_ms;
+        size.mean_ttl_ms = (int64_t)MAX(mean_ttl_ms, 0);
+    }
+    return size;
+}
+
+void database_flush(struct keyspace *keyspace, uint32_t db) {
+    feed_publish(keyspace, &(struct change){.class = CHANGE_FLUSHING, .event = "flushdb", .db = db, .key = SLICE("")});
+    struct table *table = keyspace->tables[db];
+    if (!table)
+        return;
+    keyspace->tables[db] = NULL;
+    eviction_forget(&keyspace->eviction);
+    reclaim_table(keyspace, table);
+}
+
+static void place_table(struct keyspace *keyspace, struct table *table, uint32_t db) {
+    keyspace->tables[db] = table;
+    if (table)
+        table->db = db;
+}
+
+void database_swap(struct keyspace *keyspace, uint32_t first, uint32_t second) {
+    struct change change = {
+        .class = CHANGE_SWAPPING, .event = "swapdb", .db = first, .other_db = second, .key = SLICE("")};
+    feed_publish(keyspace, &change);
+    struct table *table = keyspace->tables[first];
+    place_table(keyspace, keyspace->tables[second], first);
+    place_table(keyspace, table, second);
+}
+
+struct live_scan {
+    const struct keyspace *keyspace;
+    object_visitor *visit;
+    void *context;
+};
+
+static void visit_if_live(void *context, struct object *object) {
+    struct live_scan *scan = context;
+    if (!expiry_is_dead(scan->keyspace, object))
+        scan->visit(scan->context, object);
+}
+
+uint64_t database_scan(struct keyspace *keyspace, uint32_t db, uint64_t cursor, object_visitor *visit, void *context) {
+    const struct table *table = keyspace->tables[db];
+    if (!table || !table->key_count)
+        return 0;
+    return table_scan(table, cursor, visit_if_live, &(struct live_scan){keyspace, visit, context});
+}
+
+static void remember(void *context, const struct object *object) {
+    *(const struct object **)context = object;
+}
+
+const struct object *database_random_key(struct keyspace *keyspace, uint32_t db) {
+    const struct table *table = keyspace->tables[db];
+    if (!table || !table->key_count)
+        return NULL;
+    for (size_t i = 0; i < RANDOM_PROBES; i++) {
+        struct position position = table_home(table, hash_place(random_next(&keyspace->random)));
+        position.slot = (uint32_t)random_below(&keyspace->random, BUCKET_SLOTS);
+        if (position_bucket(position)->tags[position.slot] &&
+            !expiry_is_dead(keyspace, table_object_at(table, position)))
+            return table_object_at(table, position);
+    }
+    const struct object *found = NULL;
+    uint64_t cursor = 0;
+    do
+        cursor = database_scan(keyspace, db, cursor, remember, &found);
+    while (cursor && !found);
+    return found;
+}

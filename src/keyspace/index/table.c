@@ -1,0 +1,161 @@
+#include "keyspace/index/table.h"
+
+#include "base/hashing.h"
+#include "keyspace/index/bounds.h"
+#include "keyspace/index/resize.h"
+#include "types/value.h"
+
+enum {
+    BUCKETS_PER_SCAN = 2
+};
+
+struct table *table_create(struct memory *memory, uint64_t seed) {
+    struct table *table = memory_allocate(memory, MEMORY_FIXED, sizeof *table);
+    *table = (struct table){.base = memory_base(memory),
+                            .seed = seed,
+                            .memory = memory,
+                            .heap = {.memory = memory},
+                            .thin = {.memory = memory}};
+    resize_start(table);
+    return table;
+}
+
+bool table_dismantle(struct table *table) {
+    struct segment *segment = table_segment(table, table->dismantled_place);
+    table->dismantled_place = segment_end_place(segment);
+    resize_drop_segment(table, segment);
+    if (table->dismantled_place < PLACE_END)
+        return false;
+    buffer_free(&table->thin);
+    memory_free(table->memory, table->directory);
+    memory_free(table->memory, table->depths);
+    memory_free(table->memory, table);
+    return true;
+}
+
+/* Looks for `wanted`, or if that is NULL for `key`. */
+static inline __attribute__((always_inline)) struct object *search(const struct table *table, uint64_t hash,
+                                                                   struct slice key, const struct object *wanted,
+                                                                   struct position *found) {
+    struct position position = table_home(table, hash_place(hash));
+    for (unsigned home = position.bucket;;) {
+        const struct bucket *bucket = position_bucket(position);
+        EACH_SLOT (slot, bucket_match(bucket, hash_tag(hash))) {
+            struct object *object = table_object(table, bucket, slot);
+            if (LIKELY(wanted ? object == wanted : slice_equal(object_key(object), key))) {
+                *found = (struct position){position.segment, position.bucket, slot};
+                return object;
+            }
+        }
+        if (LIKELY(!(bucket->overflows >> hash_lane_shift(hash) & 15)))
+            return NULL;
+        if (++position.bucket == position.segment->bucket_count)
+            position.bucket = 0;
+        if (position.bucket == home)
+            return NULL;
+    }
+}
+
+struct object *table_find(const struct table *table, uint64_t hash, struct slice key, struct position *position) {
+    return search(table, hash, key, NULL, position);
+}
+
+bool table_locate(const struct table *table, uint64_t hash, const struct object *object, struct position *position) {
+    return hash_place(hash) >= table->dismantled_place && search(table, hash, SLICE(""), object, position);
+}
+
+struct footprint table_footprint(const struct table *table, const struct object *object) {
+    struct footprint footprint = {.bytes = value_bytes(table->memory, object),
+                                  .deadline_ms = object_deadline(object),
+                                  .timed_fields = object_has_timed_fields(object)};
+    footprint.next_deadline_ms = footprint.timed_fields ? value_next_deadline(object) : footprint.deadline_ms;
+    return footprint;
+}
+
+/* `sign` is 1 or -1. */
+static inline void tally(struct table *table, struct segment *segment, const struct footprint *footprint, int sign) {
+    table->bytes += (size_t)sign * footprint->bytes;
+    if (footprint->deadline_ms != NO_DEADLINE) {
+        table->deadline_count += (uint64_t)sign;
+        table->deadline_bytes += (size_t)sign * footprint->bytes;
+        table->deadline_sum_ms += (__int128_t)sign * footprint->deadline_ms;
+        segment->deadline_count += (uint16_t)sign;
+    }
+    if (UNLIKELY(footprint->timed_fields)) {
+        table->timed_hash_count += (uint64_t)sign;
+        segment->timed_hash_count += (uint16_t)sign;
+    }
+}
+
+static uint64_t slot_value(const struct table *table, const struct object *object, uint64_t mark) {
+    return (uint64_t)((const char *)object - table->base) | mark |
+           (object_has_deadline(object) ? SLOT_HAS_DEADLINE : 0);
+}
+
+struct position table_insert(struct table *table, uint64_t hash, struct object *object) {
+    struct segment *segment = table_segment(table, hash_place(hash));
+    while (UNLIKELY(segment->key_count >= segment->bucket_count * FULL_KEYS_PER_BUCKET)) {
+        resize_grow(table, segment);
+        segment = table_segment(table, hash_place(hash));
+    }
+    struct position position = segment_add(segment, hash, slot_value(table, object, table->saved_mark));
+    struct footprint footprint = table_footprint(table, object);
+    table->key_count++;
+    tally(table, segment, &footprint, 1);
+    bounds_update(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
+    return position;
+}
+
+void table_remove(struct table *table, struct position position, uint64_t hash) {
+    struct footprint footprint = table_footprint(table, table_object_at(table, position));
+    segment_remove(position, hash);
+    table->key_count--;
+    tally(table, position.segment, &footprint, -1);
+    bounds_update(table, &position, footprint.next_deadline_ms, NO_DEADLINE);
+    resize_note_removal(table, position.segment);
+}
+
+void table_note_move(struct table *table, struct position position, const struct object *to) {
+    struct bucket *bucket = position_bucket(position);
+    bucket_set_slot(bucket, position.slot, slot_value(table, to, bucket_slot(bucket, position.slot) & SLOT_MARK));
+}
+
+void table_replace(struct table *table, struct position *position, struct object *object,
+                   const struct footprint *before) {
+    struct footprint after = table_footprint(table, object);
+    table_note_move(table, *position, object);
+    tally(table, position->segment, before, -1);
+    tally(table, position->segment, &after, 1);
+    bounds_update(table, position, before->next_deadline_ms, after.next_deadline_ms);
+}
+
+void table_note_deadline(struct table *table, struct position position, int64_t old_ms, int64_t new_ms) {
+    table->deadline_sum_ms += (__int128_t)new_ms - old_ms;
+    bounds_update(table, &position, old_ms, new_ms);
+}
+
+uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context) {
+    if (cursor >= PLACE_END)
+        return 0;
+    struct position home = table_home(table, cursor);
+    const struct segment *segment = home.segment;
+    unsigned count = segment->bucket_count, end_bucket = MIN(home.bucket + BUCKETS_PER_SCAN, count);
+    if (segment->key_count < count)
+        end_bucket = count;
+    uint64_t end_fraction = (((uint64_t)end_bucket << HOME_BITS) + count - 1) / count;
+    uint64_t end = segment->first_place + (end_fraction << (DEPTH_MAX - segment->depth));
+    /* Keys whose home is in the range may lie in the buckets after it, among others. */
+    for (unsigned i = home.bucket; i < home.bucket + count; i++) {
+        const struct bucket *bucket = &segment->buckets[i % count];
+        table_prefetch_objects(table, bucket, bucket_occupied(bucket));
+        EACH_SLOT (slot, bucket_occupied(bucket)) {
+            struct object *object = table_object(table, bucket, slot);
+            uint64_t place = hash_place(hashing_of(object_key(object), table->seed));
+            if (place >= cursor && place < end)
+                visit(context, object);
+        }
+        if (i + 1 >= end_bucket && !bucket->overflows)
+            break;
+    }
+    return end % PLACE_END;
+}

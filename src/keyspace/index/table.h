@@ -1,0 +1,96 @@
+/*
+ * The index of one database: extendible hashing over segments, so a resize touches a few hundred keys at a time. It
+ * also keeps the totals of its objects, and the bounds by which due ones are found (bounds.h). It frees no object.
+ */
+#pragma once
+
+#include "base/chain.h"
+#include "keyspace/index/segment.h"
+#include "memory/buffer.h"
+#include "memory/heap.h"
+
+struct table {
+    /* A segment's address plus its bucket count, so that a search need not read its header. */
+    char **directory;
+    uint8_t *depths; /* of the same segments */
+    char *base;
+    unsigned depth;
+    unsigned saved_mark; /* SLOT_MARK or 0: what a key that the snapshot does not need has */
+    uint64_t layout;     /* changes whenever positions do */
+    uint64_t seed;
+    struct memory *memory;
+
+    uint64_t key_count, deadline_count, timed_hash_count;
+    size_t bytes, deadline_bytes; /* of all objects, and of those with a deadline */
+    size_t index_bytes;
+    __int128_t deadline_sum_ms;
+
+    struct heap heap;   /* of the segments that have a bound */
+    bool exact_bounds;  /* repair a bound as soon as it is too low, for volatile-ttl */
+    struct buffer thin; /* places of segments that may be worth merging */
+    uint32_t segments_at_depth[DEPTH_MAX + 1];
+
+    /* The keyspace's own. */
+    struct chain link;
+    uint32_t db, snapshot_db;
+    bool in_snapshot;
+    uint64_t snapshot_place;
+    uint64_t dismantled_place; /* a flushed table has no segments below it */
+};
+
+struct table *table_create(struct memory *memory, uint64_t seed);
+/* Frees the first remaining segment, whose objects have gone. When that was the last, frees the table and returns true.
+ */
+bool table_dismantle(struct table *table);
+
+struct object *table_find(const struct table *table, uint64_t hash, struct slice key, struct position *position);
+/* By address alone, so `object` is not read. */
+bool table_locate(const struct table *table, uint64_t hash, const struct object *object, struct position *position);
+/* The key must be absent. */
+struct position table_insert(struct table *table, uint64_t hash, struct object *object);
+void table_remove(struct table *table, struct position position, uint64_t hash);
+/* Puts `object` in place of one that had the same key and the footprint `before`. */
+void table_replace(struct table *table, struct position *position, struct object *object,
+                   const struct footprint *before);
+/* For an object that had a deadline, has one now, and has not moved. */
+void table_note_deadline(struct table *table, struct position position, int64_t old_ms, int64_t new_ms);
+/* For an object that was copied to `to`. */
+void table_note_move(struct table *table, struct position position, const struct object *to);
+struct footprint table_footprint(const struct table *table, const struct object *object);
+
+typedef void table_visitor(void *context, struct object *object);
+/* As database_scan, due keys included. */
+uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context);
+
+static inline size_t table_directory_index(const struct table *table, uint64_t place) {
+    return place >> (PLACE_BITS - table->depth);
+}
+
+static inline unsigned directory_bucket_count(const char *link) {
+    return (uintptr_t)link % alignof(struct segment);
+}
+
+static inline struct segment *table_segment(const struct table *table, uint64_t place) {
+    char *link = table->directory[table_directory_index(table, place)];
+    return (struct segment *)(link - directory_bucket_count(link));
+}
+
+/* The first slot of the bucket where a search for this place starts. */
+static inline struct position table_home(const struct table *table, uint64_t place) {
+    size_t index = table_directory_index(table, place);
+    unsigned bucket = home_bucket(place, table->depths[index], directory_bucket_count(table->directory[index]));
+    return (struct position){table_segment(table, place), bucket, 0};
+}
+
+static inline struct object *table_object(const struct table *table, const struct bucket *bucket, unsigned slot) {
+    return (struct object *)(table->base + (bucket_slot(bucket, slot) & ~(uint64_t)(SLOT_HAS_DEADLINE | SLOT_MARK)));
+}
+
+static inline struct object *table_object_at(const struct table *table, struct position position) {
+    return table_object(table, position_bucket(position), position.slot);
+}
+
+static inline void table_prefetch_objects(const struct table *table, const struct bucket *bucket, unsigned slots) {
+    EACH_SLOT (slot, slots)
+        __builtin_prefetch(table_object(table, bucket, slot));
+}

@@ -1,0 +1,251 @@
+#include "keyspace/keyspace.h"
+
+#include "base/hashing.h"
+#include "keyspace/database.h"
+#include "keyspace/expiry/expiry.h"
+#include "keyspace/index/resize.h"
+#include "keyspace/reclaim.h"
+#include "keyspace/snapshot.h"
+#include "keyspace/state.h"
+#include "types/pages.h"
+#include "types/string_value.h"
+#include "types/value.h"
+
+enum {
+    PREFETCH_GROUP = 32
+};
+
+static bool repoint(struct chain *tables, uint64_t hash, const struct object *from, const struct object *to) {
+    CHAIN_EACH (link, tables) {
+        struct position position;
+        if (table_locate(table_of_link(link), hash, from, &position)) {
+            table_note_move(table_of_link(link), position, to);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* An object does not say which database it is in, but one hash serves them all. */
+static bool move_object(void *context, void *from, void *to) {
+    struct keyspace *keyspace = context;
+    uint64_t hash = hashing_of(object_key(to), keyspace->seed);
+    return repoint(&keyspace->live_tables, hash, from, to) || repoint(&keyspace->reclaim.tables, hash, from, to);
+}
+
+struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
+    struct keyspace *keyspace = memory_allocate_zeroed(memory, sizeof *keyspace);
+    keyspace->memory = memory;
+    keyspace->usage = memory_usage(memory);
+    /* Users can watch the generator, through RANDOMKEY, so the hash's secret must not follow from its state. */
+    keyspace->seed = seed;
+    keyspace->random.state = hashing_of(SLICE("generator"), seed);
+    chain_init(&keyspace->live_tables);
+    chain_init(&keyspace->reclaim.tables);
+    chain_init(&keyspace->listeners);
+    memory_set_mover(memory, MEMORY_OBJECT, move_object, keyspace);
+    memory_set_mover(memory, MEMORY_PAGE, pages_move, NULL);
+    memory_set_mover(memory, MEMORY_SEGMENT, resize_move_segment, NULL);
+    keyspace_default_settings(keyspace);
+    return keyspace;
+}
+
+void keyspace_destroy(struct keyspace *keyspace) {
+    snapshot_abandon(keyspace);
+    keyspace->heard_classes = 0;
+    for (uint32_t db = 0; db < keyspace->database_count; db++)
+        database_flush(keyspace, db);
+    while (reclaim_step(keyspace)) {
+    }
+    memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
+    memory_free(keyspace->memory, keyspace->tables);
+    memory_free(keyspace->memory, keyspace);
+}
+
+struct memory *keyspace_memory(const struct keyspace *keyspace) {
+    return keyspace->memory;
+}
+
+struct random *keyspace_random(struct keyspace *keyspace) {
+    return &keyspace->random;
+}
+
+static struct table *create_table(struct keyspace *keyspace, uint32_t db) {
+    struct table *table = keyspace->tables[db] = table_create(keyspace->memory, keyspace->seed);
+    table->db = db;
+    table->exact_bounds = keyspace->settings.policy == POLICY_VOLATILE_TTL;
+    chain_append(&keyspace->live_tables, &table->link);
+    return table;
+}
+
+bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, unsigned flags, struct entry *entry) {
+    CHECK(!keyspace->editing);
+    struct table *table = keyspace->tables[db];
+    entry->key = key;
+    entry->db = db;
+    entry->hash = hashing_of(key, keyspace->seed);
+    entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
+    if (entry->object) {
+        if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||
+                     object_has_timed_fields(entry->object)))
+            expiry_on_access(keyspace, table, entry);
+        entry->layout = table->layout;
+    }
+    if (entry->object) {
+        if (flags & FIND_TOUCH)
+            use_touch(keyspace, entry->object);
+        keyspace->stats.hits += (flags & FIND_COUNT) != 0;
+        return true;
+    }
+    if (flags & FIND_COUNT) {
+        keyspace->stats.misses++;
+        feed_announce(keyspace, CHANGE_MISSED, "keymiss", db, key);
+    }
+    return false;
+}
+
+static void prefetch_group(const struct table *table, const struct slice *keys, size_t count) {
+    struct position homes[PREFETCH_GROUP];
+    uint64_t hashes[PREFETCH_GROUP];
+    for (size_t i = 0; i < count; i++) {
+        hashes[i] = hashing_of(keys[i], table->seed);
+        homes[i] = table_home(table, hash_place(hashes[i]));
+        __builtin_prefetch(position_bucket(homes[i]));
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct bucket *bucket = position_bucket(homes[i]);
+        unsigned matches = bucket_match(bucket, hash_tag(hashes[i]));
+        if (matches) {
+            const char *object = (const char *)table_object(table, bucket, (unsigned)__builtin_ctz(matches));
+            __builtin_prefetch(object);
+            __builtin_prefetch(object + 63);
+        } else {
+            /* The key overflowed, or is about to be added. */
+            __builtin_prefetch(bucket + 1);
+            __builtin_prefetch(homes[i].segment);
+        }
+    }
+}
+
+void keyspace_prefetch(struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {
+    const struct table *table = keyspace->tables[db];
+    for (size_t done = 0; table && done < count; done += PREFETCH_GROUP)
+        prefetch_group(table, keys + done, MIN(count - done, PREFETCH_GROUP));
+}
+
+/* Readies a stored key for a change, and returns its table. */
+static struct table *prepare(struct keyspace *keyspace, struct entry *entry) {
+    CHECK(!keyspace->editing && entry->stored);
+    struct table *table = keyspace->tables[entry->db];
+    if (UNLIKELY(entry->layout != table->layout)) {
+        CHECK(table_locate(table, entry->hash, entry->stored, &entry->position));
+        entry->layout = table->layout;
+    }
+    snapshot_preserve(keyspace, table, entry->position);
+    return table;
+}
+
+static void replace(struct table *table, struct entry *entry, struct object *object, const struct footprint *before) {
+    table_replace(table, &entry->position, object, before);
+    entry->object = entry->stored = object;
+    entry->layout = table->layout;
+}
+
+void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
+    CHECK(!keyspace->editing);
+    bool is_new = !entry->object;
+    if (!object->use && is_new)
+        use_start(keyspace, object);
+    else if (!object->use)
+        object->use = entry->object->use;
+    struct object *old = entry->stored;
+    if (old) {
+        struct table *table = prepare(keyspace, entry);
+        struct footprint before = table_footprint(table, old);
+        replace(table, entry, object, &before);
+        keyspace_discard(keyspace, old);
+    } else {
+        struct table *table = keyspace->tables[entry->db];
+        if (UNLIKELY(!table))
+            table = create_table(keyspace, entry->db);
+        entry->position = table_insert(table, entry->hash, object);
+        entry->object = entry->stored = object;
+        entry->layout = table->layout;
+    }
+    if (is_new)
+        feed_announce(keyspace, CHANGE_NEW, "new", entry->db, entry->key);
+}
+
+void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struct slice value, int64_t deadline_ms) {
+    if (entry->object) {
+        struct table *table = prepare(keyspace, entry);
+        int64_t old_ms = object_deadline(entry->object);
+        if (object_overwrite(entry->object, value, deadline_ms)) {
+            table_note_deadline(table, entry->position, old_ms, deadline_ms);
+            return;
+        }
+    }
+    keyspace_store(keyspace, entry, string_create(keyspace->memory, entry->key, value, deadline_ms));
+}
+
+void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms) {
+    struct table *table = prepare(keyspace, entry);
+    struct footprint before = table_footprint(table, entry->object);
+    object_set_deadline(keyspace->memory, &entry->object, deadline_ms);
+    replace(table, entry, entry->object, &before);
+}
+
+struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry) {
+    struct object *object = entry->stored;
+    struct table *table = prepare(keyspace, entry);
+    table_remove(table, entry->position, entry->hash);
+    entry->object = entry->stored = NULL;
+    return object;
+}
+
+void keyspace_delete(struct keyspace *keyspace, struct entry *entry) {
+    keyspace_discard(keyspace, keyspace_take(keyspace, entry));
+}
+
+void keyspace_drop(struct keyspace *keyspace, struct table *table, struct position position, enum change_class cause,
+                   const char *event) {
+    struct object *object = table_object_at(table, position);
+    struct slice key = object_key(object);
+    snapshot_preserve(keyspace, table, position);
+    if (event && keyspace->heard_classes & cause)
+        feed_publish(keyspace,
+                     &(struct change){.class = cause, .event = event, .db = table->db, .key = key, .object = object});
+    table_remove(table, position, hashing_of(key, keyspace->seed));
+    keyspace_discard(keyspace, object);
+}
+
+void keyspace_edit(struct keyspace *keyspace, struct entry *entry, enum object_type type) {
+    if (entry->object) {
+        CHECK(object_type(entry->object) == type);
+        entry->before_edit = table_footprint(prepare(keyspace, entry), entry->object);
+    } else {
+        if (UNLIKELY(entry->stored))
+            keyspace_delete(keyspace, entry);
+        entry->object = object_create(keyspace->memory, type, entry->key, 0, NO_DEADLINE);
+    }
+    keyspace->editing = true;
+}
+
+bool keyspace_commit(struct keyspace *keyspace, struct entry *entry) {
+    CHECK(keyspace->editing);
+    keyspace->editing = false;
+    struct object *object = entry->object;
+    bool is_empty = value_is_empty(object);
+    if (entry->stored) {
+        replace(keyspace->tables[entry->db], entry, object, &entry->before_edit);
+        if (is_empty)
+            keyspace_delete(keyspace, entry);
+    } else {
+        entry->object = NULL;
+        if (is_empty)
+            keyspace_discard(keyspace, object);
+        else
+            keyspace_store(keyspace, entry, object);
+    }
+    return !is_empty;
+}

@@ -1,0 +1,92 @@
+/* The cut flips the meaning of each table's mark, so every key is unsaved at once and new keys start saved. */
+#include "keyspace/snapshot.h"
+
+#include "keyspace/reclaim.h"
+#include "keyspace/state.h"
+
+enum {
+    KEYS_PER_STEP = 128,
+    BYTES_PER_STEP = 64 * KIB
+};
+
+void snapshot_begin(struct keyspace *keyspace, struct snapshot_sink *sink) {
+    CHECK(!keyspace->snapshot.running);
+    keyspace->snapshot.running = true;
+    keyspace->snapshot.sink = sink;
+    CHAIN_EACH (link, &keyspace->live_tables) {
+        struct table *table = table_of_link(link);
+        table->in_snapshot = true;
+        table->saved_mark ^= SLOT_MARK;
+        table->snapshot_db = table->db;
+        table->snapshot_place = 0;
+    }
+}
+
+void snapshot_save(struct keyspace *keyspace, struct table *table, struct position position) {
+    uint64_t value = bucket_slot(position_bucket(position), position.slot);
+    if ((value & SLOT_MARK) == table->saved_mark)
+        return;
+    bucket_set_slot(position_bucket(position), position.slot, value ^ SLOT_MARK);
+    struct snapshot_sink *sink = keyspace->snapshot.sink;
+    if (sink)
+        sink->save(sink, table->snapshot_db, table_object_at(table, position));
+}
+
+static unsigned unsaved_slots(const struct table *table, const struct bucket *bucket) {
+    return bucket_flagged(bucket, SLOT_MARK, table->saved_mark ^ SLOT_MARK);
+}
+
+/* Each step starts its segment anew, since the marks say what is left however the segment was rebuilt meanwhile. */
+static void sweep(struct keyspace *keyspace, struct table *table) {
+    struct segment *segment = table_segment(table, table->snapshot_place);
+    size_t keys = 0, bytes = 0;
+    unsigned unsaved = unsaved_slots(table, &segment->buckets[0]);
+    for (unsigned i = 0; i < segment->bucket_count; i++) {
+        const struct bucket *bucket = &segment->buckets[i];
+        unsigned unsaved_next = i + 1 < segment->bucket_count ? unsaved_slots(table, bucket + 1) : 0;
+        table_prefetch_objects(table, bucket + 1, unsaved_next);
+        EACH_SLOT (slot, unsaved) {
+            if (keys++ == KEYS_PER_STEP || bytes > BYTES_PER_STEP || snapshot_is_congested(keyspace))
+                return;
+            bytes += memory_block_size(keyspace->memory, table_object(table, bucket, slot));
+            snapshot_save(keyspace, table, (struct position){segment, i, slot});
+        }
+        unsaved = unsaved_next;
+    }
+    table->snapshot_place = segment_end_place(segment);
+    table->in_snapshot = table->snapshot_place < PLACE_END;
+}
+
+static struct table *first_unsaved(struct chain *tables) {
+    CHAIN_EACH (link, tables) {
+        if (table_of_link(link)->in_snapshot)
+            return table_of_link(link);
+    }
+    return NULL;
+}
+
+bool snapshot_step(struct keyspace *keyspace) {
+    /* A flushed table goes first, and is saved as it is freed. */
+    struct table *flushed = first_unsaved(&keyspace->reclaim.tables), *live = first_unsaved(&keyspace->live_tables);
+    if (flushed && !snapshot_is_congested(keyspace)) {
+        reclaim_table_step(keyspace, flushed);
+    } else if (live) {
+        sweep(keyspace, live);
+    } else if (!flushed) {
+        keyspace->snapshot.running = false;
+        keyspace->snapshot.sink = NULL;
+    }
+    return keyspace->snapshot.running;
+}
+
+void snapshot_abandon(struct keyspace *keyspace) {
+    keyspace->snapshot.sink = NULL;
+}
+
+bool snapshot_is_running(const struct keyspace *keyspace) {
+    return keyspace->snapshot.running;
+}
+
+bool snapshot_is_congested(const struct keyspace *keyspace) {
+    return keyspace->snapshot.sink && keyspace->snapshot.sink->congested;
+}

@@ -1,0 +1,91 @@
+/* The keyspace's insides, and what its parts ask of each other. Private to keyspace/. */
+#pragma once
+
+#include "keyspace/eviction/eviction.h"
+#include "keyspace/feed.h"
+#include "keyspace/index/table.h"
+#include "keyspace/settings.h"
+
+enum {
+    TICK_MS = 100
+};
+
+struct timeline {
+    int64_t now_ms, due_before_ms;
+    int64_t elapsed_ms; /* never steps: the clock of recency, and of upkeep */
+    int64_t wall_ms, monotonic_ms;
+    int64_t kept_skew_ms, held_back_ms; /* the time is the wall clock's plus these */
+    unsigned holders;
+    bool replaying;
+};
+
+struct keyspace {
+    struct memory *memory;
+    const struct memory_usage *usage;
+    uint64_t seed;
+    struct random random;
+    struct table **tables; /* by database; NULL before the first key */
+    uint32_t database_count;
+    struct chain live_tables;
+    bool editing;
+    struct timeline time;
+    int64_t next_tick_ms;
+
+    struct chain listeners;
+    unsigned heard_classes;
+
+    struct {
+        size_t limit_bytes, headroom_bytes;
+    } room;
+    struct {
+        struct chain tables;
+        struct pages *first, *last;
+        size_t pending_bytes, pending_values;
+    } reclaim;
+    struct {
+        bool running;
+        struct snapshot_sink *sink;
+    } snapshot;
+    struct {
+        int64_t next_cycle_ms, cycle_end_ms;
+    } sampled;
+    struct {
+        int64_t period_start_ms; /* of the frequency counters' decay */
+        int64_t next_sweep_ms;
+        uint32_t sweep_db;
+        uint64_t sweep_cursor;
+    } use;
+    struct eviction eviction;
+
+    struct keyspace_settings settings;
+    struct keyspace_stats stats;
+};
+
+static inline struct table *table_of_link(const struct chain *link) {
+    return CONTAINER_OF(link, struct table, link);
+}
+
+/* Gives the settings their defaults. */
+void keyspace_default_settings(struct keyspace *keyspace);
+/* Tells the feed that the key goes, for this cause, and removes it. `event` may be NULL, to tell nobody. */
+void keyspace_drop(struct keyspace *keyspace, struct table *table, struct position position, enum change_class cause,
+                   const char *event);
+
+/* Hands the key to the snapshot, if it has yet to get it. Call before any change. */
+void snapshot_save(struct keyspace *keyspace, struct table *table, struct position position);
+static inline void snapshot_preserve(struct keyspace *keyspace, struct table *table, struct position position) {
+    if (UNLIKELY(table->in_snapshot))
+        snapshot_save(keyspace, table, position);
+}
+bool snapshot_is_congested(const struct keyspace *keyspace);
+
+/* Upkeep's part in keeping the limit. */
+bool room_step(struct keyspace *keyspace);
+bool room_is_exceeded(const struct keyspace *keyspace);
+
+/* The word of use, in an object that is new and in one that is used. */
+void use_start(struct keyspace *keyspace, struct object *object);
+void use_touch(struct keyspace *keyspace, struct object *object);
+/* Call when `elapsed_ms` or the decay time has changed. */
+void use_note_time(struct keyspace *keyspace);
+bool use_sweep_step(struct keyspace *keyspace);
