@@ -25,7 +25,7 @@ bool scan_parse_cursor(struct call *call, struct slice text, struct scan *scan);
 bool scan_parse_options(struct scan *scan, size_t first_argument, unsigned allowed);
 bool scan_matches(const struct scan *scan, struct slice name);
 
-/* The reply: begin, add each string, and end with the next cursor. */
+/* The reply: begin, add each string, and end with the next cursor, which is below 2^56. */
 void scan_begin(struct scan *scan);
 void scan_add(struct scan *scan, struct slice item);
 void scan_end(struct scan *scan, uint64_t cursor);
