@@ -3,4 +3,8 @@
 
 #include "base/slice.h"
 
+enum {
+    GLOB_STARS_MAX = 1000 /* as in Redis, a pattern with more runs of stars matches nothing */
+};
+
 bool glob_match(struct slice pattern, struct slice subject, bool ignore_case);

@@ -1,7 +1,7 @@
 /* The server's log. Any thread may write. A message is always one line: control characters in it are escaped. */
 #pragma once
 
-#include "base/check.h"
+#include "base/text.h"
 
 struct log;
 struct options;
@@ -16,5 +16,7 @@ enum log_level {
 
 /* Declares its options (loglevel, logfile and so on), and writes to standard output until they say otherwise. */
 struct log *log_create(struct options *options);
+/* Call once the configuration is read. False when the log file cannot be written. */
+bool log_open(struct log *log, struct text *error);
 void log_destroy(struct log *log);
 void log_write(struct log *log, enum log_level level, const char *format, ...) PRINTF_LIKE(3);

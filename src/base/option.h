@@ -21,9 +21,11 @@ enum option_flag {
     OPTION_PROTECTED = 1 << 2, /* CONFIG SET needs enable-protected-configs */
     OPTION_WORDS = 1 << 3,     /* takes several words; CONFIG SET splits its one argument */
     /* Several lines of a file add up, as `save` does. `parse` adds to the value; `clear` is called before the first
-       line, and before CONFIG SET. `format` separates with '\n' what CONFIG REWRITE is to put on separate lines. */
+       line, and before CONFIG SET. `format` separates with '\n' what CONFIG REWRITE is to put on separate lines.
+       An empty value only clears. */
     OPTION_REPEATS = 1 << 4,
     OPTION_NO_EFFECT = 1 << 5, /* accepted and read back only */
+    OPTION_LINES = 1 << 6,     /* CONFIG GET shows the '\n' of a value that repeats; otherwise it becomes a space */
 };
 
 struct option_row {
@@ -31,7 +33,7 @@ struct option_row {
     enum option_type type;
     unsigned flags;
     size_t offset;
-    int64_t least, most;
+    int64_t least, most;        /* `most` 0 is no limit */
     const char *const *choices; /* ends with NULL */
     const char *initial;        /* the default, as a user would write it */
     const char *help;           /* one sentence, with the unit */
@@ -55,3 +57,30 @@ void options_set_defaults(const struct option_row *rows, size_t count, void *own
 bool options_set(struct options *options, struct slice name, struct slice value, struct text *error);
 /* Appends the value as CONFIG GET shows it. False for an unknown name. */
 bool options_get(const struct options *options, struct slice name, struct text *to);
+
+/* The rest is for those who read and write the configuration. */
+
+struct setting {
+    const struct option_row *row;
+    void *owner;
+    char *initial; /* the default, as setting_format gives it */
+    bool loaded;   /* the configuration has named it */
+};
+
+struct setting_change {
+    struct setting *setting;
+    struct slice value;
+};
+
+size_t options_count(const struct options *options);
+/* In the order of declaration. A setting stays at its address until more are declared. */
+struct setting *options_at(const struct options *options, size_t index);
+/* By name or alias, in any letter case. NULL when there is none. */
+struct setting *options_find(const struct options *options, struct slice name);
+
+/* Stores the words of one line of the configuration, and applies nothing. */
+bool setting_load(struct setting *setting, const struct slice *words, size_t count, struct text *error);
+/* Appends the value, with the '\n' of one that repeats. */
+void setting_format(const struct setting *setting, struct text *to);
+/* Stores and applies all of the changes or none. Returns NULL, or the setting that was refused. */
+struct setting *settings_change(const struct setting_change *changes, size_t count, struct text *error);

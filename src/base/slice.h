@@ -27,6 +27,15 @@ static inline int slice_compare(struct slice a, struct slice b) {
     return order ? order : (a.length > b.length) - (a.length < b.length);
 }
 
+/* Cuts the text before the first `separator` off `rest`, or all of it, and drops the separator. */
+static inline struct slice slice_cut(struct slice *rest, char separator) {
+    const char *found = memchr(rest->data, separator, rest->length);
+    struct slice head = {rest->data, found ? (size_t)(found - rest->data) : rest->length};
+    size_t taken = head.length + (found != NULL);
+    *rest = (struct slice){rest->data + taken, rest->length - taken};
+    return head;
+}
+
 /* Whether the slice is `word`, which is written in lower case, in any letter case. */
 static inline bool slice_is(struct slice slice, const char *word) {
     size_t length = strlen(word);
