@@ -1,0 +1,47 @@
+/* Snapshots and the append-only log, as the server and replication see them. */
+#pragma once
+
+#include "commands/call.h"
+#include "persistence/rdb.h"
+
+struct persistence;
+
+/* Its service loads the data when it starts. Install it after whatever listens, so that clients are told LOADING
+   meanwhile, and before replication. */
+struct persistence *persistence_install(struct instance *instance);
+/* For image.h. */
+struct images *persistence_images(struct persistence *persistence);
+bool persistence_is_loading(const struct persistence *persistence);
+
+/* Asked at the cut of each saved snapshot, so that a restart can resume replication. */
+struct position_source {
+    void (*describe)(struct position_source *source, struct rdb_position *position);
+};
+void persistence_set_position_source(struct persistence *persistence, struct position_source *source);
+/* That of the snapshot loaded at start. Its id is empty if there was none, or if any of its keys was left out. To keep
+   due keys, and to pass maxmemory, as a replica must, set instance->is_replica before the services start. */
+const struct rdb_position *persistence_loaded_position(const struct persistence *persistence);
+
+/*
+ * A primary's image on its way in. It is spooled to a file, so the old data stays whole until all of it has come.
+ * One at a time. `drained` is called, from the loop, when a download that was full can take more.
+ */
+struct download;
+/* NULL on failure. */
+struct download *download_begin(struct persistence *persistence, void (*drained)(void *context), void *context,
+                                struct text *error);
+/* Always takes the bytes; stop reading the socket while it is full. A failure shows in download_load. */
+void download_write(struct download *download, struct slice bytes);
+bool download_is_full(const struct download *download);
+void download_abandon(struct download *download);
+/*
+ * Replaces all data by the image, keeps the file as the snapshot, restarts the log if it is on, and frees the download.
+ * Call it between commands, with no image of replication's own running. It returns when the load has ended, and
+ * meanwhile answers clients with LOADING through instance_serve_while_busy; their commands must not free what the
+ * caller holds. On false the data is either untouched or, with `*emptied` set, gone: never partial.
+ */
+bool download_load(struct download *download, struct rdb_position *position, bool *emptied, struct text *error);
+
+/* For DEBUG RELOAD [NOSAVE] [NOFLUSH] [MERGE] and DEBUG LOADAOF. Both reply. */
+void persistence_debug_reload(struct persistence *persistence, struct call *call);
+void persistence_debug_load_log(struct persistence *persistence, struct call *call);
