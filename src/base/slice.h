@@ -21,6 +21,10 @@ static inline bool slice_equal(struct slice a, struct slice b) {
     return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
 }
 
+static inline bool slice_starts_with(struct slice slice, struct slice prefix) {
+    return slice.length >= prefix.length && memcmp(slice.data, prefix.data, prefix.length) == 0;
+}
+
 /* Orders by bytes; a prefix comes first. */
 static inline int slice_compare(struct slice a, struct slice b) {
     int order = memcmp(a.data, b.data, a.length < b.length ? a.length : b.length);

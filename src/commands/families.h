@@ -14,3 +14,4 @@ void blocking_install(struct instance *instance);
 void transactions_install(struct instance *instance);
 void pubsub_install(struct instance *instance);
 void sessions_install(struct instance *instance);
+void rules_install(struct instance *instance);

@@ -46,6 +46,7 @@ struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
     memory_set_mover(memory, MEMORY_OBJECT, move_object, keyspace);
     memory_set_mover(memory, MEMORY_PAGE, pages_move, NULL);
     memory_set_mover(memory, MEMORY_SEGMENT, resize_move_segment, NULL);
+    keyspace->rules.sorted.memory = keyspace->rules.written.memory = memory;
     keyspace_default_settings(keyspace);
     return keyspace;
 }
@@ -53,6 +54,8 @@ struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
 void keyspace_destroy(struct keyspace *keyspace) {
     snapshot_abandon(keyspace);
     keyspace->heard_classes = 0;
+    rules_clear(keyspace);
+    buffer_free(&keyspace->rules.written);
     for (uint32_t db = 0; db < keyspace->database_count; db++)
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
@@ -151,7 +154,12 @@ static void replace(struct table *table, struct entry *entry, struct object *obj
     entry->layout = table->layout;
 }
 
-void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
+static inline void note_write(struct keyspace *keyspace, const struct entry *entry, struct object *object) {
+    if (UNLIKELY(keyspace->rules.in_force))
+        ruling_note_write(keyspace, rule_for_key(&keyspace->rules, entry->key), entry, object, entry->object);
+}
+
+static void store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     CHECK(!keyspace->editing);
     bool is_new = !entry->object;
     if (!object->use && is_new)
@@ -176,7 +184,15 @@ void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct objec
         feed_announce(keyspace, CHANGE_NEW, "new", entry->db, entry->key);
 }
 
+void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
+    note_write(keyspace, entry, object);
+    store(keyspace, entry, object);
+}
+
 void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struct slice value, int64_t deadline_ms) {
+    struct rule *rule = rule_for_key(&keyspace->rules, entry->key);
+    if (UNLIKELY(rule))
+        deadline_ms = ruling_bound_string(keyspace, rule, entry, deadline_ms);
     if (entry->object) {
         struct table *table = prepare(keyspace, entry);
         int64_t old_ms = object_deadline(entry->object);
@@ -185,13 +201,17 @@ void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struc
             return;
         }
     }
-    keyspace_store(keyspace, entry, string_create(keyspace->memory, entry->key, value, deadline_ms));
+    struct object *object = string_create(keyspace->memory, entry->key, value, deadline_ms);
+    if (UNLIKELY(rule))
+        ruling_note_write(keyspace, rule, entry, object, entry->object);
+    store(keyspace, entry, object);
 }
 
 void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms) {
     struct table *table = prepare(keyspace, entry);
     struct footprint before = table_footprint(table, entry->object);
     object_set_deadline(keyspace->memory, &entry->object, deadline_ms);
+    note_write(keyspace, entry, entry->object);
     replace(table, entry, entry->object, &before);
 }
 
@@ -237,6 +257,7 @@ bool keyspace_commit(struct keyspace *keyspace, struct entry *entry) {
     struct object *object = entry->object;
     bool is_empty = value_is_empty(object);
     if (entry->stored) {
+        note_write(keyspace, entry, object);
         replace(keyspace->tables[entry->db], entry, object, &entry->before_edit);
         if (is_empty)
             keyspace_delete(keyspace, entry);

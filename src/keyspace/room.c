@@ -70,7 +70,7 @@ bool room_could_fit(const struct keyspace *keyspace, size_t bytes) {
 }
 
 static bool remove_keys(struct keyspace *keyspace) {
-    return expiry_exact_step(keyspace) || eviction_evict(keyspace);
+    return expiry_exact_step(keyspace) || eviction_evict(keyspace) || ruling_unpin_step(keyspace);
 }
 
 static void commit_at_most(struct keyspace *keyspace, size_t target_bytes) {
@@ -107,7 +107,7 @@ static bool make_room_now(struct keyspace *keyspace, size_t bytes) {
     if (bytes > limit_bytes)
         return false;
     while (!room_could_fit(keyspace, bytes)) {
-        if (!expiry_exact_step(keyspace))
+        if (!expiry_exact_step(keyspace) && !ruling_unpin_step(keyspace))
             return false;
     }
     uint64_t evicted_before = keyspace->stats.evicted_keys;

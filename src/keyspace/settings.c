@@ -151,4 +151,5 @@ static const struct metric_row metric_rows[] = {
 void keyspace_declare(struct keyspace *keyspace, struct options *options, struct metrics *metrics) {
     options_declare(options, option_rows, COUNT_OF(option_rows), keyspace);
     metrics_declare(metrics, metric_rows, COUNT_OF(metric_rows), keyspace);
+    rules_declare(keyspace, options, metrics);
 }

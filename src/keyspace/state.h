@@ -4,6 +4,7 @@
 #include "keyspace/eviction/eviction.h"
 #include "keyspace/feed.h"
 #include "keyspace/index/table.h"
+#include "keyspace/ruling.h"
 #include "keyspace/settings.h"
 
 enum {
@@ -56,6 +57,7 @@ struct keyspace {
         uint64_t sweep_cursor;
     } use;
     struct eviction eviction;
+    struct rules rules;
 
     struct keyspace_settings settings;
     struct keyspace_stats stats;

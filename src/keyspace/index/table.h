@@ -35,6 +35,8 @@ struct table {
     uint32_t db, snapshot_db;
     bool in_snapshot;
     uint64_t snapshot_place;
+    bool awaits_pins; /* rules have changed, and the sweep has got to `pin_cursor` */
+    uint64_t pin_cursor;
     uint64_t dismantled_place; /* a flushed table has no segments below it */
 };
 
