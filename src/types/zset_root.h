@@ -3,6 +3,7 @@
 
 #include <assert.h>
 
+#include "base/check.h"
 #include "base/hashing.h"
 #include "types/pages.h"
 
