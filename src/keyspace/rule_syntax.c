@@ -98,8 +98,6 @@ void rule_format(struct text *to, struct slice prefix, const struct rule_terms *
 
 /* No term starts with '#', so a comment may follow them. */
 static bool parse_directive(void *owner, const struct slice *words, size_t count, struct text *error) {
-    if (!count || (count == 1 && !words[0].length))
-        return true;
     size_t end = 1;
     while (end < count && !slice_starts_with(words[end], SLICE("#")))
         end++;
@@ -128,7 +126,7 @@ static void reset_counts(void *owner) {
 }
 
 static const struct option_row option_rows[] = {
-    {"rule", .type = OPTION_CUSTOM, .flags = OPTION_WORDS | OPTION_REPEATS, .initial = "", .parse = parse_directive,
+    {"rule", .type = OPTION_CUSTOM, .flags = OPTION_REPEATS | OPTION_LINES, .initial = "", .parse = parse_directive,
      .format = format_directive, .clear = clear_directive,
      .help = "A prefix and what holds for its keys: jitter 90s or 10%, default-ttl 10m, max-ttl 1h, pin, or none."},
 };
