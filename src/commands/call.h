@@ -23,6 +23,7 @@ struct call {
     bool changed;    /* it changed data, so it goes to the log and the replicas as it came, */
     bool propagated; /* unless call_propagate has said what goes instead */
     bool failed;
+    bool aborts_queue;     /* EXEC, while it is being checked: an error becomes EXECABORT */
     size_t secret_from;    /* if not 0, MONITOR and the slow log hide the arguments from this one on */
     int64_t duration_us;   /* for observers */
     struct output *pushes; /* see client_push_output */

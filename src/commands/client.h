@@ -56,6 +56,8 @@ struct client {
     int64_t over_soft_limit_since_us;
 };
 
+extern const struct connection_handlers client_handlers;
+
 /* Takes over a non-blocking socket. NULL when that fails. The client lives until its connection ends. */
 struct client *client_accept(struct instance *instance, int fd);
 /* One without a connection, authenticated and in no list, which replies to `out`. */
@@ -65,6 +67,8 @@ void client_destroy(struct client *client);
 /* As RESET does. */
 void client_reset(struct client *client);
 void client_set_authenticated(struct client *client, bool authenticated);
+/* Whether it is, or has become so because the password was removed. */
+bool client_check_authenticated(struct client *client);
 /* Replaces one of the three strings; an empty value clears it. */
 void client_set_text(struct client *client, char **field, struct slice value);
 

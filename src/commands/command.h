@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "base/slice.h"
+#include "base/text.h"
 
 struct call;
 
@@ -27,6 +27,7 @@ enum command_flag {
     COMMAND_SKIP_MONITOR = 1 << 16,
     COMMAND_SKIP_SLOWLOG = 1 << 17,
     COMMAND_KEEPS_BLOBS = 1 << 18, /* stores a large argument as it is, so needs no room for a copy */
+    COMMAND_RUNS_QUEUE = 1 << 19,  /* EXEC */
 };
 
 #define COMMAND_ANY_TIME (COMMAND_WHILE_LOADING | COMMAND_WHILE_STALE)
@@ -49,6 +50,7 @@ struct command_row {
 
 struct command {
     struct command_row row;
+    struct slice word; /* its name, without its container's */
     const char *group; /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
     void *module;
     struct command *parent, *subcommands;
@@ -69,6 +71,8 @@ struct command *command_table_find(const struct command_table *table, struct sli
 struct command *command_find_subcommand(const struct command *container, struct slice name);
 /* The subcommand that the request names, or else its command, or NULL. */
 struct command *command_table_resolve(const struct command_table *table, const struct slice *argv, size_t argc);
+/* Appends its word in capitals. */
+void command_append_capitals(const struct command *command, struct text *to);
 
 static inline bool command_accepts(const struct command *command, size_t argc) {
     int arity = command->row.arity;

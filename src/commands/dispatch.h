@@ -5,6 +5,8 @@
 
 /* The `run` of a client's connection. */
 size_t dispatch_batch(void *owner, const struct request *requests, size_t count);
+/* The `admit` of a client's connection. */
+bool dispatch_admit(void *owner, const struct request_growth *growth);
 /* Runs one request for an internal client, through every check that applies to it, MULTI included. Returns false when
    the reply is an error; a replayed EXEC also fails when one of its commands does. */
 bool dispatch_request(struct client *client, const struct slice *argv, size_t argc);

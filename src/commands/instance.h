@@ -95,6 +95,8 @@ struct instance {
     int64_t slow_us;
     /* Keeps a command that arrives inside MULTI. */
     void (*queue)(struct call *call);
+    /* Drops the transaction of an EXEC that was refused. */
+    void (*abandon_queue)(struct call *call);
 
     char *password; /* requirepass; empty for none */
     bool is_replica;
@@ -105,8 +107,10 @@ struct instance {
     int64_t wall_us, monotonic_us;
     uint64_t clock_ticks;
     double us_per_tick;
+    uint64_t fresh_ticks; /* how long a reading stays good */
     int64_t started_us, next_tick_us;
     uint64_t started_ticks;
+    bool has_background_work;
 };
 
 /* NULL, with errno, on failure. */
@@ -124,6 +128,15 @@ bool instance_shut_down(struct instance *instance, unsigned flags);
 
 /* Also sets the keyspace's time, unless a command is running. */
 void instance_read_clock(struct instance *instance);
+/* The same, but only if the last reading is stale by `ticks`, a recent clock_ticks. */
+static inline void instance_refresh_clock(struct instance *instance, uint64_t ticks) {
+    if (UNLIKELY(ticks - instance->clock_ticks > instance->fresh_ticks))
+        instance_read_clock(instance);
+}
+/* How far clients' buffers may still grow before memory counts as short. */
+size_t instance_spare_buffer_bytes(const struct instance *instance);
 /* Does nothing to a task that is waiting already. */
 void instance_defer(struct instance *instance, struct task *task);
+/* Runs the deferred tasks, unless a command is running. */
+void instance_run_tasks(struct instance *instance);
 void instance_retry_postponed(struct instance *instance);

@@ -94,6 +94,10 @@ static void queue(struct call *call) {
     reply_status(call->out, SLICE("QUEUED"));
 }
 
+static void abandon_queue(struct call *call) {
+    discard(call->module, call->client);
+}
+
 static void run_multi(struct call *call) {
     if (call->client->flags & CLIENT_IN_MULTI) {
         call_error(call, "ERR MULTI calls can not be nested");
@@ -168,7 +172,7 @@ static void run_unwatch(struct call *call) {
 
 enum {
     CONTROLS = COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_FAST | COMMAND_WHILE_BUSY,
-    EXECUTES = COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_SKIP_SLOWLOG | COMMAND_NEVER_QUEUED,
+    EXECUTES = COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_SKIP_SLOWLOG | COMMAND_NEVER_QUEUED | COMMAND_RUNS_QUEUE,
 };
 
 static const struct command_row command_rows[] = {
@@ -201,6 +205,7 @@ void transactions_install(struct instance *instance) {
                                           .instance = instance,
                                           .watchers = watchers_create(instance)};
     instance->queue = queue;
+    instance->abandon_queue = abandon_queue;
     instance_add_service(instance, &transactions->service);
     command_table_add(instance->commands, "transactions", command_rows, COUNT_OF(command_rows), transactions);
 }

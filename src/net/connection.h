@@ -5,8 +5,8 @@
 #pragma once
 
 #include "net/loop.h"
+#include "protocol/assembler.h"
 #include "protocol/output.h"
-#include "protocol/request.h"
 
 struct log;
 struct network;
@@ -22,7 +22,7 @@ struct connection_handlers {
      */
     size_t (*run)(void *owner, const struct request *requests, size_t count);
     /* As in struct assembler_limits. */
-    bool (*admit)(void *owner, struct slice name, size_t declared, size_t more);
+    bool (*admit)(void *owner, const struct request_growth *growth);
     /* How much input that cannot be run yet may be read ahead. */
     size_t (*spare_bytes)(void *owner);
     /* The last call. The connection is freed when it returns. */
@@ -43,7 +43,7 @@ struct network_stats {
 
 struct network *network_create(struct memory *memory, struct loop *loop, struct log *log,
                                const struct connection_handlers *handlers);
-/* Closes every connection. */
+void network_close_all(struct network *network);
 void network_destroy(struct network *network);
 struct network_settings *network_settings(struct network *network);
 struct network_stats *network_stats(struct network *network);

@@ -9,12 +9,18 @@ enum {
     STRANGER_BULK_MAX = 16384
 };
 
+/* A large request that is about to take more memory. */
+struct request_growth {
+    struct slice name;
+    size_t held_bytes, more_bytes;
+    size_t declared_bytes; /* that it is known still to need, `more_bytes` included */
+};
+
 struct assembler_limits {
     size_t bulk_bytes, request_bytes;
     bool stranger; /* not yet authenticated: the two limits above apply */
-    /* Optional. Asked before a large request takes `more` bytes, of `declared` that it is known still to need. On false
-       the rest is read and dropped, and the request is `refused`. */
-    bool (*admit)(void *context, struct slice name, size_t declared, size_t more);
+    /* Optional. On false the rest of the request is read and dropped, and it is `refused`. */
+    bool (*admit)(void *context, const struct request_growth *growth);
     void *context;
 };
 

@@ -13,7 +13,10 @@ struct output {
     char *cursor, *end; /* the free part of the last chunk */
     struct memory *memory;
     struct output_chunk *first, *last;
-    size_t sealed_bytes; /* unsent, in all chunks but the last */
+    size_t sealed_bytes; /* unsent, in all chunks but the one that `cursor` is in */
+    size_t chunk_bytes;  /* the memory that it holds, without the strings that it refers to */
+    size_t limit_bytes;  /* on `chunk_bytes`; 0 for none */
+    bool overflowed;     /* the limit was passed: the contents are garbage, and good only for output_clear */
     int protocol;        /* 2 or 3 */
 };
 

@@ -1,0 +1,152 @@
+#include "commands/call.h"
+
+#include "base/number.h"
+#include "commands/effects.h"
+#include "commands/error_counts.h"
+#include "keyspace/database.h"
+#include "keyspace/room.h"
+
+enum {
+    /* A transaction or a script cannot roll back, so a small write inside one is not refused. */
+    NESTED_RESERVE_BYTES = 64 * KIB
+};
+
+void call_error(struct call *call, const char *format, ...) {
+    struct text cause = {0}, message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&cause, format, arguments);
+    va_end(arguments);
+    struct slice text = text_slice(&cause);
+    if (call->aborts_queue) {
+        text_printf(&message, "EXECABORT Transaction discarded because of: %s",
+                    text.data + (strncmp(text.data, "ERR ", 4) ? 0 : 4));
+        text = text_slice(&message);
+    }
+    reply_error(call->out, text);
+    error_counts_note(call->instance->error_counts, text);
+    call->instance->stats.errors++;
+    call->failed = true;
+    text_free(&cause);
+    text_free(&message);
+}
+
+void call_syntax_error(struct call *call) {
+    call_error(call, "ERR syntax error");
+}
+
+void call_arity_error(struct call *call) {
+    call_error(call, "ERR wrong number of arguments for '%s' command", call->command->row.name);
+}
+
+void call_type_error(struct call *call) {
+    call_error(call, "WRONGTYPE Operation against a key holding the wrong kind of value");
+}
+
+void call_memory_error(struct call *call) {
+    call_error(call, "OOM command not allowed when used memory > 'maxmemory'.");
+}
+
+bool call_integer(struct call *call, struct slice text, int64_t *value, const char *message) {
+    if (number_parse_integer(text, value))
+        return true;
+    call_error(call, "%s", message ? message : "ERR value is not an integer or out of range");
+    return false;
+}
+
+bool call_integer_between(struct call *call, struct slice text, int64_t least, int64_t most, int64_t *value,
+                          const char *message) {
+    if (!call_integer(call, text, value, message))
+        return false;
+    if (*value >= least && *value <= most)
+        return true;
+    if (message)
+        call_error(call, "%s", message);
+    else
+        call_error(call, "ERR value is out of range, value must between %lld and %lld", (long long)least,
+                   (long long)most);
+    return false;
+}
+
+bool call_double(struct call *call, struct slice text, double *value, const char *message) {
+    if (number_parse_double(text, value))
+        return true;
+    call_error(call, "%s", message ? message : "ERR value is not a valid float");
+    return false;
+}
+
+bool call_database(struct call *call, struct slice text, uint32_t *db) {
+    int64_t number;
+    if (!call_integer_between(call, text, INT32_MIN, INT32_MAX, &number, NULL))
+        return false;
+    if (number < 0 || number >= database_count(call->keyspace)) {
+        call_error(call, "ERR DB index is out of range");
+        return false;
+    }
+    *db = (uint32_t)number;
+    return true;
+}
+
+static unsigned touch_flag(const struct call *call) {
+    return call->client->flags & CLIENT_NO_TOUCH ? FIND_QUIETLY : FIND_TOUCH;
+}
+
+bool call_find_to_read(struct call *call, struct slice key, struct entry *entry) {
+    return keyspace_find(call->keyspace, call->client->db, key, touch_flag(call) | FIND_COUNT, entry);
+}
+
+bool call_find_to_write(struct call *call, struct slice key, struct entry *entry) {
+    return keyspace_find(call->keyspace, call->client->db, key, touch_flag(call), entry);
+}
+
+static bool check_type(struct call *call, const struct entry *entry, enum object_type type) {
+    if (LIKELY(object_type(entry->object) == type))
+        return true;
+    call_type_error(call);
+    return false;
+}
+
+bool call_read(struct call *call, struct slice key, enum object_type type, struct entry *entry) {
+    return !call_find_to_read(call, key, entry) || check_type(call, entry, type);
+}
+
+bool call_write(struct call *call, struct slice key, enum object_type type, struct entry *entry) {
+    return !call_find_to_write(call, key, entry) || check_type(call, entry, type);
+}
+
+bool call_make_room(struct call *call, size_t bytes) {
+    if (call->client->flags & CLIENT_REPLAYING)
+        return true;
+    if (call->nested ? bytes <= NESTED_RESERVE_BYTES || room_could_fit(call->keyspace, bytes)
+                     : room_make(call->keyspace, bytes))
+        return true;
+    call_memory_error(call);
+    return false;
+}
+
+void call_count_changes(struct call *call, uint64_t count) {
+    call->changed = true;
+    call->instance->stats.changes += count;
+}
+
+void call_changed(struct call *call, enum change_class class, const char *event, struct slice key) {
+    call_count_changes(call, 1);
+    feed_announce(call->keyspace, class, event, call->client->db, key);
+}
+
+void call_commit(struct call *call, struct entry *entry, enum change_class class, const char *event) {
+    bool existed = entry->stored, remains = keyspace_commit(call->keyspace, entry);
+    if (event)
+        call_changed(call, class, event, entry->key);
+    if (!remains && existed)
+        call_changed(call, CHANGE_GENERIC, "del", entry->key);
+}
+
+bool call_has_followers(const struct call *call) {
+    return effects_have_sinks(call->instance->effects);
+}
+
+void call_propagate(struct call *call, const struct slice *argv, size_t argc) {
+    call->propagated = true;
+    effects_emit(call->instance->effects, &(struct effect){.db = call->client->db, .argv = argv, .argc = argc});
+}

@@ -1,0 +1,296 @@
+#include "net/connection.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "net/state.h"
+
+enum {
+    /* Requests wait while more than this is unsent. */
+    BACKLOG_BYTES = 64 * KIB,
+    /* Unless their replies are this many times smaller than they are, and so cheaper to hold. */
+    SMALL_REPLY_RATIO = 4,
+    SEND_VECTORS_MAX = 32,
+    SEND_MAX_BYTES = MIB + 64 * KIB,
+    STUCK_TICKS_MAX = 10,
+    DEFAULT_BULK_MAX_BYTES = 512 * MIB,
+    DEFAULT_REQUEST_MAX_BYTES = GIB,
+};
+
+struct network *network_create(struct memory *memory, struct loop *loop, struct log *log,
+                               const struct connection_handlers *handlers) {
+    struct network *network = memory_allocate(memory, MEMORY_FIXED, sizeof *network);
+    *network = (struct network){
+        .memory = memory,
+        .loop = loop,
+        .log = log,
+        .handlers = *handlers,
+        .settings = {.bulk_max_bytes = DEFAULT_BULK_MAX_BYTES, .request_max_bytes = DEFAULT_REQUEST_MAX_BYTES},
+        .read_buffer = memory_allocate(memory, MEMORY_FIXED, READ_BUFFER_BYTES)};
+    /* It is charged from the start, so it may as well be resident. */
+    memset(network->read_buffer, 0, READ_BUFFER_BYTES);
+    chain_init(&network->connections);
+    chain_init(&network->to_flush);
+    chain_init(&network->to_run);
+    return network;
+}
+
+static void finish(struct connection *connection) {
+    struct network *network = connection->network;
+    connection->closing = connection->abandoned = true;
+    network->handlers.closed(connection->owner);
+    loop_unwatch(network->loop, &connection->watch);
+    close(connection->watch.fd);
+    chain_remove(&connection->link);
+    chain_remove(&connection->flush_link);
+    chain_remove(&connection->run_link);
+    output_clear(&connection->output);
+    output_clear(&connection->waiting);
+    if (connection->assembler)
+        assembler_destroy(connection->assembler);
+    memory_free(network->memory, connection);
+}
+
+void network_close_all(struct network *network) {
+    while (!chain_is_empty(&network->connections))
+        finish(CONTAINER_OF(network->connections.next, struct connection, link));
+}
+
+void network_destroy(struct network *network) {
+    network_close_all(network);
+    memory_free(network->memory, network->read_buffer);
+    memory_free(network->memory, network);
+}
+
+struct network_settings *network_settings(struct network *network) {
+    return &network->settings;
+}
+
+struct network_stats *network_stats(struct network *network) {
+    return &network->stats;
+}
+
+static void enqueue(struct chain *queue, struct chain *link) {
+    if (!chain_is_linked(link))
+        chain_append(queue, link);
+}
+
+static void drop(struct connection *connection, const char *reason) {
+    char address[CONNECTION_ADDRESS_SIZE];
+    connection_peer_address(connection, address);
+    log_write(connection->network->log, LOG_LEVEL_WARNING, "Closing client %s: %s", address, reason);
+    connection->network->stats.dropped_for_memory++;
+    connection_close(connection);
+}
+
+/* One system call's worth, so that a huge reply takes turns with other clients. */
+static void send_some(struct connection *connection) {
+    struct iovec vectors[SEND_VECTORS_MAX];
+    size_t offered = 0, count = 0, available = output_peek(&connection->output, vectors, COUNT_OF(vectors));
+    for (; count < available && offered < SEND_MAX_BYTES; count++) {
+        vectors[count].iov_len = MIN(vectors[count].iov_len, SEND_MAX_BYTES - offered);
+        offered += vectors[count].iov_len;
+    }
+    int fd = connection->watch.fd;
+    ssize_t sent = count == 1 ? send(fd, vectors[0].iov_base, offered, MSG_NOSIGNAL)
+                              : sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = count}, MSG_NOSIGNAL);
+    connection->congested = sent < (ssize_t)offered;
+    if (sent < 0) {
+        if (errno != EAGAIN && errno != EINTR)
+            connection_close(connection);
+        return;
+    }
+    output_consume(&connection->output, (size_t)sent);
+    connection->stuck_ticks = 0;
+    connection->network->stats.writes++;
+    connection->network->stats.output_bytes += (size_t)sent;
+}
+
+static void flush(struct connection *connection) {
+    if (UNLIKELY(connection->output.overflowed) && !connection->abandoned)
+        drop(connection, "a reply was too large to hold");
+    if (!connection->output.first || connection->congested || connection->abandoned)
+        return;
+    send_some(connection);
+    if (connection->output.first)
+        return;
+    connection->run_bytes = 0;
+    if (connection->drained && !connection->closing)
+        connection->drained(connection->drained_context);
+}
+
+/* After anything has happened to it: puts it in the queues, and has it watched for the events, that its state needs. */
+static void settle(struct connection *connection) {
+    struct network *network = connection->network;
+    bool has_waiting = intake_has_waiting(connection);
+    if (UNLIKELY(connection->input_ended)) {
+        if (connection->paused)
+            connection_close(connection);
+        else if (!has_waiting)
+            connection->closing = true;
+    }
+    connection->full &= has_waiting;
+    if (has_waiting && connection_is_ready(connection))
+        enqueue(&network->to_run, &connection->run_link);
+    if (connection->output.first ? !connection->congested : connection->closing)
+        enqueue(&network->to_flush, &connection->flush_link);
+    uint32_t events = connection->congested ? EPOLLOUT : 0;
+    if (!connection->closing && !connection->input_ended)
+        events |= !connection->full ? EPOLLIN : connection->paused ? EPOLLRDHUP : 0;
+    if (!loop_watch(network->loop, &connection->watch, events))
+        connection_close(connection);
+}
+
+static void flush_and_settle(struct connection *connection) {
+    if (!connection->network->settings.hold_replies)
+        flush(connection);
+    settle(connection);
+}
+
+static void ready(struct watch *watch, uint32_t events) {
+    struct connection *connection = CONTAINER_OF(watch, struct connection, watch);
+    if (connection->running || connection->abandoned)
+        return;
+    if (events & EPOLLOUT)
+        connection->congested = false;
+    if (events & EPOLLIN && !connection->closing)
+        intake_read(connection);
+    else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))
+        connection_close(connection);
+    flush_and_settle(connection);
+}
+
+struct connection *connection_open(struct network *network, int fd, void *owner) {
+    struct connection *connection = memory_allocate(network->memory, MEMORY_FIXED, sizeof *connection);
+    *connection = (struct connection){
+        .watch = {.fd = fd, .ready = ready, .while_busy = true}, .network = network, .owner = owner};
+    if (!loop_watch(network->loop, &connection->watch, EPOLLIN)) {
+        close(fd);
+        memory_free(network->memory, connection);
+        return NULL;
+    }
+    output_init(&connection->output, network->memory);
+    output_init(&connection->waiting, network->memory);
+    chain_append(&network->connections, &connection->link);
+    return connection;
+}
+
+/* Visits those that are in the queue now. One that joins it meanwhile waits for the next call. */
+static void drain(struct chain *queue, void (*visit)(struct chain *link)) {
+    struct chain taken;
+    if (chain_is_empty(queue))
+        return;
+    chain_insert_after(queue, &taken);
+    chain_remove(queue);
+    chain_init(queue);
+    for (struct chain *link; (link = chain_pop(&taken));)
+        visit(link);
+}
+
+static void run_resumed(struct chain *link) {
+    struct connection *connection = CONTAINER_OF(link, struct connection, run_link);
+    if (connection->running)
+        return;
+    intake_run_waiting(connection);
+    flush_and_settle(connection);
+}
+
+void network_run_resumed(struct network *network) {
+    drain(&network->to_run, run_resumed);
+}
+
+static void flush_queued(struct chain *link) {
+    struct connection *connection = CONTAINER_OF(link, struct connection, flush_link);
+    if (connection->running) {
+        connection_send_soon(connection);
+        return;
+    }
+    flush(connection);
+    if (connection->abandoned || (connection->closing && !connection->output.first))
+        finish(connection);
+    else
+        settle(connection);
+}
+
+void network_flush(struct network *network) {
+    drain(&network->to_flush, flush_queued);
+}
+
+bool network_has_work(const struct network *network) {
+    return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run);
+}
+
+void network_tick(struct network *network, bool memory_is_short) {
+    if (!memory_is_short && !network->has_full_connections)
+        return;
+    network->has_full_connections = false;
+    CHAIN_EACH (link, &network->connections) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, link);
+        bool is_stuck = memory_is_short && connection->congested && !connection->drained && !connection->abandoned &&
+                        output_size(&connection->output) + output_size(&connection->waiting) > BACKLOG_BYTES;
+        if (is_stuck && ++connection->stuck_ticks > STUCK_TICKS_MAX)
+            drop(connection, "it does not read its replies, and memory is short");
+        if (connection->full) {
+            connection->full = false;
+            settle(connection);
+        }
+    }
+}
+
+struct output *connection_output(struct connection *connection) {
+    return &connection->output;
+}
+
+void connection_send_soon(struct connection *connection) {
+    enqueue(&connection->network->to_flush, &connection->flush_link);
+}
+
+bool connection_is_ready(const struct connection *connection) {
+    if (connection->paused || connection->closing || connection->output.overflowed)
+        return false;
+    return LIKELY(connection->output.sealed_bytes < BACKLOG_BYTES) || connection->drained ||
+           (!connection->stranger && connection->output.sealed_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
+}
+
+void connection_pause(struct connection *connection) {
+    connection->paused = true;
+}
+
+void connection_resume(struct connection *connection) {
+    connection->paused = false;
+    connection_send_soon(connection);
+}
+
+void connection_close(struct connection *connection) {
+    connection->abandoned = true;
+    connection_close_after_replies(connection);
+}
+
+void connection_close_after_replies(struct connection *connection) {
+    connection->closing = true;
+    connection_send_soon(connection);
+}
+
+bool connection_is_closing(const struct connection *connection) {
+    return connection->closing;
+}
+
+void connection_set_stranger(struct connection *connection, bool stranger) {
+    connection->stranger = stranger;
+}
+
+void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context) {
+    connection->drained = drained;
+    connection->drained_context = context;
+    connection->output.limit_bytes = 0;
+}
+
+int connection_fd(const struct connection *connection) {
+    return connection->watch.fd;
+}
+
+size_t connection_input_size(const struct connection *connection) {
+    return output_size(&connection->waiting) + (connection->assembler ? assembler_size(connection->assembler) : 0);
+}

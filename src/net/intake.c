@@ -1,0 +1,190 @@
+/* From a socket's bytes to batches of requests. Whole requests run where they were read to, without a copy. */
+#include <errno.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "net/state.h"
+#include "protocol/reply.h"
+
+enum {
+    BATCH_ARGUMENTS_MAX = 1024,
+    /* However short memory is, this much may wait, so that a paused client's end is seen behind its next requests. */
+    WAITING_MIN_BYTES = 4 * KIB
+};
+
+static struct assembler_limits limits_of(const struct connection *connection) {
+    const struct network *network = connection->network;
+    return (struct assembler_limits){.bulk_bytes = (size_t)network->settings.bulk_max_bytes,
+                                     .request_bytes = (size_t)network->settings.request_max_bytes,
+                                     .stranger = connection->stranger,
+                                     .admit = connection->stranger ? NULL : network->handlers.admit,
+                                     .context = connection->owner};
+}
+
+static void drop_for_input(struct connection *connection) {
+    char address[CONNECTION_ADDRESS_SIZE];
+    connection_peer_address(connection, address);
+    log_write(connection->network->log, LOG_LEVEL_WARNING,
+              "Closing client %s: its input passed client-query-buffer-limit", address);
+    connection->network->stats.dropped_for_input++;
+    connection_close(connection);
+}
+
+static void reject_malformed(struct connection *connection) {
+    char address[CONNECTION_ADDRESS_SIZE];
+    const char *error = assembler_error(connection->assembler);
+    connection_peer_address(connection, address);
+    log_write(connection->network->log, LOG_LEVEL_VERBOSE, "Closing client %s: %s", address, error);
+    connection->network->stats.protocol_errors++;
+    /* A replica would take the error for part of its stream. */
+    if (!connection->drained)
+        reply_error(&connection->output, slice_of(error));
+    connection_close_after_replies(connection);
+}
+
+/* Returns whether the assembler has done its work. */
+static bool run_assembled(struct connection *connection, struct slice *input) {
+    struct assembler_limits limits = limits_of(connection);
+    switch (assembler_feed(connection->assembler, input, &limits)) {
+    case ASSEMBLER_HUNGRY:
+        return assembler_is_blank(connection->assembler);
+    case ASSEMBLER_COMPLETE:
+        return connection->network->handlers.run(connection->owner, assembler_request(connection->assembler), 1) == 1;
+    case ASSEMBLER_MALFORMED:
+        reject_malformed(connection);
+        break;
+    case ASSEMBLER_TOO_LARGE:
+        drop_for_input(connection);
+        break;
+    }
+    return true;
+}
+
+/* Returns whether the input starts with a whole request. */
+static bool run_batch(struct connection *connection, struct slice *input) {
+    struct slice arguments[BATCH_ARGUMENTS_MAX];
+    struct request requests[CONNECTION_BATCH_MAX];
+    size_t offsets[CONNECTION_BATCH_MAX + 1], count = 0, used = 0, argc;
+    for (offsets[0] = 0; count < CONNECTION_BATCH_MAX; count++) {
+        struct slice rest = {input->data + offsets[count], input->length - offsets[count]};
+        size_t size = request_parse(rest, arguments + used, BATCH_ARGUMENTS_MAX - used, &argc);
+        if (!size)
+            break;
+        requests[count] = (struct request){.argv = arguments + used, .argc = argc};
+        offsets[count + 1] = offsets[count] + size;
+        used += argc;
+    }
+    if (!count)
+        return false;
+    size_t taken = connection->network->handlers.run(connection->owner, requests, count);
+    CHECK(taken <= count);
+    *input = (struct slice){input->data + offsets[taken], input->length - offsets[taken]};
+    return true;
+}
+
+/* Leaves in `input` what has to wait. */
+static void run_input(struct connection *connection, struct slice *input) {
+    connection->running = true;
+    while (connection_is_ready(connection) && (input->length || connection->assembler)) {
+        size_t length = input->length;
+        if (!connection->assembler) {
+            if (connection->stranger || !run_batch(connection, input))
+                connection->assembler = assembler_create(connection->network->memory);
+        } else if (run_assembled(connection, input)) {
+            assembler_destroy(connection->assembler);
+            connection->assembler = NULL;
+        } else {
+            break;
+        }
+        connection->run_bytes += length - input->length;
+    }
+    connection->running = false;
+}
+
+bool intake_has_waiting(const struct connection *connection) {
+    return connection->waiting.first || (connection->assembler && assembler_request(connection->assembler));
+}
+
+void intake_run_waiting(struct connection *connection) {
+    size_t run_bytes = 0;
+    while (run_bytes < READ_BUFFER_BYTES && intake_has_waiting(connection) && connection_is_ready(connection)) {
+        struct iovec first = {"", 0};
+        output_peek(&connection->waiting, &first, 1);
+        struct slice input = {first.iov_base, first.iov_len};
+        run_input(connection, &input);
+        output_consume(&connection->waiting, first.iov_len - input.length);
+        run_bytes += first.iov_len - input.length;
+    }
+}
+
+/* A client may write a whole pipeline before it reads a reply. Not to read it would leave both sides waiting. */
+static size_t read_ahead_bytes(struct connection *connection) {
+    const struct network *network = connection->network;
+    size_t waiting_bytes = output_size(&connection->waiting);
+    size_t least_bytes = WAITING_MIN_BYTES - MIN(WAITING_MIN_BYTES, waiting_bytes);
+    /* What can be run makes its own room; reading on would only lengthen the queue. */
+    if (connection->stranger || connection_is_ready(connection))
+        return least_bytes;
+    size_t spare_bytes = network->handlers.spare_bytes(connection->owner);
+    return MIN(READ_BUFFER_BYTES, MAX(least_bytes, spare_bytes));
+}
+
+/* Returns how many bytes came. */
+static size_t receive(struct connection *connection, struct iovec *window, char *buffer, size_t size) {
+    struct iovec vectors[] = {*window, {buffer, size}};
+    ssize_t received = window->iov_len ? readv(connection->watch.fd, vectors, COUNT_OF(vectors))
+                                       : recv(connection->watch.fd, buffer, size, 0);
+    if (received == 0)
+        connection->input_ended = true;
+    else if (received < 0 && errno != EAGAIN && errno != EINTR)
+        connection_close(connection);
+    if (received <= 0)
+        return 0;
+    connection->network->stats.reads++;
+    connection->network->stats.input_bytes += (size_t)received;
+    return (size_t)received;
+}
+
+static void read_and_run(struct connection *connection, char *buffer) {
+    struct iovec window = {0};
+    if (connection->assembler) {
+        struct assembler_limits limits = limits_of(connection);
+        char *place = NULL;
+        window.iov_len = assembler_window(connection->assembler, &limits, &place);
+        window.iov_base = place;
+    }
+    size_t received = receive(connection, &window, buffer, READ_BUFFER_BYTES);
+    struct slice in_window = {window.iov_base, MIN(received, window.iov_len)};
+    struct slice input = {buffer, received - in_window.length};
+    if (in_window.length)
+        run_input(connection, &in_window);
+    run_input(connection, &input);
+    if (input.length && !connection->closing)
+        output_append(&connection->waiting, input);
+}
+
+static void read_ahead(struct connection *connection, char *buffer) {
+    size_t size = read_ahead_bytes(connection);
+    if (!size) {
+        connection->full = connection->network->has_full_connections = true;
+        return;
+    }
+    output_append(&connection->waiting, (struct slice){buffer, receive(connection, &(struct iovec){0}, buffer, size)});
+    if (connection_input_size(connection) > (size_t)connection->network->settings.request_max_bytes)
+        drop_for_input(connection);
+}
+
+void intake_read(struct connection *connection) {
+    struct network *network = connection->network;
+    /* The shared buffer is out when this is called from inside a long command. */
+    char *shared = network->read_buffer;
+    char *buffer = shared ? shared : memory_allocate(network->memory, MEMORY_BUFFER, READ_BUFFER_BYTES);
+    network->read_buffer = NULL;
+    if (connection_is_ready(connection) && !intake_has_waiting(connection))
+        read_and_run(connection, buffer);
+    else
+        read_ahead(connection, buffer);
+    network->read_buffer = shared;
+    if (!shared)
+        memory_free(network->memory, buffer);
+}

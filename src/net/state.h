@@ -1,0 +1,46 @@
+/* What the parts of the network share: connection.c (lifetime and sending), intake.c (reading) and address.c. */
+#pragma once
+
+#include "base/chain.h"
+#include "net/connection.h"
+
+struct network {
+    struct memory *memory;
+    struct loop *loop;
+    struct log *log;
+    struct connection_handlers handlers;
+    struct network_settings settings;
+    struct network_stats stats;
+    struct chain connections, to_flush, to_run;
+    char *read_buffer; /* shared by all; NULL while it is in use */
+    bool has_full_connections;
+};
+
+struct connection {
+    struct watch watch;
+    struct network *network;
+    void *owner;
+    struct output output;
+    struct output waiting;       /* input that was read, and could not be run yet */
+    struct assembler *assembler; /* of the request that comes before that, or NULL */
+    size_t run_bytes;            /* of requests, since the output was last empty */
+    struct chain link, flush_link, run_link;
+    void (*drained)(void *context); /* set for a stream */
+    void *drained_context;
+    unsigned stuck_ticks;
+    bool running, paused, stranger;
+    bool full;        /* it is not read from, as there is no room for more that waits */
+    bool input_ended; /* the peer has sent all that it will */
+    bool congested;   /* the socket takes no more for now */
+    bool closing, abandoned;
+};
+
+enum {
+    READ_BUFFER_BYTES = 64 * KIB
+};
+
+/* Reads once, and runs what can be run. */
+void intake_read(struct connection *connection);
+/* Runs some of the input that waits. */
+void intake_run_waiting(struct connection *connection);
+bool intake_has_waiting(const struct connection *connection);
