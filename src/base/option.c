@@ -280,7 +280,10 @@ bool options_get(const struct options *options, struct slice name, struct text *
     if (!setting)
         return false;
     size_t start = to->length;
-    setting_format(setting, to);
+    if (setting->row->show)
+        setting->row->show(setting->owner, to);
+    else
+        setting_format(setting, to);
     if ((setting->row->flags & (OPTION_REPEATS | OPTION_LINES)) != OPTION_REPEATS)
         return true;
     for (size_t i = start; i < to->length; i++) {

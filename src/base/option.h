@@ -39,6 +39,7 @@ struct option_row {
     const char *help;           /* one sentence, with the unit */
     bool (*parse)(void *owner, const struct slice *words, size_t count, struct text *error);
     void (*format)(void *owner, struct text *to);
+    void (*show)(void *owner, struct text *to); /* optional: CONFIG GET's text, where that is not `format`'s */
     void (*clear)(void *owner);
     /* Called after CONFIG SET has changed the value, not at start. On false the old value is put back and applied. */
     bool (*apply)(void *owner, struct text *error);
@@ -65,6 +66,7 @@ struct setting {
     void *owner;
     char *initial; /* the default, as setting_format gives it */
     bool loaded;   /* the configuration has named it */
+    bool included; /* it did so in an included file */
 };
 
 struct setting_change {

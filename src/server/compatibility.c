@@ -1,0 +1,161 @@
+#include "server/compatibility.h"
+
+#include "base/option.h"
+#include "server/module.h"
+
+#define INERT(kind, more, value) .type = (kind), .flags = OPTION_NO_EFFECT | (more), .initial = (value), .help = ""
+#define FLAG(value) INERT(OPTION_BOOL, 0, value)
+#define COUNT(value) INERT(OPTION_INTEGER, 0, value)
+#define SIGNED(value) INERT(OPTION_INTEGER, 0, value), .least = INT32_MIN, .most = INT32_MAX
+#define SIZE(value) INERT(OPTION_SIZE, 0, value)
+#define TEXT(value) INERT(OPTION_TEXT, 0, value)
+#define WORDS(value) INERT(OPTION_TEXT, OPTION_WORDS, value)
+
+static const struct option_row inert_rows[] = {
+    {"activedefrag", FLAG("no")},
+    {"active-defrag-cycle-min", COUNT("1")},
+    {"active-defrag-cycle-max", COUNT("25")},
+    {"active-defrag-cycle-us", COUNT("500")},
+    {"active-defrag-ignore-bytes", SIZE("100mb")},
+    {"active-defrag-max-scan-fields", COUNT("1000")},
+    {"active-defrag-threshold-lower", COUNT("10")},
+    {"active-defrag-threshold-upper", COUNT("100")},
+    {"jemalloc-bg-thread", FLAG("yes")},
+    {"disable-thp", FLAG("yes")},
+    {"activerehashing", FLAG("yes")},
+    {"active-expire-effort", COUNT("1")},
+    {"dynamic-hz", FLAG("yes")},
+    {"maxmemory-eviction-tenacity", COUNT("10")},
+    {"maxmemory-clients", TEXT("0")},
+    {"lazyfree-lazy-eviction", FLAG("no")},
+    {"lazyfree-lazy-expire", FLAG("no")},
+    {"lazyfree-lazy-server-del", FLAG("no")},
+    {"lazyfree-lazy-user-del", FLAG("no")},
+    {"lazyfree-lazy-user-flush", FLAG("no")},
+    {"replica-lazy-flush", "slave-lazy-flush", FLAG("no")},
+    {"hash-max-listpack-entries", "hash-max-ziplist-entries", COUNT("512")},
+    {"hash-max-listpack-value", "hash-max-ziplist-value", SIZE("64")},
+    {"list-max-listpack-size", "list-max-ziplist-size", SIGNED("-2")},
+    {"list-max-ziplist-entries", COUNT("512")},
+    {"list-max-ziplist-value", COUNT("64")},
+    {"list-compress-depth", COUNT("0")},
+    {"set-max-intset-entries", COUNT("512")},
+    {"set-max-listpack-entries", COUNT("128")},
+    {"set-max-listpack-value", SIZE("64")},
+    {"zset-max-listpack-entries", "zset-max-ziplist-entries", COUNT("128")},
+    {"zset-max-listpack-value", "zset-max-ziplist-value", SIZE("64")},
+    {"hll-sparse-max-bytes", SIZE("3000")},
+    {"stream-node-max-bytes", SIZE("4096")},
+    {"stream-node-max-entries", COUNT("100")},
+    {"tracking-table-max-keys", COUNT("1000000")},
+    {"acllog-max-len", COUNT("128")},
+    {"acl-pubsub-default", TEXT("resetchannels")},
+    {"enable-module-command", TEXT("no")},
+    {"io-threads", COUNT("1")},
+    {"io-threads-do-reads", FLAG("no")},
+    {"prefetch-batch-max-size", COUNT("16")},
+    {"max-new-connections-per-cycle", COUNT("10")},
+    {"server-cpulist", "server_cpulist", TEXT("")},
+    {"bio-cpulist", "bio_cpulist", TEXT("")},
+    {"aof-rewrite-cpulist", "aof_rewrite_cpulist", TEXT("")},
+    {"bgsave-cpulist", "bgsave_cpulist", TEXT("")},
+    {"oom-score-adj", TEXT("no")},
+    {"oom-score-adj-values", WORDS("0 200 800")},
+    {"always-show-logo", FLAG("no")},
+    {"set-proc-title", FLAG("yes")},
+    {"proc-title-template", TEXT("{title} {listen-addr} {server-mode}")},
+    {"locale-collate", TEXT("")},
+    {"ignore-warnings", WORDS("")},
+    {"crash-log-enabled", FLAG("yes")},
+    {"crash-memcheck-enabled", FLAG("yes")},
+    {"hide-user-data-from-log", FLAG("yes")},
+    {"extended-redis-compatibility", FLAG("no")},
+    {"availability-zone", TEXT("")},
+    {"latency-tracking", FLAG("yes")},
+    {"latency-tracking-info-percentiles", WORDS("50 99 99.9")},
+    {"shutdown-timeout", COUNT("10")},
+    {"propagation-error-behavior", TEXT("ignore")},
+    {"rdb-del-sync-files", FLAG("no")},
+    {"rdb-save-incremental-fsync", FLAG("yes")},
+    {"rdb-version-check", TEXT("strict")},
+    {"aof-rewrite-incremental-fsync", FLAG("yes")},
+    {"aof-timestamp-enabled", FLAG("no")},
+    {"aof-use-rdb-preamble", FLAG("yes")},
+    {"no-appendfsync-on-rewrite", FLAG("no")},
+    {"repl-diskless-sync", FLAG("yes")},
+    {"repl-diskless-sync-delay", COUNT("5")},
+    {"repl-diskless-sync-max-replicas", COUNT("0")},
+    {"repl-diskless-load", TEXT("disabled")},
+    {"repl-disable-tcp-nodelay", FLAG("no")},
+    {"repl-backlog-ttl", COUNT("3600")},
+    {"dual-channel-replication-enabled", FLAG("no")},
+    {"replica-priority", "slave-priority", COUNT("100")},
+    {"replica-announced", FLAG("yes")},
+    {"replica-ignore-disk-write-errors", FLAG("no")},
+    {"replica-ignore-maxmemory", "slave-ignore-maxmemory", FLAG("yes")},
+    {"cluster-config-file", TEXT("nodes.conf")},
+    {"cluster-node-timeout", COUNT("15000")},
+    {"cluster-require-full-coverage", FLAG("yes")},
+    /* compatibility_objection keeps these at their defaults. */
+    {"cluster-enabled", INERT(OPTION_BOOL, OPTION_AT_START, "no")},
+    {"tls-port", INERT(OPTION_INTEGER, OPTION_AT_START, "0")},
+    {"aclfile", INERT(OPTION_TEXT, OPTION_AT_START, "")},
+};
+
+struct compatibility {
+    struct module module;
+    union {
+        bool flag;
+        int64_t number;
+        char *text;
+    } values[COUNT_OF(inert_rows)];
+};
+
+void compatibility_install(struct instance *instance) {
+    struct compatibility *compatibility = module_create(instance, sizeof *compatibility, (struct service){0});
+    for (size_t i = 0; i < COUNT_OF(inert_rows); i++) {
+        if (!options_find(instance->options, slice_of(inert_rows[i].name)))
+            options_declare(instance->options, &inert_rows[i], 1, &compatibility->values[i]);
+    }
+}
+
+static bool says(const struct slice *words, size_t count, const char *name, const char *value) {
+    return count == 2 && slice_is(words[0], name) && slice_is(words[1], value);
+}
+
+/* Whether the rules leave the user free to do anything, without a password. */
+static bool grants_everything(const struct slice *rules, size_t count) {
+    static const char *const needed[] = {"on", "nopass", "~*", "+@all"};
+    unsigned found = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t known = 0;
+        while (known < COUNT_OF(needed) && !slice_is(rules[i], needed[known]))
+            known++;
+        if (known < COUNT_OF(needed))
+            found |= 1U << known;
+        else if (!slice_is(rules[i], "&*") && !slice_is(rules[i], "sanitize-payload") && !slice_is(rules[i], "alldbs"))
+            return false;
+    }
+    return found == (1U << COUNT_OF(needed)) - 1;
+}
+
+bool compatibility_ignores(const struct slice *words, size_t count) {
+    if (slice_is(words[0], "user"))
+        return count > 2 && slice_equal(words[1], SLICE("default")) && grants_everything(words + 2, count - 2);
+    return says(words, count, "tls-replication", "no") || says(words, count, "tls-cluster", "no");
+}
+
+const char *compatibility_objection(const struct slice *words, size_t count) {
+    struct slice name = words[0], rest = name;
+    if (slice_is(slice_cut(&rest, '-'), "tls") && !says(words, count, "tls-port", "0"))
+        return "Ebb has no TLS, and will not serve in the clear what was meant to be encrypted";
+    if (slice_is(name, "user") || (slice_is(name, "aclfile") && !says(words, count, "aclfile", "")))
+        return "Ebb has no ACL users, so their restrictions would not hold; requirepass sets a password";
+    if (slice_is(name, "rename-command"))
+        return "Ebb cannot rename or disable commands, so the command would stay open";
+    if (says(words, count, "cluster-enabled", "yes"))
+        return "Ebb has no cluster mode";
+    if (slice_is(name, "loadmodule"))
+        return "Ebb cannot load modules";
+    return NULL;
+}

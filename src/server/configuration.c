@@ -1,0 +1,197 @@
+#include "server/configuration.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/words.h"
+#include "server/compatibility.h"
+
+enum {
+    FILE_MAX_BYTES = 16 * MIB,
+    INCLUDE_DEPTH_MAX = 16,
+    FILES_MAX = 1000,
+    NAME_SHOWN_MAX = 64,
+};
+
+struct loader {
+    struct options *options;
+    struct text *error;
+    int depth; /* of includes */
+    int files;
+};
+
+static bool load_file(struct loader *loader, const char *path);
+
+static bool starts_with(struct slice text, const char *prefix) {
+    return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
+}
+
+static void normalise(struct text *contents) {
+    struct slice raw = text_slice(contents);
+    size_t length = 0;
+    for (size_t i = starts_with(raw, "\xef\xbb\xbf") ? 3 : 0; i < raw.length; i++) {
+        if (raw.data[i] != '\r')
+            contents->data[length++] = raw.data[i];
+        else if (raw.data[i + 1] != '\n')
+            contents->data[length++] = '\n';
+    }
+    contents->length = length;
+    text_append(contents, SLICE(""));
+}
+
+static bool read_stream(FILE *file, const char *path, struct text *contents, struct text *error) {
+    char block[1024];
+    while (!feof(file) && !ferror(file) && contents->length <= FILE_MAX_BYTES)
+        text_append(contents, (struct slice){block, fread(block, 1, sizeof block, file)});
+    if (ferror(file))
+        return text_fail(error, "cannot read %s: %s", path, strerror(errno));
+    errno = EINVAL;
+    if (contents->length > FILE_MAX_BYTES)
+        return text_fail(error, "%s is larger than 16 MiB", path);
+    if (memchr(text_slice(contents).data, '\0', contents->length))
+        return text_fail(error, "%s holds NUL bytes: if it is UTF-16, save it as UTF-8", path);
+    normalise(contents);
+    return true;
+}
+
+bool configuration_read_file(const char *path, struct text *contents, struct text *error) {
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
+    bool complete = file ? read_stream(file, path, contents, error) : false;
+    int failure = errno;
+    if (!file)
+        text_printf(error, "cannot open %s: %s", path, strerror(failure));
+    else if (file != stdin)
+        (void)fclose(file);
+    errno = failure;
+    return complete;
+}
+
+bool configuration_is_remark(struct slice line) {
+    size_t at = 0;
+    while (at < line.length && isspace((unsigned char)line.data[at]))
+        at++;
+    return at == line.length || line.data[at] == '#';
+}
+
+/* A pattern may match nothing; a plain name must exist. */
+static bool include(struct loader *loader, const char *pattern) {
+    if (loader->depth == INCLUDE_DEPTH_MAX || loader->files >= FILES_MAX)
+        return text_fail(loader->error, "too many includes: does a file include itself?");
+    loader->depth++;
+    bool loaded;
+    if (strpbrk(pattern, "*?[")) {
+        glob_t matches = {0};
+        int status = glob(pattern, 0, NULL, &matches);
+        loaded = status == 0 || status == GLOB_NOMATCH || text_fail(loader->error, "cannot list %s", pattern);
+        for (size_t i = 0; loaded && i < matches.gl_pathc; i++)
+            loaded = load_file(loader, matches.gl_pathv[i]);
+        globfree(&matches);
+    } else {
+        loaded = load_file(loader, pattern);
+    }
+    loader->depth--;
+    return loaded;
+}
+
+/* The words are terminated. A message never shows a value, which may be a password. */
+static bool load_directive(struct loader *loader, const struct slice *words, size_t count) {
+    struct text *error = loader->error;
+    if (slice_is(words[0], "include"))
+        return count == 2 ? include(loader, words[1].data) : text_fail(error, "include takes one path");
+    text_append_quoted(error, (struct slice){words[0].data, MIN(words[0].length, NAME_SHOWN_MAX)});
+    text_printf(error, ": ");
+    if (compatibility_ignores(words, count))
+        return true;
+    const char *objection = compatibility_objection(words, count);
+    if (objection)
+        return text_fail(error, "%s", objection);
+    struct setting *setting = options_find(loader->options, words[0]);
+    if (!setting)
+        return text_fail(error, "no such option");
+    setting->included |= loader->depth > 0;
+    return setting_load(setting, words + 1, count - 1, error);
+}
+
+static bool load_line(struct loader *loader, struct slice line) {
+    struct words words;
+    if (!words_split(&words, line))
+        return text_fail(loader->error, "unbalanced quotes");
+    bool loaded = load_directive(loader, words.items, words.count);
+    words_free(&words);
+    return loaded;
+}
+
+/* Each step writes where it is into the error first, and a step that succeeds takes that back. */
+static bool load_file(struct loader *loader, const char *path) {
+    struct text contents = {0}, *error = loader->error;
+    bool loaded = configuration_read_file(path, &contents, error);
+    loader->files++;
+    struct slice rest = text_slice(&contents);
+    for (size_t number = 1, mark = error->length; loaded && rest.length; number++) {
+        struct slice line = slice_cut(&rest, '\n');
+        if (configuration_is_remark(line))
+            continue;
+        text_printf(error, "%s, line %zu: ", path, number);
+        loaded = load_line(loader, line);
+        if (loaded)
+            error->data[error->length = mark] = '\0';
+    }
+    text_free(&contents);
+    return loaded;
+}
+
+static bool is_flag(const char *argument) {
+    return starts_with(slice_of(argument), "--");
+}
+
+/* Takes one flag and its values off the arguments. */
+static bool load_flag(struct loader *loader, char ***arguments) {
+    const char *flag = *(*arguments)++;
+    if (!is_flag(flag))
+        return text_fail(loader->error, "expected --name before each value; see --help");
+    struct text line = {0};
+    bool has_value = strpbrk(flag, " \t="), is_save = strcasecmp(flag, "--save") == 0;
+    text_printf(&line, "%.*s ", (int)strcspn(flag + 2, " \t="), flag + 2);
+    const char *attached = flag + strcspn(flag, " \t=");
+    if (*attached == '=')
+        text_append_quoted(&line, slice_of(attached + 1));
+    else
+        text_printf(&line, "%s", attached);
+    /* As in Redis, a first value may look like a flag, but a bare --save turns saving off. */
+    for (; **arguments && (!is_flag(**arguments) || (!has_value && !is_save)); has_value = true) {
+        text_printf(&line, " ");
+        text_append_quoted(&line, slice_of(*(*arguments)++));
+    }
+    if (is_save && !has_value)
+        text_printf(&line, "\"\"");
+    bool loaded = configuration_is_remark(text_slice(&line)) ? text_fail(loader->error, "a flag has no name")
+                                                             : load_line(loader, text_slice(&line));
+    text_free(&line);
+    return loaded;
+}
+
+bool configuration_load(struct configuration *configuration, struct options *options, char **arguments,
+                        struct text *error) {
+    struct loader loader = {.options = options, .error = error};
+    if (*arguments && !is_flag(*arguments)) {
+        /* Before `dir` changes what a relative path means. */
+        configuration->path = strcmp(*arguments, "-") == 0 ? NULL : realpath(*arguments, NULL);
+        if (!load_file(&loader, *arguments++))
+            return false;
+    }
+    while (*arguments) {
+        text_printf(error, "on the command line: ");
+        if (!load_flag(&loader, &arguments))
+            return false;
+        text_free(error);
+    }
+    return true;
+}
+
+void configuration_free(struct configuration *configuration) {
+    free(configuration->path);
+    configuration->path = NULL;
+}

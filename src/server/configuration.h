@@ -1,0 +1,19 @@
+/* Reads redis.conf's syntax, from files and from the command line. */
+#pragma once
+
+#include "base/option.h"
+
+/* Start from {0}. */
+struct configuration {
+    char *path; /* of the main file, absolute; NULL without one */
+};
+
+/* `arguments` is "[FILE] [--name value...]" and ends with NULL. An error names its file, line and cause. */
+bool configuration_load(struct configuration *configuration, struct options *options, char **arguments,
+                        struct text *error);
+void configuration_free(struct configuration *configuration);
+
+/* Reads a file as text whose lines end in '\n', whatever ended them, and without a byte order mark. Leaves errno. */
+bool configuration_read_file(const char *path, struct text *contents, struct text *error);
+/* Whether a line is blank or a comment. */
+bool configuration_is_remark(struct slice line);

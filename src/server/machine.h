@@ -1,0 +1,19 @@
+/* What the kernel says about memory. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct residence {
+    size_t total_bytes;
+    size_t anonymous_bytes; /* without mapped files */
+};
+
+/* A descriptor for machine_read_residence, or -1. */
+int machine_open_residence(void);
+bool machine_read_residence(int fd, struct residence *residence);
+
+size_t machine_ram_bytes(void);
+/* The least memory limit of this process's cgroup and its ancestors, v1 or v2, or SIZE_MAX. `process_path` is the
+   process's folder in /proc. */
+size_t machine_cgroup_limit_bytes(const char *process_path);

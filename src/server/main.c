@@ -1,0 +1,56 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "server/configuration.h"
+#include "server/modules.h"
+#include "server/process.h"
+#include "server/reference.h"
+
+/* False when the argument asks for no page. */
+static bool print_page(struct instance *instance, const char *argument) {
+    if (strcmp(argument, "--help") == 0 || strcmp(argument, "-h") == 0)
+        reference_print_help(instance, stdout);
+    else if (strcmp(argument, "--version") == 0 || strcmp(argument, "-v") == 0)
+        puts("ebb-server " EBB_VERSION);
+    else if (strcmp(argument, "--options-markdown") == 0)
+        reference_print_options(instance, stdout);
+    else if (strcmp(argument, "--commands-markdown") == 0)
+        reference_print_commands(instance, stdout);
+    else
+        return false;
+    return true;
+}
+
+static bool serve(struct instance *instance, struct process *process, struct text *error) {
+    if (!instance_start(instance, error)) {
+        process_report_failure(process, text_slice(error).data);
+        return false;
+    }
+    if (!instance->stopping)
+        process_report_ready(process);
+    while (!instance->stopping)
+        instance_turn(instance);
+    process_report_stopping(process);
+    return true;
+}
+
+int main(int argc, char **argv) {
+    struct instance *instance = instance_create(random_seed());
+    if (!instance) {
+        perror("ebb-server: cannot start");
+        return EXIT_FAILURE;
+    }
+    struct configuration configuration = {0};
+    struct process *process = modules_install(instance, &configuration);
+    struct text error = {0};
+    bool succeeded = (argc == 2 && print_page(instance, argv[1])) ||
+                     (configuration_load(&configuration, instance->options, argv + 1, &error) &&
+                      log_open(instance->log, &error) && serve(instance, process, &error));
+    if (!succeeded)
+        (void)fprintf(stderr, "ebb-server: %s\n", text_slice(&error).data);
+    text_free(&error);
+    instance_destroy(instance);
+    configuration_free(&configuration);
+    return succeeded ? EXIT_SUCCESS : EXIT_FAILURE;
+}

@@ -1,0 +1,222 @@
+/* Where the server listens, and whom it lets in. */
+#include <errno.h>
+#include <inttypes.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/metric.h"
+#include "base/option.h"
+#include "base/words.h"
+#include "net/listener.h"
+#include "server/module.h"
+#include "server/modules.h"
+
+enum {
+    ADDRESSES_MAX = 16,
+    OWN_DESCRIPTORS = 64, /* listeners, files, the dashboard's clients */
+    KEEPALIVE_PROBES = 3,
+    KEEPALIVE_MAX_S = 32767, /* the kernel's limit */
+};
+
+struct reception {
+    struct module module;
+    struct listener_owner owner;
+    char *addresses, *socket_path;
+    int64_t port, backlog, keepalive_s, clients_max;
+    mode_t socket_mode;
+    bool protected_mode;
+    struct listener *tcp[ADDRESSES_MAX], *local;
+    uint64_t rejected;
+};
+
+/* A new socket has room for a short reply, and nothing more is owed if it has not. */
+static void turn_away(struct reception *reception, int fd, const char *reply) {
+    (void)send(fd, reply, strlen(reply), MSG_NOSIGNAL);
+    close(fd);
+    reception->rejected++;
+}
+
+/* These all fail, harmlessly, on a Unix socket. */
+static void tune(const struct reception *reception, int fd) {
+    const int on = 1, probes = KEEPALIVE_PROBES, idle_s = (int)MIN(reception->keepalive_s, KEEPALIVE_MAX_S);
+    const int interval_s = MAX(idle_s / probes, 1);
+    if (setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) != 0 || !idle_s)
+        return;
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &idle_s, sizeof idle_s);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &interval_s, sizeof interval_s);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
+}
+
+static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
+    struct reception *reception = CONTAINER_OF(owner, struct reception, owner);
+    struct instance *instance = reception->module.instance;
+    if (in_reserve || instance->client_count >= (size_t)reception->clients_max) {
+        turn_away(reception, fd, "-ERR max number of clients reached\r\n");
+        return;
+    }
+    tune(reception, fd);
+    struct client *client = client_accept(instance, fd);
+    if (!client || !reception->protected_mode || *instance->password || connection_is_local(client->connection))
+        return;
+    reply_error(client->out, SLICE("DENIED Ebb is running in protected mode: no password is set, so it serves only "
+                                   "clients on its own machine. Set requirepass, or, if only trusted machines can "
+                                   "reach it, set protected-mode to no."));
+    connection_close_after_replies(client->connection);
+    connection_send_soon(client->connection);
+    reception->rejected++;
+}
+
+static void close_tcp(struct reception *reception) {
+    for (size_t i = 0; i < ADDRESSES_MAX; i++) {
+        listener_close(reception->tcp[i]);
+        reception->tcp[i] = NULL;
+    }
+}
+
+/* A leading '-' marks an address that the machine need not have. */
+static bool open_address(struct reception *reception, const char *address, struct listener **listener,
+                         struct text *error) {
+    bool optional = *address == '-';
+    address += optional;
+    struct text cause = {0};
+    *listener = listener_open_tcp(&reception->owner, address, (int)reception->port, (int)reception->backlog, &cause);
+    bool absent = !*listener && (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT || errno == EPROTONOSUPPORT);
+    bool acceptable = *listener || (optional && absent);
+    if (*listener)
+        log_write(reception->module.instance->log, LOG_LEVEL_NOTICE, "Listening on %s port %" PRId64, address,
+                  reception->port);
+    if (!acceptable)
+        text_printf(error, "Failed to bind to %s port %" PRId64 ": %s", address, reception->port, cause.data);
+    text_free(&cause);
+    return acceptable;
+}
+
+static bool open_tcp(void *owner, struct text *error) {
+    struct reception *reception = owner;
+    struct words addresses;
+    if (!words_split(&addresses, slice_of(reception->addresses)))
+        return text_fail(error, "unbalanced quotes in bind");
+    close_tcp(reception);
+    bool opened = addresses.count <= ADDRESSES_MAX || text_fail(error, "Too many bind addresses specified.");
+    for (size_t i = 0; opened && reception->port && i < addresses.count; i++)
+        opened = open_address(reception, addresses.items[i].data, &reception->tcp[i], error);
+    words_free(&addresses);
+    return opened;
+}
+
+static bool open_local(struct reception *reception, struct text *error) {
+    struct text cause = {0};
+    reception->local = listener_open_unix(&reception->owner, reception->socket_path, reception->socket_mode,
+                                          (int)reception->backlog, &cause);
+    if (reception->local)
+        log_write(reception->module.instance->log, LOG_LEVEL_NOTICE, "Listening on %s", reception->socket_path);
+    else
+        text_printf(error, "Failed opening Unix socket %s: %s", reception->socket_path, cause.data);
+    text_free(&cause);
+    return reception->local;
+}
+
+/* Raises the limit on descriptors as far as is needed and allowed. Returns how many clients then fit. */
+static int64_t make_room_for_clients(int64_t wanted) {
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    struct rlimit raised = {MIN((rlim_t)wanted + OWN_DESCRIPTORS, limit.rlim_max), limit.rlim_max};
+    if (raised.rlim_cur > limit.rlim_cur && setrlimit(RLIMIT_NOFILE, &raised) == 0)
+        limit = raised;
+    return (int64_t)MIN((rlim_t)wanted, limit.rlim_cur - MIN(OWN_DESCRIPTORS, limit.rlim_cur / 2));
+}
+
+static bool apply_clients_max(void *owner, struct text *error) {
+    struct reception *reception = owner;
+    int64_t fitting = make_room_for_clients(reception->clients_max);
+    return fitting == reception->clients_max ||
+           text_fail(error,
+                     "The operating system is not able to handle the specified number of clients, try with %" PRId64,
+                     fitting);
+}
+
+static bool start(struct service *service, struct text *error) {
+    struct reception *reception = module_of(service);
+    int64_t fitting = make_room_for_clients(reception->clients_max);
+    if (fitting < reception->clients_max)
+        log_write(reception->module.instance->log, LOG_LEVEL_WARNING,
+                  "maxclients has been reduced to %" PRId64 " to fit the limit on open files (ulimit -n)", fitting);
+    reception->clients_max = fitting;
+    if (!open_tcp(reception, error))
+        return false;
+    if (*reception->socket_path)
+        return open_local(reception, error);
+    for (size_t i = 0; i < ADDRESSES_MAX; i++) {
+        if (reception->tcp[i])
+            return true;
+    }
+    return text_fail(error, "Configured to not listen anywhere: check port, bind and unixsocket");
+}
+
+static void destroy(struct service *service) {
+    struct reception *reception = module_of(service);
+    close_tcp(reception);
+    listener_close(reception->local);
+    module_free(service);
+}
+
+static bool parse_mode(void *owner, const struct slice *words, size_t count, struct text *error) {
+    (void)count;
+    mode_t mode = 0;
+    bool valid = words[0].length > 0;
+    for (size_t i = 0; valid && i < words[0].length; i++) {
+        unsigned digit = (unsigned char)words[0].data[i] - (unsigned)'0';
+        mode = mode * 8 + digit;
+        valid = digit < 8 && mode <= 0777;
+    }
+    if (!valid)
+        return text_fail(error, "argument must be an octal number up to 777");
+    ((struct reception *)owner)->socket_mode = mode;
+    return true;
+}
+
+static void format_mode(void *owner, struct text *to) {
+    text_printf(to, "%o", ((struct reception *)owner)->socket_mode);
+}
+
+#define FIELD(name) .offset = offsetof(struct reception, name)
+
+static const struct option_row option_rows[] = {
+    {"bind", .type = OPTION_TEXT, .flags = OPTION_WORDS, FIELD(addresses), .initial = "127.0.0.1 -::1",
+     .apply = open_tcp,
+     .help = "Up to 16 addresses to listen on; `*` and `::*` mean all, and `-` marks one as optional."},
+    {"port", .type = OPTION_INTEGER, FIELD(port), .most = 65535, .initial = "6379", .apply = open_tcp,
+     .help = "The TCP port; 0 for none."},
+    {"unixsocket", .type = OPTION_TEXT, .flags = OPTION_AT_START, FIELD(socket_path), .initial = "",
+     .help = "The path of a Unix socket to listen on."},
+    {"unixsocketperm", .type = OPTION_CUSTOM, .flags = OPTION_AT_START, .parse = parse_mode, .format = format_mode,
+     .initial = "0", .help = "The Unix socket's permissions, in octal; 0 leaves them to the umask."},
+    {"tcp-backlog", .type = OPTION_INTEGER, .flags = OPTION_AT_START, FIELD(backlog), .most = INT32_MAX,
+     .initial = "511", .help = "Connections that may wait to be accepted."},
+    {"tcp-keepalive", .type = OPTION_INTEGER, FIELD(keepalive_s), .most = INT32_MAX, .initial = "300",
+     .help = "Seconds of silence after which a new client's machine is probed; 0 for never."},
+    {"protected-mode", .type = OPTION_BOOL, FIELD(protected_mode), .initial = "yes",
+     .help = "Whether clients on other machines are refused while there is no password."},
+    {"maxclients", .type = OPTION_INTEGER, FIELD(clients_max), .least = 1, .most = UINT32_MAX, .initial = "10000",
+     .apply = apply_clients_max, .help = "Clients that may be connected at once."},
+};
+
+static const struct metric_row metric_rows[] = {
+    {"server", "tcp_port", METRIC_GAUGE, FIELD(port), .help = "The TCP port."},
+    {"clients", "maxclients", METRIC_GAUGE, FIELD(clients_max), .help = "Clients that may be connected at once."},
+    {"stats", "rejected_connections", METRIC_COUNTER, FIELD(rejected),
+     .help = "Clients turned away by maxclients or protected mode."},
+};
+
+void reception_install(struct instance *instance) {
+    struct reception *reception =
+        module_create(instance, sizeof *reception, (struct service){.start = start, .destroy = destroy});
+    reception->owner = (struct listener_owner){instance->memory, instance->loop, accepted};
+    options_declare(instance->options, option_rows, COUNT_OF(option_rows), reception);
+    metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), reception);
+}
