@@ -16,6 +16,7 @@ static void install_families(struct instance *instance) {
     blocking_install(instance);
     transactions_install(instance);
     pubsub_install(instance);
+    rules_install(instance);
 }
 
 /* Services start in this order. */
