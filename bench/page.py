@@ -1,0 +1,84 @@
+"""Writes performance.md from the results that are kept."""
+import math
+import statistics
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import plots
+from .contenders import TUNING
+from .load import PROBE_RATE
+from .results import Figure, Result
+from .scenario import RATE, Scenario
+
+TEMPLATE = Path(__file__).with_name("page.md")
+
+
+def number(value: float) -> str:
+    if math.isinf(value):
+        return "never"
+    if abs(value) >= 100 or value == 0:
+        return f"{value:,.0f}"
+    return f"{value:.1f}" if abs(value) >= 10 else f"{value:.2f}"
+
+
+def cell(runs: list[float]) -> str:
+    if not runs:
+        return ""
+    least, most = number(min(runs)), number(max(runs))
+    return number(statistics.median(runs)) + (f" ({least} to {most})" if least != most else "")
+
+
+def heading(figure: Figure) -> str:
+    return figure.label if figure.unit in ("ratio", "count") else f"{figure.label} ({figure.unit})"
+
+
+def table(rows: list[list[str]], alignment: list[str]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in (rows[0], alignment, *rows[1:]))
+
+
+def losses(scenario: Scenario, result: Result) -> Iterator[list[str]]:
+    """A row for each figure in which a peer's median is better than Ebb's, as the tables round them."""
+    ebb = result.contenders[0]
+    for figure in result.figures:
+        sign = {"lower": 1, "higher": -1, "": 0}[figure.better]
+        medians = {name: statistics.median(runs) for name, runs in figure.runs.items()}
+        peers = [name for name in medians if not name.startswith("Ebb")]
+        if ebb not in medians or not peers:
+            continue
+        best = min(peers, key=lambda name: sign * medians[name])
+        if sign * medians[best] < sign * medians[ebb] and number(medians[best]) != number(medians[ebb]):
+            yield [f"[{scenario.title}](#{scenario.title.lower().replace(' ', '-')})", heading(figure),
+                   cell(figure.runs[ebb]), f"{best}: {cell(figure.runs[best])}"]
+
+
+def section(scenario: Scenario, result: Result, directory: Path) -> str:
+    names = result.contenders
+    counts = [max((len(figure.runs.get(name, [])) for figure in result.figures), default=0) for name in names]
+    rows = [["", *(f"{name}, {count} runs" if count > 1 else name for name, count in zip(names, counts))]]
+    rows += [[heading(figure), *(cell(figure.runs.get(name, [])) for name in names)] for figure in result.figures]
+    method = " ".join(scenario.method.split()) + f" Run: `./dev bench {scenario.name}`."
+    parts = [f"## {scenario.title}", textwrap.fill(method, 120, break_on_hyphens=False),
+             table(rows, ["---"] + ["---:"] * len(names))]
+    parts += [f"A run failed. {failure}" for failure in result.failures]
+    if scenario.plot and result.figures:
+        plots.draw(scenario.plot, result, directory / f"plots/{scenario.name}.svg")
+        parts.append(f"![{scenario.title}](plots/{scenario.name}.svg)")
+    return "\n\n".join(parts)
+
+
+def write(results: list[tuple[Scenario, Result]], directory: Path) -> Path:
+    lost = [row for scenario, result in results for row in losses(scenario, result)]
+    text = TEMPLATE.read_text().format(
+        machines="; ".join(dict.fromkeys(result.machine for _, result in results)),
+        versions=", ".join(dict.fromkeys(version for _, result in results for version in result.versions)),
+        tuning=", ".join(f"`{name[2:]} {value}`" for name, value in zip(TUNING[::2], TUNING[1::2])),
+        probe_rate=f"{PROBE_RATE:,}",
+        rate=RATE,
+        losses=table([["Scenario", "Figure", "Ebb", "Best peer"], *lost], ["---", "---", "---:", "---:"])
+        if lost else "There is none in these results.",
+        sections="\n\n".join(section(scenario, result, directory) for scenario, result in results))
+    path = directory / "performance.md"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path

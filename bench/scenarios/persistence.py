@@ -1,0 +1,97 @@
+"""What a snapshot costs in memory, in other clients' time and in its own."""
+import itertools
+import time
+from collections.abc import Callable
+
+from .. import BenchError
+from ..contenders import EBB, REDIS, VALKEY
+from ..load import flood, percentile, probe, set_command
+from ..scenario import Run, Scenario
+from ..server import Server, peak, wait_until
+from .fill import fill_collection, fill_strings, limit_bytes
+
+VALUE_BYTES = 256
+
+
+def is_saved(server: Server) -> bool:
+    if server.info("persistence", "rdb_bgsave_in_progress"):
+        return False
+    if server.info("persistence", "rdb_last_bgsave_status") != "ok":
+        raise BenchError("the snapshot failed")
+    return True
+
+
+def fill_to_limit(server: Server, limit: int) -> int:
+    """Returns the number of keys written."""
+    keys = limit // (VALUE_BYTES + 30)
+    fill_strings(server, keys, VALUE_BYTES)
+    return keys
+
+
+def write_until(run: Run, server: Server, label: str, command: str, names: int, done: Callable[[], bool]) -> None:
+    """Writes as fast as one client can, and records how the limit held."""
+    refused, seeds = 0, itertools.count()
+
+    def write_more() -> bool:
+        nonlocal refused
+        refused += flood(server, command, True, range=names, duration=100, seed=next(seeds)).errors
+        return done()
+
+    with server.watch_memory() as readings:
+        wait_until(write_more, pause_s=0, patience_s=60)
+    run.record(f"{label}: peak RSS over the limit", peak(readings) / limit_bytes(run), "ratio")
+    run.record(f"{label}: writes refused", refused, "count")
+
+
+def snapshot(run: Run) -> None:
+    """BGSAVE of a full 256 MB under `allkeys-lru`, while one client writes as fast as it can: first over strings of 256
+    bytes, then over the fields of a million-field hash among them. RSS includes a forked child's own pages."""
+    limit, fields = limit_bytes(run), run.scaled(1_000_000)
+    with run.start("--maxmemory-policy", "allkeys-lru", limit_bytes=limit) as server:
+        keys = fill_to_limit(server, limit)
+        server.call("BGSAVE")
+        write_until(run, server, "Strings", set_command(server, "{any}", VALUE_BYTES), keys, lambda: is_saved(server))
+    with run.start("--maxmemory-policy", "allkeys-lru", limit_bytes=limit) as server:
+        fill_to_limit(server, limit)
+        fill_collection(server, "hash", "big", fields)
+        server.call("BGSAVE")
+        write_until(run, server, "Hash", "HSET big m:{any} {bytes:16}", fields, lambda: is_saved(server))
+
+
+def read_beside(run: Run, server: Server, read: str, keys: int, name: str, work: Callable[[], object]) -> None:
+    """Records a reader's waits on the idle server and then during the work, and how long the work takes."""
+    with probe(server, read, range=keys) as waits:
+        time.sleep(run.scaled(1000) / 1000)
+        start_s = time.time()
+        work()
+        end_s = time.time()
+    during = waits.between(start_s, end_s)
+    run.record("Reader's wait when idle, p99", percentile(waits.between(0, start_s), 99), "ms", better="")
+    run.record(f"Reader's wait during {name}, p99", percentile(during, 99), "ms")
+    run.record(f"Reader's wait during {name}, longest", max(during), "ms")
+    run.record(f"Time for {name}", end_s - start_s, "s")
+
+
+def save_and_load(run: Run) -> None:
+    """BGSAVE of ten million keys with 32-byte values, beside a reader. Then the server is killed and started again,
+    with the file in whatever cache it left it; loading lasts until PING is answered."""
+    keys = run.scaled(10_000_000)
+    with run.start() as server:
+        def save() -> None:
+            server.call("BGSAVE")
+            wait_until(lambda: is_saved(server), pause_s=0.05)
+
+        fill_strings(server, keys)
+        read_beside(run, server, "GET k:{any}", keys, "the save", save)
+        server.kill()
+        start_s = time.monotonic()
+        server.launch()
+        run.record("Time to load", time.monotonic() - start_s, "s")
+        if server.call("DBSIZE") != keys:
+            raise BenchError("keys were lost")
+
+
+SCENARIOS = [
+    Scenario("snapshot", "A snapshot under writes", snapshot, {EBB: 1, VALKEY: 1, REDIS: 1}),
+    Scenario("save-and-load", "Saving and loading", save_and_load, {EBB: 1, VALKEY: 1}),
+]
