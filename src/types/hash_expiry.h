@@ -1,4 +1,4 @@
-/* What the keyspace needs to expire a hash's fields. Only for objects of which object_has_timed_fields holds. */
+/* The deadlines of a hash's fields. A hash without any, or a set, may be asked too. */
 #pragma once
 
 #include "types/collection.h"

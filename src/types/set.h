@@ -1,7 +1,7 @@
-/* Sets. dictionary.h has their removal and sampling, and `set_type` their walk. */
+/* Sets: dictionaries (dictionary.h) of members alone. */
 #pragma once
 
-#include "types/collection.h"
+#include "types/dictionary.h"
 
 bool set_contains(const struct object *set, struct slice member);
 /* False when it was there already. `member` must not point into the same set. */

@@ -1,0 +1,25 @@
+/*
+ * A small set of integers: an ascending array in the object, which OBJECT_VARIANT marks unless it is empty.
+ *
+ *   | width 1 | integers of that many bytes each, lowest byte first |
+ */
+#pragma once
+
+#include "types/object.h"
+
+enum {
+    INTEGER_PACK_MAX_COUNT = 512
+};
+
+static inline bool object_is_integer_pack(const struct object *object) {
+    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_SET | OBJECT_VARIANT);
+}
+
+size_t integer_pack_count(const struct object *set);
+int64_t integer_pack_at(const struct object *set, size_t index);
+/* Sets `index` to where the number is, or would be. */
+bool integer_pack_find(const struct object *set, int64_t number, size_t *index);
+void integer_pack_insert(struct memory *memory, struct object **set, size_t index, int64_t number);
+void integer_pack_remove(struct memory *memory, struct object **set, size_t index);
+/* Empties the set into `numbers`, and returns how many there were. */
+size_t integer_pack_take(struct memory *memory, struct object **set, int64_t numbers[INTEGER_PACK_MAX_COUNT]);
