@@ -12,7 +12,7 @@ static struct element plain_member(struct slice member) {
 size_t dictionary_count(const struct object *object) {
     if (object_is_external(object))
         return ((const struct pages *)object_external(object))->count;
-    return object_is_integer_pack(object) ? integer_pack_count(object) : pack_count(object);
+    return object_is_integer_pack(object) ? integer_pack_count(object) : dictionary_pack_count(object);
 }
 
 uint64_t dictionary_walk(const struct object *object, uint64_t cursor, size_t limit, element_visitor *visit,
@@ -27,8 +27,8 @@ uint64_t dictionary_walk(const struct object *object, uint64_t cursor, size_t li
         }
         return 0;
     }
-    for (size_t offset = pack_start(object), end = object_value(object).length; offset < end;) {
-        struct record record = pack_record(object, offset);
+    for (size_t offset = dictionary_pack_start(object), end = object_value(object).length; offset < end;) {
+        struct record record = dictionary_pack_record(object, offset);
         visit(context, &record.element);
         offset += record.size;
     }
@@ -44,7 +44,7 @@ bool dictionary_find(const struct object *object, struct slice member, struct el
     if (object_is_external(object))
         return dictionary_table_find(object_external(object), member, element);
     if (!object_is_integer_pack(object))
-        return pack_find(object, member, element);
+        return dictionary_pack_find(object, member, element);
     *element = plain_member(member);
     return find_integer(object, member, &(size_t){0});
 }
@@ -74,7 +74,7 @@ static void spell_out_integers(struct memory *memory, struct object **set) {
     for (size_t i = 0, count = integer_pack_take(memory, set, numbers); i < count; i++) {
         char digits[NUMBER_INTEGER_SIZE];
         struct element element = plain_member(number_format_integer(digits, numbers[i]));
-        CHECK(pack_put(memory, set, &element, false) == PUT_ADDED);
+        CHECK(dictionary_pack_put(memory, set, &element, false) == PUT_ADDED);
     }
 }
 
@@ -104,7 +104,7 @@ static enum put_result put_in_object(struct memory *memory, struct object **obje
         if (object_is_external(*object))
             return PUT_TOO_LARGE;
     }
-    enum put_result result = pack_put(memory, object, element, replaces);
+    enum put_result result = dictionary_pack_put(memory, object, element, replaces);
     if (result == PUT_TOO_LARGE)
         move_to_table(memory, object);
     return result;
@@ -124,7 +124,7 @@ bool dictionary_put(struct memory *memory, struct object **object, const struct 
 
 void dictionary_set_deadline(struct memory *memory, struct object **hash, struct slice field, int64_t deadline_ms) {
     if (!object_is_external(*hash)) {
-        pack_set_deadline(memory, hash, field, deadline_ms);
+        dictionary_pack_set_deadline(memory, hash, field, deadline_ms);
         return;
     }
     dictionary_table_set_deadline(object_external(*hash), field, deadline_ms);
@@ -138,7 +138,7 @@ bool dictionary_remove(struct memory *memory, struct object **object, struct sli
         return removed;
     }
     if (!object_is_integer_pack(*object))
-        return pack_remove(memory, object, member);
+        return dictionary_pack_remove(memory, object, member);
     size_t index;
     if (!find_integer(*object, member, &index))
         return false;
@@ -153,13 +153,13 @@ void dictionary_remove_earliest(struct memory *memory, struct object **hash, ele
         mark_timed_fields(*hash, object_external(*hash));
         return;
     }
-    int64_t earliest_ms = pack_earliest_deadline(*hash);
-    size_t offset = pack_start(*hash);
+    int64_t earliest_ms = dictionary_pack_earliest_deadline(*hash);
+    size_t offset = dictionary_pack_start(*hash);
     struct record record;
-    while ((record = pack_record(*hash, offset)).element.deadline_ms != earliest_ms)
+    while ((record = dictionary_pack_record(*hash, offset)).element.deadline_ms != earliest_ms)
         offset += record.size;
     visit(context, &record.element);
-    pack_remove(memory, hash, record.element.member);
+    dictionary_pack_remove(memory, hash, record.element.member);
 }
 
 static void note_longest(void *context, const struct element *element) {

@@ -41,7 +41,7 @@ struct pages *directory_create(struct memory *memory, bool has_values) {
     *root = (struct dictionary_root){.seed = random_seed(), .leaf_count = 1, .has_values = has_values};
     root->directory = pages_add(pages, sizeof(uint32_t));
     root->roster = pages_add(pages, sizeof(uint32_t));
-    uint32_t page = leaf_create(pages, 0, &(struct leaf_selection){0}, 1);
+    uint32_t page = dictionary_leaf_create(pages, 0, &(struct leaf_selection){0}, 1);
     enrol(pages, page, 0);
     point_at(pages, page, 0);
     return pages;
@@ -95,7 +95,7 @@ static uint64_t split(struct pages *pages, uint64_t position) {
         struct leaf_selection *half = &halves[(directory_position(directory_record_hash(pages, &record)) & bit) != 0];
         half->indexes[half->count++] = (uint8_t)i;
     }
-    uint32_t low = leaf_create(pages, depth, &halves[0], 1), high = leaf_create(pages, depth, &halves[1], 1);
+    uint32_t low = dictionary_leaf_create(pages, depth, &halves[0], 1), high = dictionary_leaf_create(pages, depth, &halves[1], 1);
     set_leaf_count(pages, root->leaf_count + 1);
     enrol(pages, low, leaf->roster_index);
     enrol(pages, high, root->leaf_count - 1);
@@ -124,7 +124,7 @@ static void merge(struct pages *pages, uint64_t position, uint32_t page, uint32_
     struct dictionary_root *root = dictionary_root(pages);
     const struct leaf *leaf = pages_read(pages, page), *sibling = pages_read(pages, sibling_page);
     struct leaf_selection both[] = {select_all(leaf), select_all(sibling)};
-    uint32_t merged = leaf_create(pages, leaf->depth - 1U, both, COUNT_OF(both));
+    uint32_t merged = dictionary_leaf_create(pages, leaf->depth - 1U, both, COUNT_OF(both));
     uint32_t vacated = sibling->roster_index, last = root->leaf_count - 1;
     enrol(pages, merged, leaf->roster_index);
     if (vacated != last)

@@ -23,7 +23,7 @@ static size_t record_size(const struct leaf *leaf, size_t index) {
     return (size_t)(index + 1 < leaf->count ? offsets[index + 1] : leaf->record_bytes) - offsets[index];
 }
 
-uint32_t leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections, size_t count) {
+uint32_t dictionary_leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections, size_t count) {
     size_t total = 0, record_bytes = 0;
     for (const struct leaf_selection *from = selections; from < selections + count; from++) {
         total += from->count;
@@ -79,7 +79,7 @@ static void set_count(struct leaf *leaf, size_t count) {
     }
 }
 
-uint8_t *leaf_append(struct pages *pages, uint32_t page, uint8_t tag, size_t size) {
+uint8_t *dictionary_leaf_append(struct pages *pages, uint32_t page, uint8_t tag, size_t size) {
     struct leaf *leaf = reserve(pages, page, 1, size);
     size_t index = leaf->count;
     set_count(leaf, index + 1);
@@ -100,7 +100,7 @@ static void shift_later_records(struct leaf *leaf, size_t index, size_t size) {
     leaf->record_bytes += growth;
 }
 
-uint8_t *leaf_resize_record(struct pages *pages, uint32_t page, size_t index, size_t size) {
+uint8_t *dictionary_leaf_resize_record(struct pages *pages, uint32_t page, size_t index, size_t size) {
     size_t old_size = record_size(pages_read(pages, page), index);
     struct leaf *leaf = size > old_size ? reserve(pages, page, 0, size - old_size) : pages_write(pages, page);
     if (size != old_size)
@@ -110,7 +110,7 @@ uint8_t *leaf_resize_record(struct pages *pages, uint32_t page, size_t index, si
     return (uint8_t *)leaf_record(leaf, index);
 }
 
-void leaf_remove(struct pages *pages, uint32_t page, size_t index) {
+void dictionary_leaf_remove(struct pages *pages, uint32_t page, size_t index) {
     struct leaf *leaf = pages_write(pages, page);
     shift_later_records(leaf, index, 0);
     uint16_t *offsets = (uint16_t *)leaf_offsets(leaf);

@@ -8,7 +8,7 @@ enum {
     NOT_FOUND = 0
 };
 
-size_t pack_count(const struct object *object) {
+size_t dictionary_pack_count(const struct object *object) {
     struct slice value = object_value(object);
     uint16_t count = 0;
     if (value.length)
@@ -20,7 +20,7 @@ static void set_count(struct object *object, size_t count) {
     memcpy(object_writable_value(object), &(uint16_t){(uint16_t)count}, sizeof(uint16_t));
 }
 
-int64_t pack_earliest_deadline(const struct object *object) {
+int64_t dictionary_pack_earliest_deadline(const struct object *object) {
     int64_t deadline_ms = NO_DEADLINE;
     if (object_has_timed_fields(object))
         memcpy(&deadline_ms, object_value(object).data + EARLIEST_AT, sizeof deadline_ms);
@@ -30,8 +30,8 @@ int64_t pack_earliest_deadline(const struct object *object) {
 static int64_t find_earliest_deadline(const struct object *object, int64_t least_possible_ms) {
     int64_t earliest_ms = NO_DEADLINE;
     size_t end = object_value(object).length;
-    for (size_t offset = pack_start(object); offset < end && earliest_ms > least_possible_ms;) {
-        struct record record = pack_record(object, offset);
+    for (size_t offset = dictionary_pack_start(object); offset < end && earliest_ms > least_possible_ms;) {
+        struct record record = dictionary_pack_record(object, offset);
         earliest_ms = MIN(earliest_ms, record.element.deadline_ms);
         offset += record.size;
     }
@@ -42,7 +42,7 @@ static int64_t find_earliest_deadline(const struct object *object, int64_t least
 static void note_deadline(struct memory *memory, struct object **object, int64_t old_ms, int64_t new_ms) {
     if (LIKELY(old_ms == new_ms))
         return;
-    int64_t before_ms = pack_earliest_deadline(*object), after_ms = MIN(before_ms, new_ms);
+    int64_t before_ms = dictionary_pack_earliest_deadline(*object), after_ms = MIN(before_ms, new_ms);
     if (old_ms == before_ms && new_ms > old_ms)
         after_ms = find_earliest_deadline(*object, before_ms);
     if (after_ms == before_ms)
@@ -61,7 +61,7 @@ static inline bool same_member(struct slice a, struct slice b) {
 static inline size_t locate(const struct object *object, struct slice member, struct record *found) {
     struct slice value = object_value(object);
     bool has_values = object_type(object) == TYPE_HASH;
-    for (size_t offset = pack_start(object); offset < value.length;) {
+    for (size_t offset = dictionary_pack_start(object); offset < value.length;) {
         struct record record = record_read((const uint8_t *)value.data + offset, has_values, NULL);
         if (same_member(record.element.member, member)) {
             *found = record;
@@ -72,7 +72,7 @@ static inline size_t locate(const struct object *object, struct slice member, st
     return NOT_FOUND;
 }
 
-bool pack_find(const struct object *object, struct slice member, struct element *element) {
+bool dictionary_pack_find(const struct object *object, struct slice member, struct element *element) {
     struct record record;
     if (locate(object, member, &record) == NOT_FOUND)
         return false;
@@ -88,7 +88,7 @@ static bool fits(const struct object *object, const struct record *record, size_
 
 static enum put_result append(struct memory *memory, struct object **object, const struct record *record) {
     bool has_values = object_type(*object) == TYPE_HASH;
-    size_t count = pack_count(*object), header_size = count ? 0 : pack_start(*object);
+    size_t count = dictionary_pack_count(*object), header_size = count ? 0 : dictionary_pack_start(*object);
     if (count == (has_values ? PACK_MAX_FIELDS : PACK_MAX_MEMBERS) || !fits(*object, record, 0))
         return PUT_TOO_LARGE;
     char *gap = object_splice(memory, object, object_value(*object).length, 0, header_size + record->size);
@@ -98,7 +98,7 @@ static enum put_result append(struct memory *memory, struct object **object, con
     return PUT_ADDED;
 }
 
-enum put_result pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces) {
+enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces) {
     bool has_values = object_type(*object) == TYPE_HASH;
     struct record old, record = record_of(element, has_values, (struct spill){0});
     size_t offset = locate(*object, element->member, &old);
@@ -115,7 +115,7 @@ enum put_result pack_put(struct memory *memory, struct object **object, const st
     return PUT_PRESENT;
 }
 
-void pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms) {
+void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms) {
     struct record old;
     size_t offset = locate(*object, member, &old);
     CHECK(offset != NOT_FOUND);
@@ -126,9 +126,9 @@ void pack_set_deadline(struct memory *memory, struct object **object, struct sli
     note_deadline(memory, object, old.element.deadline_ms, deadline_ms);
 }
 
-bool pack_remove(struct memory *memory, struct object **object, struct slice member) {
+bool dictionary_pack_remove(struct memory *memory, struct object **object, struct slice member) {
     struct record old;
-    size_t offset = locate(*object, member, &old), count = pack_count(*object);
+    size_t offset = locate(*object, member, &old), count = dictionary_pack_count(*object);
     if (offset == NOT_FOUND)
         return false;
     if (count == 1) {

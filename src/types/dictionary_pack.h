@@ -19,19 +19,19 @@ enum put_result {
     PUT_TOO_LARGE /* nothing has changed */
 };
 
-size_t pack_count(const struct object *object);
-int64_t pack_earliest_deadline(const struct object *object);
-bool pack_find(const struct object *object, struct slice member, struct element *element);
-enum put_result pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces);
+size_t dictionary_pack_count(const struct object *object);
+int64_t dictionary_pack_earliest_deadline(const struct object *object);
+bool dictionary_pack_find(const struct object *object, struct slice member, struct element *element);
+enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces);
 /* The field must exist. */
-void pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms);
-bool pack_remove(struct memory *memory, struct object **object, struct slice member);
+void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms);
+bool dictionary_pack_remove(struct memory *memory, struct object **object, struct slice member);
 
 /* The offset in the value of the first record. Each of the others starts where the one before it ends. */
-static inline size_t pack_start(const struct object *object) {
+static inline size_t dictionary_pack_start(const struct object *object) {
     return sizeof(uint16_t) + (object_has_timed_fields(object) ? sizeof(int64_t) : 0);
 }
 
-static inline struct record pack_record(const struct object *object, size_t offset) {
+static inline struct record dictionary_pack_record(const struct object *object, size_t offset) {
     return record_read((const uint8_t *)object_value(object).data + offset, object_type(object) == TYPE_HASH, NULL);
 }

@@ -36,7 +36,7 @@ static struct element element_at(struct sampler *sampler, uint64_t place) {
         return directory_record(pages, leaf, place % LEAF_MAX_COUNT).element;
     }
     if (!object_is_integer_pack(object))
-        return pack_record(object, place).element;
+        return dictionary_pack_record(object, place).element;
     struct slice member = number_format_integer(sampler->digits, integer_pack_at(object, place));
     return (struct element){.member = member, .value = SLICE(""), .deadline_ms = NO_DEADLINE};
 }
@@ -93,8 +93,8 @@ static void list_live_places(const struct object *object, int64_t due_before_ms,
         for (size_t i = 0, count = integer_pack_count(object); i < count; i++)
             places[i] = i;
     } else {
-        for (size_t offset = pack_start(object), end = object_value(object).length; offset < end;) {
-            struct record record = pack_record(object, offset);
+        for (size_t offset = dictionary_pack_start(object), end = object_value(object).length; offset < end;) {
+            struct record record = dictionary_pack_record(object, offset);
             if (record.element.deadline_ms >= due_before_ms)
                 *places++ = offset;
             offset += record.size;

@@ -85,8 +85,8 @@ bool dictionary_table_put(struct pages *pages, const struct element *element, bo
     if (!is_new && probe.record.spill.page)
         pages_remove(pages, probe.record.spill.page);
     struct record record = prepare_record(pages, element, probe.hash);
-    uint8_t *to = is_new ? leaf_append(pages, probe.page, (uint8_t)probe.hash, record.size)
-                         : leaf_resize_record(pages, probe.page, probe.index, record.size);
+    uint8_t *to = is_new ? dictionary_leaf_append(pages, probe.page, (uint8_t)probe.hash, record.size)
+                         : dictionary_leaf_resize_record(pages, probe.page, probe.index, record.size);
     record_write(to, &record, dictionary_root(pages)->has_values);
     pages->count += is_new;
     note_deadline(pages, probe.hash, is_new ? NO_DEADLINE : probe.record.element.deadline_ms,
@@ -101,7 +101,7 @@ void dictionary_table_set_deadline(struct pages *pages, struct slice member, int
     CHECK(probe_for(&probe, pages, member));
     int64_t old_ms = probe.record.element.deadline_ms;
     size_t size = probe.record.size - record_deadline_size(old_ms) + record_deadline_size(deadline_ms);
-    record_write_deadline(leaf_resize_record(pages, probe.page, probe.index, size), size, deadline_ms);
+    record_write_deadline(dictionary_leaf_resize_record(pages, probe.page, probe.index, size), size, deadline_ms);
     note_deadline(pages, probe.hash, old_ms, deadline_ms);
     directory_split_if_full(pages, directory_position(probe.hash));
 }
@@ -109,7 +109,7 @@ void dictionary_table_set_deadline(struct pages *pages, struct slice member, int
 static void remove_found(struct pages *pages, const struct probe *probe) {
     if (probe->record.spill.page)
         pages_remove(pages, probe->record.spill.page);
-    leaf_remove(pages, probe->page, probe->index);
+    dictionary_leaf_remove(pages, probe->page, probe->index);
     pages->count--;
     note_deadline(pages, probe->hash, probe->record.element.deadline_ms, NO_DEADLINE);
     directory_merge_if_sparse(pages, directory_position(probe->hash));

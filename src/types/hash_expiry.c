@@ -9,7 +9,7 @@ int64_t hash_earliest_deadline(const struct object *object) {
         return NO_DEADLINE;
     if (object_is_external(object))
         return dictionary_root(object_external(object))->deadlines.first.deadline_ms;
-    return pack_earliest_deadline(object);
+    return dictionary_pack_earliest_deadline(object);
 }
 
 static size_t due_count(const struct object *object, int64_t now_ms) {
@@ -18,8 +18,8 @@ static size_t due_count(const struct object *object, int64_t now_ms) {
         return deadline_tree_count_before(pages, &dictionary_root(pages)->deadlines, now_ms);
     }
     size_t due = 0;
-    for (size_t offset = pack_start(object), end = object_value(object).length; offset < end;) {
-        struct record record = pack_record(object, offset);
+    for (size_t offset = dictionary_pack_start(object), end = object_value(object).length; offset < end;) {
+        struct record record = dictionary_pack_record(object, offset);
         due += record.element.deadline_ms < now_ms;
         offset += record.size;
     }

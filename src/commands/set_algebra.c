@@ -1,0 +1,315 @@
+/* Intersections, unions and differences. A result is produced member by member, to be counted, sent or stored. */
+#include <stdlib.h>
+
+#include "commands/dictionaries.h"
+#include "commands/sets.h"
+#include "keyspace/room.h"
+#include "types/integer_pack.h"
+#include "types/set.h"
+#include "types/value.h"
+
+enum operation {
+    INTERSECTION,
+    UNION,
+    DIFFERENCE
+};
+
+enum {
+    /* A member is looked up in at most this many sets, on average, before a scratch set takes their place. */
+    FEW_SETS = 8,
+    WALK_STEP = 256,
+    /* What a stored member takes beyond its bytes, and how much more a set may take than it does packed. */
+    MEMBER_OVERHEAD_BYTES = 8,
+    UNPACKING_FACTOR = 10
+};
+
+struct combination {
+    struct call *call;
+    enum operation operation;
+    const struct object **sets; /* those that exist; none when the result is known to be empty */
+    size_t set_count;
+    element_visitor *visit; /* or NULL */
+    void *context;
+    size_t produced, limit;
+};
+
+static int compare_sizes(const void *a, const void *b) {
+    size_t first = dictionary_count(*(const struct object *const *)a);
+    size_t second = dictionary_count(*(const struct object *const *)b);
+    return (first > second) - (first < second);
+}
+
+/* After success, `sets` is the caller's to free. */
+static bool find_sets(struct combination *combination, const struct slice *keys, size_t key_count) {
+    struct call *call = combination->call;
+    const struct object **sets = memory_allocate(call->memory, MEMORY_FIXED, key_count * sizeof(struct object *));
+    size_t count = 0;
+    bool is_empty = false;
+    for (size_t i = 0; i < key_count; i++) {
+        struct entry entry;
+        if (!call_read(call, keys[i], TYPE_SET, &entry)) {
+            memory_free(call->memory, sets);
+            return false;
+        }
+        if (entry.object)
+            sets[count++] = entry.object;
+        else
+            is_empty |= combination->operation == INTERSECTION || (combination->operation == DIFFERENCE && i == 0);
+    }
+    if (combination->operation == INTERSECTION)
+        qsort(sets, count, sizeof(struct object *), compare_sizes);
+    combination->sets = sets;
+    combination->set_count = is_empty ? 0 : count;
+    return true;
+}
+
+/* Passes the members that are in all of `others`, or else in none. */
+struct filter {
+    struct combination *combination;
+    const struct object *const *others;
+    size_t other_count;
+    bool in_all;
+};
+
+static void filter_member(void *context, const struct element *element) {
+    const struct filter *filter = context;
+    struct combination *combination = filter->combination;
+    if (combination->produced == combination->limit)
+        return;
+    for (size_t i = 0; i < filter->other_count; i++) {
+        if (set_contains(filter->others[i], element->member) != filter->in_all)
+            return;
+    }
+    combination->produced++;
+    if (combination->visit)
+        combination->visit(combination->context, element);
+}
+
+static void produce_from(const struct object *set, struct filter filter) {
+    uint64_t cursor = 0;
+    do {
+        cursor = dictionary_walk(set, cursor, WALK_STEP, filter_member, &filter);
+    } while (cursor && filter.combination->produced < filter.combination->limit);
+}
+
+struct builder {
+    struct memory *memory;
+    struct object *set;
+    const struct object *within; /* if not NULL, only its members are added */
+};
+
+static struct builder builder_for(const struct call *call, struct slice key) {
+    return (struct builder){call->memory, object_create(call->memory, TYPE_SET, key, 0, NO_DEADLINE), NULL};
+}
+
+static void build(void *context, const struct element *element) {
+    struct builder *builder = context;
+    if (!builder->within || set_contains(builder->within, element->member))
+        set_add(builder->memory, &builder->set, element->member);
+}
+
+static void build_from(struct builder *builder, const struct object *const *sets, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        dictionary_walk(sets[i], 0, SIZE_MAX, build, builder);
+}
+
+static size_t total_members(const struct combination *combination) {
+    size_t total = 0;
+    for (size_t i = 0; i < combination->set_count; i++)
+        total += dictionary_count(combination->sets[i]);
+    return total;
+}
+
+static void produce_union(struct combination *combination) {
+    /* A small union is gathered too, so that one of integers comes in order, as from Redis. */
+    if (combination->set_count <= FEW_SETS && total_members(combination) > INTEGER_PACK_MAX_COUNT) {
+        for (size_t i = 0; i < combination->set_count; i++)
+            produce_from(combination->sets[i], (struct filter){combination, combination->sets, i, false});
+        return;
+    }
+    struct builder all = builder_for(combination->call, SLICE(""));
+    build_from(&all, combination->sets, combination->set_count);
+    produce_from(all.set, (struct filter){.combination = combination});
+    keyspace_discard(combination->call->keyspace, all.set);
+}
+
+static void produce_difference(struct combination *combination) {
+    const struct object *first = combination->sets[0], *const *others = combination->sets + 1;
+    size_t other_count = combination->set_count - 1;
+    if (dictionary_count(first) * other_count <= FEW_SETS * total_members(combination)) {
+        produce_from(first, (struct filter){combination, others, other_count, false});
+        return;
+    }
+    struct builder removed = builder_for(combination->call, SLICE(""));
+    removed.within = first;
+    build_from(&removed, others, other_count);
+    produce_from(first, (struct filter){combination, &(const struct object *){removed.set}, 1, false});
+    keyspace_discard(combination->call->keyspace, removed.set);
+}
+
+/* Returns how many members the result has, up to `limit`. */
+static size_t produce(struct combination *combination, size_t limit, element_visitor *visit, void *context) {
+    combination->visit = visit;
+    combination->context = context;
+    combination->produced = 0;
+    combination->limit = limit;
+    if (!combination->set_count)
+        return 0;
+    if (combination->operation == UNION)
+        produce_union(combination);
+    else if (combination->operation == DIFFERENCE)
+        produce_difference(combination);
+    else
+        produce_from(combination->sets[0],
+                     (struct filter){combination, combination->sets + 1, combination->set_count - 1, true});
+    return combination->produced;
+}
+
+static void reply_member(void *out, const struct element *element) {
+    reply_bulk(out, element->member);
+}
+
+static void reply_result(struct call *call, enum operation operation) {
+    struct combination combination = {.call = call, .operation = operation};
+    if (!find_sets(&combination, call->argv + 1, call->argc - 1))
+        return;
+    struct output_mark mark = output_leave_mark(call->out);
+    reply_set_at(call->out, mark, produce(&combination, SIZE_MAX, reply_member, call->out));
+    memory_free(call->memory, combination.sets);
+}
+
+static void measure_member(void *context, const struct element *element) {
+    size_t *bytes = context, length = element->member.length;
+    *bytes += length + length / 8 + MEMBER_OVERHEAD_BYTES;
+}
+
+/* The room that storing the result takes. It is worked out only when memory may be short. */
+static size_t result_bytes(struct combination *combination) {
+    struct call *call = combination->call;
+    size_t sources = combination->operation == UNION ? combination->set_count : MIN(combination->set_count, 1);
+    size_t bytes = 0;
+    for (size_t i = 0; i < sources; i++) {
+        const struct object *set = combination->sets[i];
+        bytes += value_bytes(call->memory, set) * (object_is_external(set) ? 2 : UNPACKING_FACTOR);
+    }
+    if (bytes <= room_free_bytes(call->keyspace))
+        return bytes;
+    bytes = 0;
+    if (sources <= FEW_SETS) {
+        produce(combination, SIZE_MAX, measure_member, &bytes);
+        return bytes;
+    }
+    /* Producing a union of many sets would take the very memory that is in question. */
+    for (size_t i = 0; i < sources; i++)
+        dictionary_walk(combination->sets[i], 0, SIZE_MAX, measure_member, &bytes);
+    return bytes;
+}
+
+static bool find_sets_with_room(struct combination *combination) {
+    struct call *call = combination->call;
+    if (!find_sets(combination, call->argv + 2, call->argc - 2))
+        return false;
+    size_t bytes = result_bytes(combination);
+    if (bytes <= room_free_bytes(call->keyspace))
+        return true;
+    memory_free(call->memory, combination->sets);
+    return call_make_room(call, bytes) && find_sets(combination, call->argv + 2, call->argc - 2);
+}
+
+static void store_result(struct call *call, enum operation operation, const char *event) {
+    struct combination combination = {.call = call, .operation = operation};
+    if (!find_sets_with_room(&combination))
+        return;
+    struct builder result = builder_for(call, call->argv[1]);
+    if (operation == UNION)
+        build_from(&result, combination.sets, combination.set_count);
+    else
+        produce(&combination, SIZE_MAX, build, &result);
+    memory_free(call->memory, combination.sets);
+
+    size_t count = dictionary_count(result.set);
+    struct entry entry;
+    call_find_to_write(call, call->argv[1], &entry);
+    if (count) {
+        keyspace_store(call->keyspace, &entry, result.set);
+        call_changed(call, CHANGE_SET, event, entry.key);
+    } else {
+        keyspace_discard(call->keyspace, result.set);
+        if (entry.object) {
+            keyspace_delete(call->keyspace, &entry);
+            call_changed(call, CHANGE_GENERIC, "del", entry.key);
+        }
+    }
+    reply_integer(call->out, (int64_t)count);
+}
+
+static void run_sinter(struct call *call) {
+    reply_result(call, INTERSECTION);
+}
+
+static void run_sunion(struct call *call) {
+    reply_result(call, UNION);
+}
+
+static void run_sdiff(struct call *call) {
+    reply_result(call, DIFFERENCE);
+}
+
+static void run_sinterstore(struct call *call) {
+    store_result(call, INTERSECTION, "sinterstore");
+}
+
+static void run_sunionstore(struct call *call) {
+    store_result(call, UNION, "sunionstore");
+}
+
+static void run_sdiffstore(struct call *call) {
+    store_result(call, DIFFERENCE, "sdiffstore");
+}
+
+static bool parse_limit(struct call *call, size_t first, int64_t *limit) {
+    for (size_t i = first; i < call->argc; i += 2) {
+        if (i + 1 == call->argc || !slice_is(call->argv[i], "limit")) {
+            call_syntax_error(call);
+            return false;
+        }
+        if (!call_integer_between(call, call->argv[i + 1], 0, INT64_MAX, limit, "ERR LIMIT can't be negative"))
+            return false;
+    }
+    return true;
+}
+
+static void run_sintercard(struct call *call) {
+    int64_t key_count, limit = 0;
+    if (!call_integer_between(call, call->argv[1], 1, INT64_MAX, &key_count, "ERR numkeys should be greater than 0"))
+        return;
+    if ((size_t)key_count > call->argc - 2) {
+        call_error(call, "ERR Number of keys can't be greater than number of args");
+        return;
+    }
+    struct combination combination = {.call = call, .operation = INTERSECTION};
+    if (!parse_limit(call, 2 + (size_t)key_count, &limit) || !find_sets(&combination, call->argv + 2, (size_t)key_count))
+        return;
+    reply_integer(call->out, (int64_t)produce(&combination, limit ? (size_t)limit : SIZE_MAX, NULL, NULL));
+    memory_free(call->memory, combination.sets);
+}
+
+#define STORE_SYNTAX "destination key [key ...]"
+
+enum {
+    STORES = COMMAND_WRITE | COMMAND_GROWS
+};
+
+static const struct command_row command_rows[] = {
+    {"sinter", run_sinter, -2, COMMAND_READONLY, {1, -1, 1, 0}, "key [key ...]", "Returns the members of every set."},
+    {"sunion", run_sunion, -2, COMMAND_READONLY, {1, -1, 1, 0}, "key [key ...]", "Returns the members of any set."},
+    {"sdiff", run_sdiff, -2, COMMAND_READONLY, {1, -1, 1, 0}, "key [key ...]", "Returns what only the first set has."},
+    {"sinterstore", run_sinterstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the intersection of sets."},
+    {"sunionstore", run_sunionstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the union of sets."},
+    {"sdiffstore", run_sdiffstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the difference of sets."},
+    {"sintercard", run_sintercard, -3, COMMAND_READONLY, {0, 0, 0, 1}, "numkeys key [key ...] [LIMIT limit]", "Counts the members that every set has."},
+};
+
+void sets_install_algebra(struct instance *instance) {
+    command_table_add(instance->commands, "set", command_rows, COUNT_OF(command_rows), NULL);
+}
