@@ -18,8 +18,9 @@ static unsigned option_named(struct slice word) {
     static const struct {
         const char *name;
         enum hash_option option;
-    } words[] = {{"nx", IF_NO_DEADLINE}, {"xx", IF_DEADLINE},    {"gt", IF_LATER},           {"lt", IF_EARLIER},
-                 {"fnx", IF_NO_FIELD},   {"fxx", IF_ALL_FIELDS}, {"keepttl", DEADLINE_KEPT}, {"persist", DEADLINE_DROPPED}};
+    } words[] = {{"nx", IF_NO_DEADLINE},     {"xx", IF_DEADLINE},          {"gt", IF_LATER},
+                 {"lt", IF_EARLIER},         {"fnx", IF_NO_FIELD},         {"fxx", IF_ALL_FIELDS},
+                 {"keepttl", DEADLINE_KEPT}, {"persist", DEADLINE_DROPPED}};
     for (size_t i = 0; i < COUNT_OF(words); i++) {
         if (slice_is(word, words[i].name))
             return words[i].option;
@@ -77,7 +78,8 @@ bool hash_options_parse(struct call *call, size_t first, unsigned allowed, struc
             if (!parse_fields(call, i + 1, allowed & FIELDS_HAVE_VALUES ? 2 : 1, fields))
                 return false;
             i += 1 + fields->count * fields->step;
-        } else if (allowed & ~options->given & DEADLINE_GIVEN && i + 1 < call->argc && deadline_parse_unit(word, &unit)) {
+        } else if (allowed & ~options->given & DEADLINE_GIVEN && i + 1 < call->argc &&
+                   deadline_parse_unit(word, &unit)) {
             if (!hash_options_parse_deadline(call, call->argv[++i], unit, &options->deadline_ms))
                 return false;
             options->given |= DEADLINE_GIVEN;

@@ -110,8 +110,8 @@ static void run_hincrby(struct call *call) {
 static void propagate_counter(struct call *call, const struct element *counter) {
     struct slice key = call->argv[1];
     struct slice plain[] = {SLICE("HSET"), key, counter->member, counter->value};
-    struct slice timed[] = {SLICE("HSETEX"), key,           SLICE("KEEPTTL"), SLICE("FIELDS"),
-                            SLICE("1"),      counter->member, counter->value};
+    struct slice timed[] = {SLICE("HSETEX"), key,           SLICE("KEEPTTL"), SLICE("FIELDS"), SLICE("1"),
+                            counter->member, counter->value};
     if (counter->deadline_ms == NO_DEADLINE)
         call_propagate(call, plain, COUNT_OF(plain));
     else
@@ -231,7 +231,13 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"hset", run_hset, -4, ADDS, {1, 1, 1, 0}, "key field value [field value ...]", "Sets fields, dropping their TTLs."},
+    {"hset",
+     run_hset,
+     -4,
+     ADDS,
+     {1, 1, 1, 0},
+     "key field value [field value ...]",
+     "Sets fields, dropping their TTLs."},
     {"hmset", run_hmset, -4, ADDS, {1, 1, 1, 0}, "key field value [field value ...]", "Sets fields, and replies OK."},
     {"hsetnx", run_hsetnx, 4, ADDS, {1, 1, 1, 0}, "key field value", "Sets a field that does not exist."},
     {"hincrby", run_hincrby, 4, ADDS, {1, 1, 1, 0}, "key field increment", "Adds an integer to a field."},
@@ -245,8 +251,20 @@ static const struct command_row command_rows[] = {
     {"hkeys", run_hkeys, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns all fields."},
     {"hvals", run_hvals, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns all values."},
     {"hgetall", run_hgetall, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns all fields with their values."},
-    {"hscan", run_hscan, -3, COMMAND_READONLY, {1, 1, 1, 0}, "key cursor [MATCH pattern] [COUNT count] [NOVALUES]", "Returns the fields a few at a time."},
-    {"hrandfield", run_hrandfield, -2, COMMAND_READONLY, {1, 1, 1, 0}, "key [count [WITHVALUES]]", "Returns random fields."},
+    {"hscan",
+     run_hscan,
+     -3,
+     COMMAND_READONLY,
+     {1, 1, 1, 0},
+     "key cursor [MATCH pattern] [COUNT count] [NOVALUES]",
+     "Returns the fields a few at a time."},
+    {"hrandfield",
+     run_hrandfield,
+     -2,
+     COMMAND_READONLY,
+     {1, 1, 1, 0},
+     "key [count [WITHVALUES]]",
+     "Returns random fields."},
 };
 
 void hashes_install(struct instance *instance) {

@@ -288,7 +288,8 @@ static void run_sintercard(struct call *call) {
         return;
     }
     struct combination combination = {.call = call, .operation = INTERSECTION};
-    if (!parse_limit(call, 2 + (size_t)key_count, &limit) || !find_sets(&combination, call->argv + 2, (size_t)key_count))
+    if (!parse_limit(call, 2 + (size_t)key_count, &limit) ||
+        !find_sets(&combination, call->argv + 2, (size_t)key_count))
         return;
     reply_integer(call->out, (int64_t)produce(&combination, limit ? (size_t)limit : SIZE_MAX, NULL, NULL));
     memory_free(call->memory, combination.sets);
@@ -307,7 +308,13 @@ static const struct command_row command_rows[] = {
     {"sinterstore", run_sinterstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the intersection of sets."},
     {"sunionstore", run_sunionstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the union of sets."},
     {"sdiffstore", run_sdiffstore, -3, STORES, {1, -1, 1, 0}, STORE_SYNTAX, "Stores the difference of sets."},
-    {"sintercard", run_sintercard, -3, COMMAND_READONLY, {0, 0, 0, 1}, "numkeys key [key ...] [LIMIT limit]", "Counts the members that every set has."},
+    {"sintercard",
+     run_sintercard,
+     -3,
+     COMMAND_READONLY,
+     {0, 0, 0, 1},
+     "numkeys key [key ...] [LIMIT limit]",
+     "Counts the members that every set has."},
 };
 
 void sets_install_algebra(struct instance *instance) {

@@ -193,7 +193,13 @@ static const struct command_row command_rows[] = {
     {"scard", run_scard, 2, PEEKS, {1, 1, 1, 0}, "key", "Counts the members."},
     {"smembers", run_smembers, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns all members."},
     {"srandmember", run_srandmember, -2, COMMAND_READONLY, {1, 1, 1, 0}, "key [count]", "Returns random members."},
-    {"sscan", run_sscan, -3, COMMAND_READONLY, {1, 1, 1, 0}, "key cursor [MATCH pattern] [COUNT count]", "Returns the members a few at a time."},
+    {"sscan",
+     run_sscan,
+     -3,
+     COMMAND_READONLY,
+     {1, 1, 1, 0},
+     "key cursor [MATCH pattern] [COUNT count]",
+     "Returns the members a few at a time."},
 };
 
 void sets_install(struct instance *instance) {

@@ -49,6 +49,10 @@ void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64
 void keyspace_delete(struct keyspace *keyspace, struct entry *entry);
 /* Removes the key and hands its object over. Stored again, it keeps its recency and frequency. */
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry);
+/* Finding a hash removes only some of its due fields. For one just found, this removes those that are due among `count`
+   names, which lie `step` apart. */
+void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, const struct slice *names, size_t count,
+                            size_t step);
 /* Frees an object that is outside the keyspace; a large one in steps. */
 void keyspace_discard(struct keyspace *keyspace, struct object *object);
 

@@ -95,7 +95,8 @@ static uint64_t split(struct pages *pages, uint64_t position) {
         struct leaf_selection *half = &halves[(directory_position(directory_record_hash(pages, &record)) & bit) != 0];
         half->indexes[half->count++] = (uint8_t)i;
     }
-    uint32_t low = dictionary_leaf_create(pages, depth, &halves[0], 1), high = dictionary_leaf_create(pages, depth, &halves[1], 1);
+    uint32_t low = dictionary_leaf_create(pages, depth, &halves[0], 1),
+             high = dictionary_leaf_create(pages, depth, &halves[1], 1);
     set_leaf_count(pages, root->leaf_count + 1);
     enrol(pages, low, leaf->roster_index);
     enrol(pages, high, root->leaf_count - 1);

@@ -23,7 +23,8 @@ static size_t record_size(const struct leaf *leaf, size_t index) {
     return (size_t)(index + 1 < leaf->count ? offsets[index + 1] : leaf->record_bytes) - offsets[index];
 }
 
-uint32_t dictionary_leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections, size_t count) {
+uint32_t dictionary_leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections,
+                                size_t count) {
     size_t total = 0, record_bytes = 0;
     for (const struct leaf_selection *from = selections; from < selections + count; from++) {
         total += from->count;

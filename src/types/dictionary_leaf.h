@@ -43,7 +43,8 @@ struct leaf_selection {
 };
 
 /* Returns the number of a new leaf with these records. Its `roster_index` is left to the caller. */
-uint32_t dictionary_leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections, size_t count);
+uint32_t dictionary_leaf_create(struct pages *pages, unsigned depth, const struct leaf_selection *selections,
+                                size_t count);
 /* Adds a record of `size` uninitialised bytes, and returns them. */
 uint8_t *dictionary_leaf_append(struct pages *pages, uint32_t page, uint8_t tag, size_t size);
 /* Returns the record for writing, with its first bytes kept. */

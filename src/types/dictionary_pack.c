@@ -98,7 +98,8 @@ static enum put_result append(struct memory *memory, struct object **object, con
     return PUT_ADDED;
 }
 
-enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces) {
+enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element,
+                                    bool replaces) {
     bool has_values = object_type(*object) == TYPE_HASH;
     struct record old, record = record_of(element, has_values, (struct spill){0});
     size_t offset = locate(*object, element->member, &old);
@@ -115,7 +116,8 @@ enum put_result dictionary_pack_put(struct memory *memory, struct object **objec
     return PUT_PRESENT;
 }
 
-void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms) {
+void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member,
+                                  int64_t deadline_ms) {
     struct record old;
     size_t offset = locate(*object, member, &old);
     CHECK(offset != NOT_FOUND);

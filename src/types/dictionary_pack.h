@@ -22,9 +22,11 @@ enum put_result {
 size_t dictionary_pack_count(const struct object *object);
 int64_t dictionary_pack_earliest_deadline(const struct object *object);
 bool dictionary_pack_find(const struct object *object, struct slice member, struct element *element);
-enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element, bool replaces);
+enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element,
+                                    bool replaces);
 /* The field must exist. */
-void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member, int64_t deadline_ms);
+void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member,
+                                  int64_t deadline_ms);
 bool dictionary_pack_remove(struct memory *memory, struct object **object, struct slice member);
 
 /* The offset in the value of the first record. Each of the others starts where the one before it ends. */

@@ -2,7 +2,7 @@
 
 #include "keyspace/index/bounds.h"
 #include "keyspace/state.h"
-#include "types/hash_expiry.h"
+#include "types/hash.h"
 #include "types/value.h"
 
 enum {
@@ -92,6 +92,33 @@ void expiry_on_access(struct keyspace *keyspace, struct table *table, struct ent
         entry->object = entry->stored = expire(keyspace, table, entry->position, &(struct harvest){0});
     else if (expiry_is_dead(keyspace, entry->object))
         entry->object = NULL;
+}
+
+void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, const struct slice *names, size_t count,
+                            size_t step) {
+    int64_t due_before_ms = keyspace->time.due_before_ms;
+    if (hash_earliest_deadline(entry->object) >= due_before_ms)
+        return;
+    struct table *table = keyspace->tables[entry->db];
+    CHECK(entry->layout == table->layout);
+    struct field_expiry expiry = {
+        keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = "hexpired", .db = entry->db}, &entry->object};
+    snapshot_preserve(keyspace, table, entry->position);
+    struct footprint before = table_footprint(table, entry->object);
+    size_t removed = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct element field;
+        if (dictionary_find(entry->object, names[i * step], &field) && field.deadline_ms < due_before_ms) {
+            announce_field(&expiry, &field);
+            removed += dictionary_remove(keyspace->memory, &entry->object, names[i * step]);
+        }
+    }
+    table_replace(table, &entry->position, entry->object, &before);
+    entry->stored = entry->object;
+    entry->layout = table->layout;
+    keyspace->stats.expired_fields += removed;
+    if (removed)
+        feed_announce(keyspace, CHANGE_HASH, "hexpired", entry->db, entry->key);
 }
 
 static void expire_bucket(struct keyspace *keyspace, struct table *table, struct segment *segment, unsigned bucket,
