@@ -93,7 +93,7 @@ static bool is_acceptable(long double parsed) {
     return !isnan(parsed) && !(errno == ERANGE && (isinf(parsed) || parsed == 0));
 }
 
-bool number_parse_double(struct slice text, double *value) {
+static bool parse_double(struct slice text, bool saturates, double *value) {
     if (parse_short_decimal(text, value))
         return true;
     char copy[NUMBER_LONG_DOUBLE_SIZE], *end;
@@ -101,7 +101,19 @@ bool number_parse_double(struct slice text, double *value) {
         return false;
     errno = 0;
     *value = strtod(copy, &end);
-    return end == copy + text.length && is_acceptable(*value);
+    return end == copy + text.length && (saturates ? !isnan(*value) : is_acceptable(*value));
+}
+
+bool number_parse_double(struct slice text, double *value) {
+    return parse_double(text, false, value);
+}
+
+bool number_parse_loose_double(struct slice text, bool saturates, double *value) {
+    size_t spaces = 0;
+    while (spaces < text.length && isspace((unsigned char)text.data[spaces]))
+        spaces++;
+    *value = 0;
+    return text.length == 0 || parse_double((struct slice){text.data + spaces, text.length - spaces}, saturates, value);
 }
 
 bool number_parse_long_double(struct slice text, long double *value) {

@@ -5,10 +5,6 @@
 #include "keyspace/room.h"
 #include "memory/buffer.h"
 
-enum {
-    NEVER_BLOCKS = -1 /* in place of a timeout */
-};
-
 static const char *const end_words[] = {[LIST_HEAD] = "left", [LIST_TAIL] = "right"};
 
 static const char *pop_event(enum list_end end) {
@@ -68,27 +64,11 @@ static void run_rpop(struct call *call) {
     pop(call, LIST_TAIL);
 }
 
-/* Finds the first of the keys that exists. On false the client has its reply, or waits. */
-static bool find_first(struct call *call, const struct slice *keys, size_t count, int64_t timeout_ms,
-                       struct entry *entry) {
-    for (size_t i = 0; i < count; i++) {
-        if (!call_write(call, keys[i], TYPE_LIST, entry))
-            return false;
-        if (entry->object)
-            return true;
-    }
-    if (call->nested || timeout_ms == NEVER_BLOCKS)
-        reply_null_array(call->out);
-    else
-        blocking_wait(call, keys, count, TYPE_LIST, timeout_ms);
-    return false;
-}
-
 static void blocking_pop(struct call *call, enum list_end end) {
     int64_t timeout_ms;
     struct entry entry;
     if (!blocking_parse_timeout(call, call->argv[call->argc - 1], &timeout_ms) ||
-        !find_first(call, call->argv + 1, call->argc - 2, timeout_ms, &entry))
+        !multi_pop_find(call, call->argv + 1, call->argc - 2, TYPE_LIST, timeout_ms, &entry))
         return;
     reply_array(call->out, 2);
     reply_bulk(call->out, entry.key);
@@ -106,18 +86,11 @@ static void run_brpop(struct call *call) {
 
 static void pop_from_any(struct call *call, bool blocks) {
     struct multi_pop request;
-    int64_t timeout_ms = NEVER_BLOCKS;
     struct entry entry;
-    if (!multi_pop_parse(call, blocks ? 2 : 1, end_words, &request) ||
-        (blocks && !blocking_parse_timeout(call, call->argv[1], &timeout_ms)) ||
-        !find_first(call, request.keys, request.key_count, timeout_ms, &entry))
+    if (!multi_pop_begin(call, blocks, end_words, TYPE_LIST, &request, &entry))
         return;
     enum list_end end = (enum list_end)request.side;
-    reply_array(call->out, 2);
-    reply_bulk(call->out, entry.key);
-    char digits[NUMBER_INTEGER_SIZE];
-    struct slice count = number_format_integer(digits, (int64_t)pop_some(call, &entry, end, request.count));
-    call_propagate(call, (struct slice[]){pop_command(end), entry.key, count}, 3);
+    multi_pop_propagate(call, pop_command(end), entry.key, pop_some(call, &entry, end, request.count));
 }
 
 static void run_lmpop(struct call *call) {

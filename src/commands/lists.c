@@ -3,10 +3,7 @@
 #include <inttypes.h>
 
 #include "commands/families.h"
-
-struct range {
-    size_t first, count;
-};
+#include "commands/ranks.h"
 
 void lists_reply_elements(struct call *call, const struct object *list, enum list_end from, size_t skipped,
                           size_t count) {
@@ -127,21 +124,18 @@ static void run_linsert(struct call *call) {
 typedef bool typed_lookup(struct call *call, struct slice key, enum object_type type, struct entry *entry);
 
 /* For "key start stop". */
-static bool find_range(struct call *call, typed_lookup *look_up, struct entry *entry, struct range *range) {
+static bool find_range(struct call *call, typed_lookup *look_up, struct entry *entry, struct ranks *range) {
     int64_t start, stop;
     if (!call_integer(call, call->argv[2], &start, NULL) || !call_integer(call, call->argv[3], &stop, NULL) ||
         !look_up(call, call->argv[1], TYPE_LIST, entry))
         return false;
-    int64_t length = (int64_t)length_of(entry);
-    start = start < 0 ? MAX(start + length, 0) : start;
-    stop = stop < 0 ? stop + length : MIN(stop, length - 1);
-    *range = start > stop ? (struct range){0} : (struct range){(size_t)start, (size_t)(stop - start + 1)};
+    *range = ranks_between(start, stop, length_of(entry));
     return true;
 }
 
 static void run_lrange(struct call *call) {
     struct entry entry;
-    struct range range;
+    struct ranks range;
     if (!find_range(call, call_read, &entry, &range))
         return;
     reply_array(call->out, range.count);
@@ -151,7 +145,7 @@ static void run_lrange(struct call *call) {
 
 static void run_ltrim(struct call *call) {
     struct entry entry;
-    struct range kept;
+    struct ranks kept;
     if (!find_range(call, call_write, &entry, &kept))
         return;
     reply_ok(call->out);

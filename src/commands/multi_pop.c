@@ -1,11 +1,14 @@
 #include "commands/multi_pop.h"
 
+#include "base/number.h"
+#include "commands/blocking.h"
+
 static bool refuse(struct call *call) {
     call_syntax_error(call);
     return false;
 }
 
-bool multi_pop_parse(struct call *call, size_t numkeys_at, const char *const sides[2], struct multi_pop *pop) {
+static bool parse(struct call *call, size_t numkeys_at, const char *const sides[2], struct multi_pop *pop) {
     int64_t key_count, count = 0;
     if (!call_integer_between(call, call->argv[numkeys_at], 1, INT64_MAX, &key_count,
                               "ERR numkeys should be greater than 0"))
@@ -24,4 +27,36 @@ bool multi_pop_parse(struct call *call, size_t numkeys_at, const char *const sid
                               .side = slice_is(call->argv[side_at], sides[1]),
                               .count = count ? (size_t)count : 1};
     return true;
+}
+
+bool multi_pop_find(struct call *call, const struct slice *keys, size_t count, enum object_type type,
+                    int64_t timeout_ms, struct entry *entry) {
+    for (size_t i = 0; i < count; i++) {
+        if (!call_write(call, keys[i], type, entry))
+            return false;
+        if (entry->object)
+            return true;
+    }
+    if (call->nested || timeout_ms == NEVER_BLOCKS)
+        reply_null_array(call->out);
+    else
+        blocking_wait(call, keys, count, type, timeout_ms);
+    return false;
+}
+
+bool multi_pop_begin(struct call *call, bool blocks, const char *const sides[2], enum object_type type,
+                     struct multi_pop *pop, struct entry *entry) {
+    int64_t timeout_ms = NEVER_BLOCKS;
+    if (!parse(call, blocks ? 2 : 1, sides, pop) ||
+        (blocks && !blocking_parse_timeout(call, call->argv[1], &timeout_ms)) ||
+        !multi_pop_find(call, pop->keys, pop->key_count, type, timeout_ms, entry))
+        return false;
+    reply_array(call->out, 2);
+    reply_bulk(call->out, entry->key);
+    return true;
+}
+
+void multi_pop_propagate(struct call *call, struct slice command, struct slice key, size_t count) {
+    char digits[NUMBER_INTEGER_SIZE];
+    call_propagate(call, (struct slice[]){command, key, number_format_integer(digits, (int64_t)count)}, 3);
 }
