@@ -12,6 +12,8 @@
 #define WORDS(value) INERT(OPTION_TEXT, OPTION_WORDS, value)
 
 static const struct option_row inert_rows[] = {
+    {"dir", TEXT(".")},
+    {"save", WORDS("")},
     {"activedefrag", FLAG("no")},
     {"active-defrag-cycle-min", COUNT("1")},
     {"active-defrag-cycle-max", COUNT("25")},
