@@ -60,6 +60,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
     }
+    ghost_free(&keyspace->adaptive.ghost, keyspace->memory);
     memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
     memory_free(keyspace->memory, keyspace->tables);
     memory_free(keyspace->memory, keyspace);
@@ -107,7 +108,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     return false;
 }
 
-static void prefetch_group(const struct table *table, const struct slice *keys, size_t count) {
+static void prefetch_group(const struct table *table, const struct ghost *ghost, const struct slice *keys,
+                           size_t count) {
     struct position homes[PREFETCH_GROUP];
     uint64_t hashes[PREFETCH_GROUP];
     for (size_t i = 0; i < count; i++) {
@@ -126,6 +128,7 @@ static void prefetch_group(const struct table *table, const struct slice *keys, 
             /* The key overflowed, or is about to be added. */
             __builtin_prefetch(bucket + 1);
             __builtin_prefetch(homes[i].segment);
+            ghost_prefetch(ghost, hashes[i]);
         }
     }
 }
@@ -133,7 +136,7 @@ static void prefetch_group(const struct table *table, const struct slice *keys, 
 void keyspace_prefetch(struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {
     const struct table *table = keyspace->tables[db];
     for (size_t done = 0; table && done < count; done += PREFETCH_GROUP)
-        prefetch_group(table, keys + done, MIN(count - done, PREFETCH_GROUP));
+        prefetch_group(table, &keyspace->adaptive.ghost, keys + done, MIN(count - done, PREFETCH_GROUP));
 }
 
 /* Readies a stored key for a change, and returns its table. */
@@ -163,7 +166,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
     CHECK(!keyspace->editing);
     bool is_new = !entry->object;
     if (!object->use && is_new)
-        use_start(keyspace, object);
+        use_start(keyspace, object, entry->hash);
     else if (!object->use)
         object->use = entry->object->use;
     struct object *old = entry->stored;

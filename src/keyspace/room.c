@@ -22,7 +22,7 @@ enum {
     EVICTIONS_PER_STEP = 64,
 };
 
-static size_t committed_bytes(const struct keyspace *keyspace) {
+size_t room_committed_bytes(const struct keyspace *keyspace) {
     const size_t *blocks = keyspace->usage->block_bytes;
     size_t bytes = keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] + blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] +
                    blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
@@ -51,7 +51,7 @@ size_t room_free_bytes(const struct keyspace *keyspace) {
     size_t limit_bytes = keyspace->room.limit_bytes;
     if (LIKELY(!limit_bytes))
         return SIZE_MAX;
-    size_t charged = charged_bytes(keyspace), wanted = committed_bytes(keyspace) + keyspace->room.headroom_bytes;
+    size_t charged = charged_bytes(keyspace), wanted = room_committed_bytes(keyspace) + keyspace->room.headroom_bytes;
     return limit_bytes - MIN(limit_bytes, MAX(charged, wanted));
 }
 
@@ -63,7 +63,7 @@ bool room_could_fit(const struct keyspace *keyspace, size_t bytes) {
     const struct memory_usage *usage = keyspace->usage;
     size_t limit_bytes = keyspace->room.limit_bytes;
     size_t floor_bytes =
-        committed_bytes(keyspace) + usage->resident_bytes[MEMORY_FIXED] - usage->block_bytes[MEMORY_FIXED];
+        room_committed_bytes(keyspace) + usage->resident_bytes[MEMORY_FIXED] - usage->block_bytes[MEMORY_FIXED];
     size_t available_bytes = eviction_available_bytes(keyspace);
     floor_bytes -= MIN(floor_bytes, available_bytes);
     return !limit_bytes || (floor_bytes <= limit_bytes && bytes <= limit_bytes - floor_bytes);
@@ -74,7 +74,7 @@ static bool remove_keys(struct keyspace *keyspace) {
 }
 
 static void commit_at_most(struct keyspace *keyspace, size_t target_bytes) {
-    while (committed_bytes(keyspace) > target_bytes && remove_keys(keyspace)) {
+    while (room_committed_bytes(keyspace) > target_bytes && remove_keys(keyspace)) {
     }
 }
 
@@ -125,7 +125,7 @@ bool room_make(struct keyspace *keyspace, size_t bytes) {
     if ((bytes > limit_bytes || charged_bytes(keyspace) > limit_bytes - bytes) && !make_room_now(keyspace, bytes))
         return false;
     /* The write fits. It also does its share of restoring the headroom, but only a share. */
-    size_t committed = committed_bytes(keyspace), wanted = committed + bytes + keyspace->room.headroom_bytes;
+    size_t committed = room_committed_bytes(keyspace), wanted = committed + bytes + keyspace->room.headroom_bytes;
     if (wanted > limit_bytes && keyspace->room.headroom_bytes) {
         size_t share_bytes = MIN(wanted - limit_bytes, bytes + MEMORY_PAGE_BYTES / 4);
         commit_at_most(keyspace, committed - MIN(committed, share_bytes));
@@ -140,7 +140,7 @@ bool room_step(struct keyspace *keyspace) {
         return false;
     bool may_remove = !snapshot_is_congested(keyspace);
     size_t removals = 0;
-    while (may_remove && removals < EVICTIONS_PER_STEP && committed_bytes(keyspace) > limit_bytes) {
+    while (may_remove && removals < EVICTIONS_PER_STEP && room_committed_bytes(keyspace) > limit_bytes) {
         if (expiry_exact_step(keyspace))
             return true;
         may_remove = eviction_evict(keyspace);

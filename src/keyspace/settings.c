@@ -17,9 +17,11 @@ const char *const eviction_policy_names[] = {
     [POLICY_VOLATILE_LFU] = "volatile-lfu",
     [POLICY_VOLATILE_RANDOM] = "volatile-random",
     [POLICY_VOLATILE_TTL] = "volatile-ttl",
+    [POLICY_VOLATILE_ADAPTIVE] = "volatile-adaptive",
     [POLICY_ALLKEYS_LRU] = "allkeys-lru",
     [POLICY_ALLKEYS_LFU] = "allkeys-lfu",
     [POLICY_ALLKEYS_RANDOM] = "allkeys-random",
+    [POLICY_ALLKEYS_ADAPTIVE] = "allkeys-adaptive",
     [POLICY_NOEVICTION] = "noeviction",
     [POLICY_COUNT] = NULL,
 };
@@ -28,8 +30,12 @@ bool policy_is_volatile(enum eviction_policy policy) {
     return policy < POLICY_ALLKEYS_LRU;
 }
 
+bool policy_is_adaptive(enum eviction_policy policy) {
+    return policy == POLICY_ALLKEYS_ADAPTIVE || policy == POLICY_VOLATILE_ADAPTIVE;
+}
+
 bool policy_uses_frequency(enum eviction_policy policy) {
-    return policy == POLICY_ALLKEYS_LFU || policy == POLICY_VOLATILE_LFU;
+    return policy == POLICY_ALLKEYS_LFU || policy == POLICY_VOLATILE_LFU || policy_is_adaptive(policy);
 }
 
 struct keyspace_settings *keyspace_settings(struct keyspace *keyspace) {
@@ -51,7 +57,7 @@ void keyspace_apply_settings(struct keyspace *keyspace) {
     settings->hz = MAX(1, MIN(settings->hz, HZ_MAX));
     CHAIN_EACH (link, &keyspace->live_tables)
         table_of_link(link)->exact_bounds = settings->policy == POLICY_VOLATILE_TTL;
-    eviction_forget(&keyspace->eviction);
+    eviction_apply_settings(keyspace);
     use_note_time(keyspace);
 }
 

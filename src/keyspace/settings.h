@@ -11,9 +11,11 @@ enum eviction_policy {
     POLICY_VOLATILE_LFU,
     POLICY_VOLATILE_RANDOM,
     POLICY_VOLATILE_TTL,
+    POLICY_VOLATILE_ADAPTIVE,
     POLICY_ALLKEYS_LRU,
     POLICY_ALLKEYS_LFU,
     POLICY_ALLKEYS_RANDOM,
+    POLICY_ALLKEYS_ADAPTIVE,
     POLICY_NOEVICTION,
     POLICY_COUNT,
 };
@@ -56,5 +58,6 @@ void keyspace_declare(struct keyspace *keyspace, struct options *options, struct
 
 /* Whether the policy takes only keys with a deadline. */
 bool policy_is_volatile(enum eviction_policy policy);
+bool policy_is_adaptive(enum eviction_policy policy);
 /* Whether OBJECT FREQ answers under it, and OBJECT IDLETIME does not. */
 bool policy_uses_frequency(enum eviction_policy policy);

@@ -1,6 +1,7 @@
 /* The keyspace's insides, and what its parts ask of each other. Private to keyspace/. */
 #pragma once
 
+#include "keyspace/eviction/adaptive.h"
 #include "keyspace/eviction/eviction.h"
 #include "keyspace/feed.h"
 #include "keyspace/index/table.h"
@@ -57,6 +58,7 @@ struct keyspace {
         uint64_t sweep_cursor;
     } use;
     struct eviction eviction;
+    struct adaptive adaptive;
     struct rules rules;
 
     struct keyspace_settings settings;
@@ -84,9 +86,11 @@ bool snapshot_is_congested(const struct keyspace *keyspace);
 /* Upkeep's part in keeping the limit. */
 bool room_step(struct keyspace *keyspace);
 bool room_is_exceeded(const struct keyspace *keyspace);
+/* What is in live blocks, and will not come back without an eviction. */
+size_t room_committed_bytes(const struct keyspace *keyspace);
 
 /* The word of use, in an object that is new and in one that is used. */
-void use_start(struct keyspace *keyspace, struct object *object);
+void use_start(struct keyspace *keyspace, struct object *object, uint64_t hash);
 void use_touch(struct keyspace *keyspace, struct object *object);
 /* Call when `elapsed_ms` or the decay time has changed. */
 void use_note_time(struct keyspace *keyspace);

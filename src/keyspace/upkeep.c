@@ -22,6 +22,7 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
     if (keyspace->time.elapsed_ms >= keyspace->next_tick_ms) {
         keyspace->next_tick_ms = keyspace->time.elapsed_ms + TICK_MS;
         memory_tick(keyspace->memory);
+        adaptive_trim(keyspace);
     }
     /* Removing a key that a snapshot still needs moves it to the snapshot's queue, and frees nothing. */
     bool congested = snapshot_is_congested(keyspace);

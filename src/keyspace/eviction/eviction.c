@@ -1,43 +1,53 @@
 #include "keyspace/eviction/eviction.h"
 
 #include "keyspace/eviction/sampling.h"
-#include "keyspace/eviction/use.h"
+#include "keyspace/eviction/word.h"
 #include "keyspace/index/bounds.h"
 #include "keyspace/state.h"
 
 enum {
     IDLE_BITS = 40,
-    REPAIRS_MAX = 256
+    ROUNDS_MAX = 4,
+    REPAIRS_MAX = 256,
+    SPARINGS_MAX = 64,
 };
 
-/* The higher, the sooner it goes. */
-static uint64_t score(struct keyspace *keyspace, const struct object *object) {
+uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms) {
     switch (keyspace->settings.policy) {
-    case POLICY_ALLKEYS_LRU:
-    case POLICY_VOLATILE_LRU:
-        return (uint64_t)use_idle_ms(keyspace, object);
     case POLICY_ALLKEYS_LFU:
     case POLICY_VOLATILE_LFU:
-        return (uint64_t)(255 - use_frequency(keyspace, object)) << IDLE_BITS | (uint64_t)use_idle_ms(keyspace, object);
+        return (uint64_t)(COUNTER_MAX - word_frequency(keyspace, use)) << IDLE_BITS |
+               (uint64_t)word_idle_ms(keyspace, use);
+    case POLICY_ALLKEYS_ADAPTIVE:
+    case POLICY_VOLATILE_ADAPTIVE:
+        return (uint64_t)(INT32_MAX - adaptive_worth(keyspace, use, bytes, deadline_ms));
     case POLICY_VOLATILE_TTL:
-        return (uint64_t)NO_DEADLINE - (uint64_t)object_deadline(object);
-    default:
+        return (uint64_t)NO_DEADLINE - (uint64_t)deadline_ms;
+    case POLICY_ALLKEYS_RANDOM:
+    case POLICY_VOLATILE_RANDOM:
         return random_next(&keyspace->random);
+    default:
+        return (uint64_t)word_idle_ms(keyspace, use);
     }
 }
 
 /* Keeps the best of a large sample, one for each `maxmemory-samples`: closer to the exact order than as many small
    samples, and its cache misses overlap. */
-static bool choose_victims(struct keyspace *keyspace, bool volatile_only) {
+static bool choose_best_of_sample(struct keyspace *keyspace) {
+    struct eviction *eviction = &keyspace->eviction;
     struct candidate sample[SAMPLE_KEYS_MAX];
-    size_t count = sampling_take(keyspace, volatile_only, SAMPLE_KEYS, sample);
+    size_t count = 0;
+    for (size_t round = 0; round < ROUNDS_MAX && count < SAMPLE_KEYS * 3 / 4; round++)
+        count += sampling_take(keyspace, &eviction->hand, SAMPLE_BUCKETS, sample + count);
     size_t wanted = MIN(MAX(count / (size_t)keyspace->settings.samples, 1), SAMPLE_KEYS), kept = 0;
+    bool by_deadline = keyspace->settings.policy == POLICY_VOLATILE_TTL;
     struct {
         uint64_t score;
         size_t index;
     } best[SAMPLE_KEYS];
     for (size_t i = 0; i < count; i++) {
-        uint64_t points = score(keyspace, sample[i].object);
+        const struct object *object = sample[i].object;
+        uint64_t points = eviction_score(keyspace, object->use, 0, by_deadline ? object_deadline(object) : NO_DEADLINE);
         if (kept == wanted && points <= best[kept - 1].score)
             continue;
         size_t at = kept < wanted ? kept++ : kept - 1;
@@ -46,21 +56,17 @@ static bool choose_victims(struct keyspace *keyspace, bool volatile_only) {
         best[at].score = points;
         best[at].index = i;
     }
-    struct eviction *eviction = &keyspace->eviction;
-    for (eviction->victim_count = 0; kept > 0; kept--) {
-        struct candidate *victim = &eviction->victims[eviction->victim_count++];
-        *victim = sample[best[kept - 1].index];
-        victim->use = victim->object->use;
-    }
+    while (kept > 0)
+        eviction_add_victim(eviction, &sample[best[--kept].index]);
     return eviction->victim_count > 0;
 }
 
 static struct table *next_sampled(struct keyspace *keyspace, struct position *position) {
     struct eviction *eviction = &keyspace->eviction;
-    bool volatile_only = policy_is_volatile(keyspace->settings.policy);
-    while (eviction->victim_count || choose_victims(keyspace, volatile_only)) {
+    while (eviction->victim_count ||
+           (keyspace->adaptive.active ? adaptive_choose_victims(keyspace) : choose_best_of_sample(keyspace))) {
         const struct candidate *victim = &eviction->victims[--eviction->victim_count];
-        if (sampling_confirm(victim, volatile_only, position))
+        if (sampling_confirm(keyspace, victim, position))
             return victim->table;
     }
     return NULL;
@@ -84,7 +90,8 @@ static bool find_bounding_key(struct table *table, struct segment *segment, stru
     return false;
 }
 
-/* Exact, unless a field's deadline comes first or bounds are still loose from another policy: then it samples. */
+/* Exact, unless the first deadline is a field's or a pinned key's, or bounds are still loose from another policy: then
+ * it samples. */
 static struct table *next_to_expire(struct keyspace *keyspace, struct position *position) {
     bool repaired = true;
     for (size_t i = 0; i < REPAIRS_MAX && repaired; i++) {
@@ -95,8 +102,13 @@ static struct table *next_to_expire(struct keyspace *keyspace, struct position *
                 (!earliest || heap_least_time(&table->heap) < heap_least_time(&earliest->heap)))
                 earliest = table;
         }
-        if (!earliest || find_bounding_key(earliest, bounds_segment(earliest, 1), position, &repaired))
-            return earliest;
+        if (!earliest)
+            return NULL;
+        if (!find_bounding_key(earliest, bounds_segment(earliest, 1), position, &repaired))
+            continue;
+        if (table_object_at(earliest, *position)->flags & OBJECT_PINNED)
+            break;
+        return earliest;
     }
     return next_sampled(keyspace, position);
 }
@@ -105,22 +117,48 @@ bool eviction_evict(struct keyspace *keyspace) {
     int policy = keyspace->settings.policy;
     if (policy == POLICY_NOEVICTION || keyspace->time.holders)
         return false;
-    struct position position;
-    struct table *table =
-        policy == POLICY_VOLATILE_TTL ? next_to_expire(keyspace, &position) : next_sampled(keyspace, &position);
-    if (!table)
-        return false;
-    keyspace->stats.evicted_keys++;
-    keyspace_drop(keyspace, table, position, CHANGE_EVICTED, "evicted");
+    for (size_t i = 0; i < SPARINGS_MAX; i++) {
+        struct position position;
+        struct table *table =
+            policy == POLICY_VOLATILE_TTL ? next_to_expire(keyspace, &position) : next_sampled(keyspace, &position);
+        if (!table)
+            return false;
+        if (rules_spare(keyspace, table, position))
+            continue;
+        if (keyspace->adaptive.active)
+            adaptive_note_eviction(keyspace, table_object_at(table, position));
+        keyspace->stats.evicted_keys++;
+        keyspace_drop(keyspace, table, position, CHANGE_EVICTED, "evicted");
+        break;
+    }
     return true;
+}
+
+struct stock eviction_stock(const struct keyspace *keyspace) {
+    struct stock stock = {0};
+    CHAIN_EACH (link, &keyspace->live_tables) {
+        const struct pool *pool = &table_of_link(link)->pools[keyspace->eviction.pool];
+        stock.keys += pool->keys;
+        stock.bytes += pool->bytes;
+    }
+    return stock;
 }
 
 size_t eviction_available_bytes(const struct keyspace *keyspace) {
     if (keyspace->settings.policy == POLICY_NOEVICTION || keyspace->time.holders)
         return 0;
-    bool volatile_only = policy_is_volatile(keyspace->settings.policy);
-    size_t bytes = 0;
-    CHAIN_EACH (link, &keyspace->live_tables)
-        bytes += volatile_only ? table_of_link(link)->deadline_bytes : table_of_link(link)->bytes;
-    return bytes;
+    return eviction_stock(keyspace).bytes;
+}
+
+size_t eviction_budget_bytes(const struct keyspace *keyspace, size_t limit_bytes) {
+    struct stock stock = eviction_stock(keyspace);
+    size_t others_bytes = room_committed_bytes(keyspace) + keyspace->room.headroom_bytes;
+    others_bytes -= MIN(others_bytes, stock.bytes + stock.keys * KEY_INDEX_BYTES);
+    return limit_bytes - MIN(limit_bytes, others_bytes);
+}
+
+void eviction_apply_settings(struct keyspace *keyspace) {
+    keyspace->eviction.pool = policy_is_volatile(keyspace->settings.policy) ? POOL_VOLATILE : POOL_ALL;
+    eviction_forget(&keyspace->eviction);
+    adaptive_set_active(keyspace, policy_is_adaptive(keyspace->settings.policy));
 }

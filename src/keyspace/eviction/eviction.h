@@ -6,7 +6,9 @@
 
 enum {
     SAMPLE_KEYS = 64,
-    SAMPLE_KEYS_MAX = SAMPLE_KEYS + 8 * BUCKET_SLOTS
+    SAMPLE_BUCKETS = 8,
+    SAMPLE_KEYS_MAX = SAMPLE_KEYS + SAMPLE_BUCKETS * BUCKET_SLOTS,
+    KEY_INDEX_BYTES = 10, /* about what a key takes of the index */
 };
 
 /* A key that was sampled. It is checked before use: it may have moved, gone or been used since. */
@@ -19,17 +21,40 @@ struct candidate {
 };
 
 struct eviction {
+    enum pool_kind pool; /* the policy's */
     uint64_t hand;
     size_t victim_count;
-    struct candidate victims[SAMPLE_KEYS]; /* the last goes first */
+    struct candidate victims[SAMPLE_BUCKETS * BUCKET_SLOTS]; /* the last goes first */
 };
 
-/* Evicts one key. False when the policy allows none. */
-bool eviction_evict(struct keyspace *keyspace);
-/* Of all the keys that the policy may take. */
-size_t eviction_available_bytes(const struct keyspace *keyspace);
+/* The keys that the policy may take, in all databases. */
+struct stock {
+    uint64_t keys;
+    size_t bytes;
+};
 
-/* Call when a table goes or the policy changes. */
+/* Evicts one key, unless the rules turn out to pin all that it tries. False when the policy allows none. */
+bool eviction_evict(struct keyspace *keyspace);
+struct stock eviction_stock(const struct keyspace *keyspace);
+/* The stock's bytes, or 0 while nothing may be evicted. */
+size_t eviction_available_bytes(const struct keyspace *keyspace);
+/* What the stock and its share of the index could take under this limit, with all else as it is now. */
+size_t eviction_budget_bytes(const struct keyspace *keyspace, size_t limit_bytes);
+/* Under the present policy: the higher, the sooner such a key goes. */
+uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms);
+void eviction_apply_settings(struct keyspace *keyspace);
+
+/* Call when a table goes. */
 static inline void eviction_forget(struct eviction *eviction) {
     eviction->victim_count = 0;
+}
+
+static inline bool eviction_may_take(const struct eviction *eviction, const struct object *object) {
+    return !(object->flags & OBJECT_PINNED) && (eviction->pool == POOL_ALL || object_has_deadline(object));
+}
+
+static inline void eviction_add_victim(struct eviction *eviction, const struct candidate *candidate) {
+    struct candidate *victim = &eviction->victims[eviction->victim_count++];
+    *victim = *candidate;
+    victim->use = victim->object->use;
 }

@@ -3,9 +3,8 @@
 
 #include "keyspace/eviction/eviction.h"
 
-/* Takes about `wanted` keys, at most SAMPLE_KEYS, and prefetches them; a key may come twice. Returns how many, which is
-   0 only when there is none. Leaves `use` unset. */
-size_t sampling_take(struct keyspace *keyspace, bool volatile_only, size_t wanted,
-                     struct candidate sample[SAMPLE_KEYS_MAX]);
+/* Takes the keys that the policy may evict from up to SAMPLE_BUCKETS buckets, starting at `*hand`, and prefetches them.
+   A key may come twice. Returns how many, which is 0 only when there is none. Leaves `use` unset. */
+size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, struct candidate *sample);
 /* Where the candidate is, if it is still as it was. */
-bool sampling_confirm(const struct candidate *candidate, bool volatile_only, struct position *position);
+bool sampling_confirm(const struct keyspace *keyspace, const struct candidate *candidate, struct position *position);

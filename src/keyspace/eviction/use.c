@@ -1,51 +1,47 @@
-/*
- *   use  | counter 8 | coarse 1 | stamp 23 |
- *
- * The stamp is in milliseconds, which tells apart keys of a busy cache but wraps in 2.3 hours. Before it can, a sweep
- * rewrites it in seconds, and holds those at 90 days. No word is 0, which marks an object that was never stored.
- */
+/* A stamp in milliseconds wraps in 2.3 hours. Before it can, a sweep rewrites it in seconds, and holds those at 45
+ * days. */
 #include "keyspace/eviction/use.h"
 
-#include "keyspace/state.h"
+#include "keyspace/eviction/word.h"
 
 enum {
-    STAMP_MASK = (1 << 23) - 1,
-    COARSE = 1 << 23,
-    COUNTER_SHIFT = 24,
-    COUNTER_NEW = 5,
-    COUNTER_MAX = 255,
-    MINUTE_MS = 60 * 1000,
     FINE_IDLE_MAX_MS = 60 * MINUTE_MS,
     SWEEP_PERIOD_MS = 30 * MINUTE_MS,
     SCANS_PER_STEP = 16,
 };
 
-#define IDLE_MAX_MS (INT64_C(90) * 24 * 60 * MINUTE_MS)
+#define IDLE_MAX_MS (INT64_C(45) * 24 * 60 * MINUTE_MS)
 
-static uint32_t word_of(const struct keyspace *keyspace, unsigned counter, int64_t idle_ms) {
+static uint32_t timed_word(const struct keyspace *keyspace, unsigned counter, int64_t idle_ms) {
     int64_t used_ms = keyspace->time.elapsed_ms - MIN(idle_ms, IDLE_MAX_MS);
-    uint32_t stamp = idle_ms <= FINE_IDLE_MAX_MS ? (uint32_t)used_ms & STAMP_MASK
-                                                 : ((uint32_t)(used_ms / 1000) & STAMP_MASK) | COARSE;
+    uint32_t stamp = idle_ms <= FINE_IDLE_MAX_MS ? (uint32_t)used_ms & MILLISECONDS_MASK
+                                                 : ((uint32_t)(used_ms / 1000) & SECONDS_MASK) | FORM_SECONDS;
     uint32_t word = counter << COUNTER_SHIFT | stamp;
-    return word ? word : STAMP_MASK;
+    return word ? word : MILLISECONDS_MASK;
+}
+
+uint32_t word_new(const struct keyspace *keyspace) {
+    if (keyspace->adaptive.active)
+        return word_of_ticks(COUNTER_NEW, HISTORY_NEW, keyspace->adaptive.tick);
+    return timed_word(keyspace, COUNTER_NEW, 0);
+}
+
+uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
+    unsigned counter = word_frequency(keyspace, word);
+    uint64_t odds =
+        (uint64_t)(MAX(counter, COUNTER_NEW) - COUNTER_NEW) * (uint64_t)keyspace->settings.lfu_log_factor + 1;
+    counter += (random_below(&keyspace->random, odds) == 0) & (counter < COUNTER_MAX);
+    if (keyspace->adaptive.active)
+        return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), keyspace->adaptive.tick);
+    return timed_word(keyspace, counter, 0);
 }
 
 int64_t use_idle_ms(const struct keyspace *keyspace, const struct object *object) {
-    int64_t now_ms = keyspace->time.elapsed_ms;
-    if (LIKELY(!(object->use & COARSE)))
-        return ((uint32_t)now_ms - object->use) & STAMP_MASK;
-    return (int64_t)(((uint32_t)(now_ms / 1000) - object->use) & STAMP_MASK) * 1000;
+    return word_idle_ms(keyspace, object->use);
 }
 
-/* As in Redis, the counter loses one for each period that has begun since the last use. */
 unsigned use_frequency(const struct keyspace *keyspace, const struct object *object) {
-    unsigned counter = object->use >> COUNTER_SHIFT;
-    int64_t before_period_ms =
-        keyspace->use.period_start_ms - (keyspace->time.elapsed_ms - use_idle_ms(keyspace, object));
-    if (LIKELY(before_period_ms <= 0))
-        return counter;
-    int64_t periods = (before_period_ms - 1) / (keyspace->settings.lfu_decay_minutes * MINUTE_MS) + 1;
-    return periods < counter ? counter - (unsigned)periods : 0;
+    return word_frequency(keyspace, object->use);
 }
 
 void use_note_time(struct keyspace *keyspace) {
@@ -53,27 +49,34 @@ void use_note_time(struct keyspace *keyspace) {
     keyspace->use.period_start_ms = period_ms ? now_ms - now_ms % period_ms : 0;
 }
 
-void use_start(struct keyspace *keyspace, struct object *object) {
-    object->use = word_of(keyspace, COUNTER_NEW, 0);
+void use_start(struct keyspace *keyspace, struct object *object, uint64_t hash) {
+    if (keyspace->adaptive.active) {
+        enum history history = adaptive_note_arrival(keyspace, object, hash);
+        object->use = word_of_ticks(COUNTER_NEW, history, keyspace->adaptive.tick);
+    } else {
+        object->use = word_new(keyspace);
+    }
 }
 
 void use_touch(struct keyspace *keyspace, struct object *object) {
-    unsigned counter = use_frequency(keyspace, object);
-    uint64_t odds =
-        (uint64_t)(MAX(counter, COUNTER_NEW) - COUNTER_NEW) * (uint64_t)keyspace->settings.lfu_log_factor + 1;
-    counter += (random_below(&keyspace->random, odds) == 0) & (counter < COUNTER_MAX);
-    object->use = word_of(keyspace, counter, 0);
+    if (keyspace->adaptive.active)
+        adaptive_note_use(keyspace, object);
+    object->use = word_touched(keyspace, object->use);
 }
 
 void use_restore(const struct keyspace *keyspace, struct object *object, int64_t idle_ms, int frequency) {
-    unsigned counter = frequency < 0 ? object->use >> COUNTER_SHIFT : (unsigned)MIN(frequency, COUNTER_MAX);
-    object->use = word_of(keyspace, counter, idle_ms < 0 ? use_idle_ms(keyspace, object) : idle_ms);
+    if (idle_ms < 0 && frequency < 0)
+        return;
+    unsigned counter = frequency < 0 ? word_counter(object->use) : (unsigned)MIN(frequency, COUNTER_MAX);
+    object->use = timed_word(keyspace, counter, idle_ms < 0 ? use_idle_ms(keyspace, object) : idle_ms);
 }
 
 static void coarsen(void *context, struct object *object) {
     const struct keyspace *keyspace = context;
+    if (keyspace->adaptive.active && word_has_ticks(object->use))
+        return;
     int64_t idle_ms = use_idle_ms(keyspace, object);
-    if (idle_ms > (object->use & COARSE ? IDLE_MAX_MS : FINE_IDLE_MAX_MS))
+    if (idle_ms > ((object->use & FORM_MASK) == FORM_SECONDS ? IDLE_MAX_MS : FINE_IDLE_MAX_MS))
         use_restore(keyspace, object, idle_ms, -1);
 }
 

@@ -17,7 +17,7 @@ struct migration {
     struct migrant {
         uint64_t hash, slot_value;
         int64_t next_deadline_ms;
-        bool timed_fields;
+        bool timed_fields, pinned;
     } migrants[SEGMENT_KEYS_MAX];
 };
 
@@ -52,6 +52,8 @@ static void point_directory_at(struct table *table, struct segment *segment) {
         table->depths[first + i] = segment->depth;
     }
     heap_member_moved(&table->heap, &segment->heap_place);
+    for (size_t pool = 0; pool < POOL_COUNT; pool++)
+        heap_member_moved(&table->pools[pool].segments, &segment->pool_places[pool]);
     table->layout++;
 }
 
@@ -68,6 +70,8 @@ static struct segment *add_segment(struct table *table, uint64_t first_place, un
 
 void resize_drop_segment(struct table *table, struct segment *segment) {
     heap_remove(&table->heap, &segment->heap_place);
+    for (size_t pool = 0; pool < POOL_COUNT; pool++)
+        heap_remove(&table->pools[pool].segments, &segment->pool_places[pool]);
     table->segments_at_depth[segment->depth]--;
     table->index_bytes -= segment_size(segment->bucket_count, segment->has_bounds);
     memory_free(table->memory, segment);
@@ -87,9 +91,9 @@ static void evacuate(struct table *table, struct segment *segment, struct migrat
         const struct bucket *bucket = &segment->buckets[i - PREFETCH_BUCKETS];
         EACH_SLOT (slot, bucket_occupied(bucket)) {
             const struct object *object = table_object(table, bucket, slot);
-            migration->migrants[migration->count++] =
-                (struct migrant){hashing_of(object_key(object), table->seed), bucket_slot(bucket, slot),
-                                 value_next_deadline(object), object_has_timed_fields(object)};
+            migration->migrants[migration->count++] = (struct migrant){
+                hashing_of(object_key(object), table->seed), bucket_slot(bucket, slot), value_next_deadline(object),
+                object_has_timed_fields(object), object->flags & OBJECT_PINNED};
         }
     }
     resize_drop_segment(table, segment);
@@ -104,6 +108,8 @@ static struct segment *resettle(struct table *table, const struct migrant *migra
     struct segment *segment = add_segment(table, first_place, depth, bucket_count, has_bounds);
     for (const struct migrant *migrant = migrants; migrant < migrants + count; migrant++) {
         struct position position = segment_add(segment, migrant->hash, migrant->slot_value);
+        segment->pool_keys[POOL_ALL] += !migrant->pinned;
+        segment->pool_keys[POOL_VOLATILE] += !migrant->pinned && migrant->slot_value & SLOT_HAS_DEADLINE;
         if (has_bounds) {
             int64_t *bound = &segment_bounds(segment)[position.bucket];
             *bound = MIN(*bound, migrant->next_deadline_ms);
@@ -113,6 +119,7 @@ static struct segment *resettle(struct table *table, const struct migrant *migra
     }
     if (has_bounds)
         bounds_repair_segment(table, segment);
+    table_list_in_pools(table, segment);
     return segment;
 }
 

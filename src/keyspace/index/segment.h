@@ -41,6 +41,13 @@ enum {
     FULL_KEYS_PER_BUCKET = 9,
 };
 
+/* The keys that eviction may take: all that are not pinned, and those of them with a deadline. */
+enum pool_kind {
+    POOL_ALL,
+    POOL_VOLATILE,
+    POOL_COUNT
+};
+
 struct bucket {
     uint8_t tags[BUCKET_SLOTS]; /* 0 in an empty slot */
     uint8_t slots[BUCKET_SLOTS * SLOT_BYTES];
@@ -51,8 +58,8 @@ struct segment {
     struct table *table;
     uint64_t first_place;
     int64_t bound_ms; /* at most the least of its buckets' */
-    uint32_t heap_place;
-    uint16_t key_count, deadline_count, timed_hash_count;
+    uint32_t heap_place, pool_places[POOL_COUNT];
+    uint16_t key_count, deadline_count, timed_hash_count, pool_keys[POOL_COUNT];
     uint8_t depth, bucket_count;
     bool has_bounds, awaits_merge;
     alignas(64) struct bucket buckets[];

@@ -15,6 +15,7 @@ struct table *table_create(struct memory *memory, uint64_t seed) {
                             .seed = seed,
                             .memory = memory,
                             .heap = {.memory = memory},
+                            .pools = {{.segments.memory = memory}, {.segments.memory = memory}},
                             .thin = {.memory = memory}};
     resize_start(table);
     return table;
@@ -67,17 +68,39 @@ bool table_locate(const struct table *table, uint64_t hash, const struct object 
 struct footprint table_footprint(const struct table *table, const struct object *object) {
     struct footprint footprint = {.bytes = value_bytes(table->memory, object),
                                   .deadline_ms = object_deadline(object),
-                                  .timed_fields = object_has_timed_fields(object)};
+                                  .timed_fields = object_has_timed_fields(object),
+                                  .pinned = object->flags & OBJECT_PINNED};
     footprint.next_deadline_ms = footprint.timed_fields ? value_next_deadline(object) : footprint.deadline_ms;
     return footprint;
+}
+
+void table_list_in_pools(struct table *table, struct segment *segment) {
+    for (size_t pool = 0; pool < POOL_COUNT; pool++) {
+        if (LIKELY(!segment->pool_keys[pool] == !segment->pool_places[pool]))
+            continue;
+        if (segment->pool_keys[pool])
+            heap_set(&table->pools[pool].segments, &segment->pool_places[pool], 0);
+        else
+            heap_remove(&table->pools[pool].segments, &segment->pool_places[pool]);
+    }
+}
+
+static inline void tally_pool(struct table *table, struct segment *segment, enum pool_kind pool,
+                              const struct footprint *footprint, int sign) {
+    if (UNLIKELY(footprint->pinned))
+        return;
+    table->pools[pool].keys += (uint64_t)sign;
+    table->pools[pool].bytes += (size_t)sign * footprint->bytes;
+    segment->pool_keys[pool] += (uint16_t)sign;
 }
 
 /* `sign` is 1 or -1. */
 static inline void tally(struct table *table, struct segment *segment, const struct footprint *footprint, int sign) {
     table->bytes += (size_t)sign * footprint->bytes;
+    tally_pool(table, segment, POOL_ALL, footprint, sign);
     if (footprint->deadline_ms != NO_DEADLINE) {
         table->deadline_count += (uint64_t)sign;
-        table->deadline_bytes += (size_t)sign * footprint->bytes;
+        tally_pool(table, segment, POOL_VOLATILE, footprint, sign);
         table->deadline_sum_ms += (__int128_t)sign * footprint->deadline_ms;
         segment->deadline_count += (uint16_t)sign;
     }
@@ -102,6 +125,7 @@ struct position table_insert(struct table *table, uint64_t hash, struct object *
     struct footprint footprint = table_footprint(table, object);
     table->key_count++;
     tally(table, segment, &footprint, 1);
+    table_list_in_pools(table, segment);
     bounds_update(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
     return position;
 }
@@ -111,6 +135,7 @@ void table_remove(struct table *table, struct position position, uint64_t hash) 
     segment_remove(position, hash);
     table->key_count--;
     tally(table, position.segment, &footprint, -1);
+    table_list_in_pools(table, position.segment);
     bounds_update(table, &position, footprint.next_deadline_ms, NO_DEADLINE);
     resize_note_removal(table, position.segment);
 }
@@ -126,6 +151,7 @@ void table_replace(struct table *table, struct position *position, struct object
     table_note_move(table, *position, object);
     tally(table, position->segment, before, -1);
     tally(table, position->segment, &after, 1);
+    table_list_in_pools(table, position->segment);
     bounds_update(table, position, before->next_deadline_ms, after.next_deadline_ms);
 }
 

@@ -9,6 +9,12 @@
 #include "memory/buffer.h"
 #include "memory/heap.h"
 
+struct pool {
+    uint64_t keys;
+    size_t bytes;
+    struct heap segments; /* those with any such key, in no order */
+};
+
 struct table {
     /* A segment's address plus its bucket count, so that a search need not read its header. */
     char **directory;
@@ -21,9 +27,10 @@ struct table {
     struct memory *memory;
 
     uint64_t key_count, deadline_count, timed_hash_count;
-    size_t bytes, deadline_bytes; /* of all objects, and of those with a deadline */
+    size_t bytes; /* of all objects */
     size_t index_bytes;
     __int128_t deadline_sum_ms;
+    struct pool pools[POOL_COUNT];
 
     struct heap heap;   /* of the segments that have a bound */
     bool exact_bounds;  /* repair a bound as soon as it is too low, for volatile-ttl */
@@ -59,6 +66,9 @@ void table_note_deadline(struct table *table, struct position position, int64_t 
 /* For an object that was copied to `to`. */
 void table_note_move(struct table *table, struct position position, const struct object *to);
 struct footprint table_footprint(const struct table *table, const struct object *object);
+
+/* Call when the segment's `pool_keys` have changed. */
+void table_list_in_pools(struct table *table, struct segment *segment);
 
 typedef void table_visitor(void *context, struct object *object);
 /* As database_scan, due keys included. */
