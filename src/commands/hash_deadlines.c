@@ -264,6 +264,8 @@ static void set_past_fields(struct call *call, const struct entry *entry, const 
     for (size_t i = 0; i < options->fields.count; i++)
         edit_apply(&edit, options->fields.names[2 * i]);
     edit_end(&edit);
+    if (!entry->object)
+        call_changed(call, CHANGE_GENERIC, "del", entry->key);
 }
 
 static void run_hsetex(struct call *call) {
