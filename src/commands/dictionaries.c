@@ -1,18 +1,10 @@
 #include "commands/dictionaries.h"
 
+#include "commands/repeats.h"
 #include "commands/scanning.h"
 #include "keyspace/expiry/timeline.h"
-#include "keyspace/room.h"
 #include "types/dictionary_sample.h"
 #include "types/hash.h"
-#include "types/value.h"
-
-/* A negative count asks for a reply of any size from a key of any size. These bound one that is larger than its key. */
-#define REPEATS_MAX_BYTES (128 * MIB)
-#define REPEATS_ALWAYS_ALLOWED_BYTES MIB
-enum {
-    REPLY_OVERHEAD_BYTES = 16
-};
 
 struct element_reply {
     struct output *out;
@@ -99,22 +91,6 @@ void dictionaries_run_pick(struct call *call, enum object_type type) {
         reply_null(call->out);
 }
 
-static bool repeats_fit(struct call *call, const struct object *object, size_t count) {
-    size_t live = dictionaries_count(call, object);
-    if (count <= live)
-        return true;
-    size_t bytes_each = value_bytes(call->memory, object) / live + REPLY_OVERHEAD_BYTES;
-    if (count > REPEATS_MAX_BYTES / bytes_each) {
-        call_error(call, "ERR value is out of range");
-        return false;
-    }
-    if (count * bytes_each > MAX(room_free_bytes(call->keyspace), REPEATS_ALWAYS_ALLOWED_BYTES)) {
-        call_memory_error(call);
-        return false;
-    }
-    return true;
-}
-
 void dictionaries_run_sample(struct call *call, enum object_type type, int64_t count, unsigned parts) {
     struct entry entry;
     if (!call_read(call, call->argv[1], type, &entry))
@@ -122,7 +98,7 @@ void dictionaries_run_sample(struct call *call, enum object_type type, int64_t c
     bool distinct = count >= 0;
     size_t live = dictionaries_count(call, entry.object);
     size_t wanted = distinct || !live ? MIN((size_t)count, live) : (size_t)-count;
-    if (wanted && !repeats_fit(call, entry.object, wanted))
+    if (wanted && !repeats_fit(call, entry.object, live, wanted))
         return;
     reply_array(call->out, parts == (PART_MEMBER | PART_VALUE) ? 2 * wanted : wanted);
     if (distinct && wanted == live)

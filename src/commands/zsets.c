@@ -5,6 +5,7 @@
 
 #include "base/number.h"
 #include "commands/families.h"
+#include "commands/repeats.h"
 #include "commands/scanning.h"
 #include "memory/name_map.h"
 
@@ -286,6 +287,8 @@ static void reply_sample(struct call *call, const struct object *zset, int64_t c
         DENSE_SHARE = 32
     };
     size_t length = zset_count(zset), wanted = count < 0 ? (size_t)-count : MIN((size_t)count, length);
+    if (!repeats_fit(call, zset, length, wanted))
+        return;
     reply_header(call, wanted, layout);
     if (count < 0) {
         for (; wanted > 0; wanted--)
