@@ -15,7 +15,8 @@ COLOURS = {"Ebb": "#0072b2", "Ebb adaptive": "#0072b2", "Ebb LRU": "#56b4e9", "V
            "Redis tuned": "#555555", "memcached": "#009e73"}
 # Text stays text, and the same results give the same file.
 STYLE = {"svg.fonttype": "none", "svg.hashsalt": "ebb", "font.size": 9, "axes.spines.top": False,
-         "axes.spines.right": False, "axes.axisbelow": True, "grid.color": "#e4e4e4"}
+         "axes.spines.right": False, "axes.axisbelow": True, "grid.color": "#e4e4e4",
+         "axes.formatter.min_exponent": 6}
 
 
 def draw_bars(plot: Bars, result: Result) -> Any:
@@ -27,13 +28,19 @@ def draw_bars(plot: Bars, result: Result) -> Any:
     for place, name in enumerate(result.contenders):
         rows = {row + (place - (count - 1) / 2) / (count + 1): figure.runs[name]
                 for row, figure in enumerate(figures) if name in figure.runs}
-        axes.barh(list(rows), [statistics.median(runs) for runs in rows.values()], 1 / (count + 1), label=name,
-                  color=COLOURS.get(name))
+        medians = [statistics.median(runs) for runs in rows.values()]
+        if plot.logarithmic:  # on such a scale, the length of a bar would mean nothing
+            axes.plot(medians, list(rows), "o", label=name, color=COLOURS.get(name))
+        else:
+            axes.barh(list(rows), medians, 1 / (count + 1), label=name, color=COLOURS.get(name))
         for height, runs in rows.items():
             axes.hlines(height, min(runs), max(runs), "black", linewidth=0.8)
     axes.set_yticks(range(len(figures)), [figure.label for figure in figures])
     axes.set(xlabel=plot.axis, xscale="log" if plot.logarithmic else "linear", ylim=(len(figures) - 0.5, -0.5))
+    axes.set_yticks([row + 0.5 for row in range(len(figures) - 1)], minor=True)
+    axes.tick_params(axis="y", which="both", length=0)
     axes.grid(axis="x")
+    axes.grid(axis="y", which="minor")
     return axes
 
 

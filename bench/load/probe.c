@@ -67,9 +67,9 @@ void probe(struct plan *plan) {
     hold_stop_signals();
     /* The default slack of 50 µs would be added to every wait. */
     prctl(PR_SET_TIMERSLACK, 1UL);
+    probe.start_us = clock_monotonic_us();
     printf("{\"start_us\": %" PRId64 ",\n", clock_wall_us());
     fflush(stdout);
-    probe.start_us = clock_monotonic_us();
 
     int64_t end_us = plan->duration_ms ? probe.start_us + (int64_t)plan->duration_ms * 1000 : INT64_MAX;
     while (due_us(&probe, probe.answered) <= end_us) {
