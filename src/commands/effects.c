@@ -11,6 +11,7 @@ struct effects {
     struct effect held;
     struct request *held_request;
     bool in_transaction;
+    unsigned routes;
 };
 
 static void deliver(struct effects *effects, const struct effect *effect) {
@@ -32,7 +33,7 @@ static void deliver_held(struct effects *effects) {
     request_free(effects->instance->memory, request);
 }
 
-void effects_emit(struct effects *effects, const struct effect *effect) {
+static void emit(struct effects *effects, const struct effect *effect) {
     if (!effects_have_sinks(effects))
         return;
     if (effects->held_request) {
@@ -47,6 +48,18 @@ void effects_emit(struct effects *effects, const struct effect *effect) {
     effects->held_request = request_copy(effects->instance->memory, effect->argv, effect->argc);
     effects->held = *effect;
     effects->held.argv = effects->held_request->argv;
+}
+
+void effects_emit(struct effects *effects, const struct effect *effect) {
+    struct effect routed = *effect;
+    routed.transient |= !(effects->routes & EFFECTS_TO_LOG);
+    routed.log_only |= !(effects->routes & EFFECTS_TO_REPLICAS);
+    if (!routed.transient || !routed.log_only)
+        emit(effects, &routed);
+}
+
+void effects_route(struct effects *effects, unsigned routes) {
+    effects->routes = routes;
 }
 
 void effects_finish(struct effects *effects, const struct effect *last) {
@@ -65,13 +78,13 @@ void effects_finish(struct effects *effects, const struct effect *last) {
 static void notify(struct feed_listener *listener, const struct change *change) {
     bool is_field = change->class == CHANGE_FIELD_EXPIRED && change->field.data;
     struct slice argv[] = {is_field ? SLICE("HDEL") : SLICE("DEL"), change->key, change->field};
-    effects_emit(CONTAINER_OF(listener, struct effects, listener),
-                 &(struct effect){.db = change->db, .argv = argv, .argc = is_field ? 3 : 2});
+    emit(CONTAINER_OF(listener, struct effects, listener),
+         &(struct effect){.db = change->db, .argv = argv, .argc = is_field ? 3 : 2});
 }
 
 struct effects *effects_create(struct instance *instance) {
     struct effects *effects = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *effects);
-    *effects = (struct effects){.instance = instance, .listener.notify = notify};
+    *effects = (struct effects){.instance = instance, .listener.notify = notify, .routes = EFFECTS_TO_ALL};
     chain_init(&effects->sinks);
     return effects;
 }

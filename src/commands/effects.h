@@ -12,6 +12,13 @@ struct effect {
     const struct slice *argv;
     size_t argc;
     bool transient; /* for replicas but not for the log: PUBLISH */
+    bool log_only;  /* the other way round, as a script may ask */
+};
+
+enum effect_route {
+    EFFECTS_TO_LOG = 1 << 0,
+    EFFECTS_TO_REPLICAS = 1 << 1,
+    EFFECTS_TO_ALL = EFFECTS_TO_LOG | EFFECTS_TO_REPLICAS
 };
 
 /* Gets effects in order, expiries and evictions among them. Several from one command come inside MULTI and EXEC. */
@@ -27,6 +34,8 @@ void effects_attach(struct effects *effects, struct effect_sink *sink);
 void effects_detach(struct effects *effects, struct effect_sink *sink);
 bool effects_have_sinks(const struct effects *effects);
 void effects_emit(struct effects *effects, const struct effect *effect);
+/* For a script's redis.set_repl: who gets what is emitted from now on. Expiries and evictions still go to all. */
+void effects_route(struct effects *effects, unsigned routes);
 /* Ends the effects of the outermost command, with `last` if that is not NULL. */
 void effects_finish(struct effects *effects, const struct effect *last);
 /* How many effects sinks have been given so far. */

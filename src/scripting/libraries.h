@@ -1,0 +1,10 @@
+/* The libraries that scripts get besides Lua's own. Each call pushes the library's table. */
+#pragma once
+
+#include <lua.h>
+
+void libraries_push_cjson(lua_State *lua);
+void libraries_push_cmsgpack(lua_State *lua);
+void libraries_push_struct(lua_State *lua);
+/* `redis`, also known as `server`. The interpreter's owner must be a runner. */
+void libraries_push_server(lua_State *lua);

@@ -1,0 +1,212 @@
+/* The table that scripts know as `redis` and as `server`. */
+#include <limits.h>
+
+#include "base/log.h"
+#include "base/number.h"
+#include "commands/effects.h"
+#include "commands/sessions.h"
+#include "scripting/conversion.h"
+#include "scripting/libraries.h"
+#include "scripting/runner.h"
+
+static struct runner *runner_of(lua_State *lua) {
+    return interpreter_of(lua)->owner;
+}
+
+static int return_error(lua_State *lua, const char *message) {
+    conversion_push_tagged(lua, "err", slice_of(message));
+    return 1;
+}
+
+static int raise_error(lua_State *lua, const char *message) {
+    return_error(lua, message);
+    return lua_error(lua);
+}
+
+/* Lua's own format would lose digits. */
+static struct slice format_number(char to[NUMBER_DOUBLE_SIZE], double number) {
+    int64_t integer = interpreter_integer_of(number);
+    return (double)integer == number ? number_format_integer(to, integer) : number_format_double(to, number);
+}
+
+/* The arguments of the call as those of a command, or NULL when one is neither a string nor a number. */
+static const struct slice *collect_arguments(lua_State *lua, struct buffer *storage, size_t count) {
+    storage->length = 0;
+    struct slice *argv = buffer_extend(storage, count * (sizeof *argv + NUMBER_DOUBLE_SIZE));
+    char *digits = (char *)(argv + count);
+    for (size_t i = 0; i < count; i++) {
+        int index = (int)i + 1, type = lua_type(lua, index);
+        if (type == LUA_TSTRING)
+            argv[i] = interpreter_slice_at(lua, index);
+        else if (type == LUA_TNUMBER)
+            argv[i] = format_number(digits + i * NUMBER_DOUBLE_SIZE, lua_tonumber(lua, index));
+        else
+            return NULL;
+    }
+    return argv;
+}
+
+/* Pushes the reply, and returns false when it is an error. */
+static bool call_command(lua_State *lua) {
+    struct runner *runner = runner_of(lua);
+    interpreter_check_stop(lua);
+    size_t argc = (size_t)lua_gettop(lua);
+    if (argc == 0)
+        return !return_error(lua, "ERR Please specify at least one argument for this redis lib call");
+    const struct slice *argv = collect_arguments(lua, &runner->arguments, argc);
+    if (!argv)
+        return !return_error(lua, "ERR Lua redis lib command arguments must be strings or integers");
+    output_clear(&runner->replies);
+    bool succeeded = runner_execute(runner, argv, argc);
+    if (UNLIKELY(runner->replies.overflowed))
+        interpreter_check_room(lua, SIZE_MAX);
+    lua_settop(lua, 0);
+    conversion_push_reply(lua, &runner->replies);
+    return succeeded;
+}
+
+static int call_or_raise(lua_State *lua) {
+    return call_command(lua) ? 1 : lua_error(lua);
+}
+
+static int call_or_return_error(lua_State *lua) {
+    call_command(lua);
+    return 1;
+}
+
+static bool has_one_string(lua_State *lua) {
+    return lua_gettop(lua) == 1 && lua_type(lua, 1) == LUA_TSTRING;
+}
+
+/* A message of one word has no code, and gets ERR. */
+static int make_error_reply(lua_State *lua) {
+    if (!has_one_string(lua))
+        return return_error(lua, "ERR wrong number or type of arguments");
+    const char *message = lua_tostring(lua, 1);
+    message += message[0] == '-';
+    struct slice text = slice_of(strchr(message, ' ') ? message : lua_pushfstring(lua, "ERR %s", message));
+    while (text.data[text.length - 1] == '\r' || text.data[text.length - 1] == '\n')
+        text.length--;
+    conversion_push_tagged(lua, "err", text);
+    return 1;
+}
+
+static int make_status_reply(lua_State *lua) {
+    if (!has_one_string(lua))
+        return return_error(lua, "ERR wrong number or type of arguments");
+    conversion_push_tagged(lua, "ok", interpreter_slice_at(lua, 1));
+    return 1;
+}
+
+static int sha1_in_hex(lua_State *lua) {
+    if (lua_gettop(lua) != 1)
+        return raise_error(lua, "ERR wrong number of arguments");
+    char digest[SCRIPT_DIGEST_LENGTH + 1];
+    script_digest(lua_isstring(lua, 1) ? interpreter_slice_at(lua, 1) : SLICE(""), digest);
+    lua_pushstring(lua, digest);
+    return 1;
+}
+
+static int write_log(lua_State *lua) {
+    int count = lua_gettop(lua);
+    if (count < 2)
+        return raise_error(lua, "ERR redis.log() requires two arguments or more.");
+    if (!lua_isnumber(lua, 1))
+        return raise_error(lua, "ERR First argument must be a number (log level).");
+    int64_t level = interpreter_integer_of(lua_tonumber(lua, 1));
+    if (level < LOG_LEVEL_DEBUG || level > LOG_LEVEL_WARNING)
+        return raise_error(lua, "ERR Invalid debug level.");
+    struct buffer *line = &interpreter_of(lua)->scratch;
+    line->length = 0;
+    for (int i = 2; i <= count; i++) {
+        if (!lua_isstring(lua, i))
+            continue;
+        struct slice word = interpreter_slice_at(lua, i);
+        if (line->length)
+            *interpreter_extend_scratch(lua, 1) = ' ';
+        memcpy(interpreter_extend_scratch(lua, word.length), word.data, word.length);
+    }
+    log_write(runner_of(lua)->instance->log, (enum log_level)level, "%.*s", (int)MIN(line->length, INT_MAX),
+              buffer_slice(line).data);
+    return 0;
+}
+
+static int set_protocol(lua_State *lua) {
+    if (lua_gettop(lua) != 1)
+        return raise_error(lua, "ERR redis.setresp() requires one argument.");
+    int64_t version = interpreter_integer_of(lua_tonumber(lua, 1));
+    if (version != 2 && version != 3)
+        return raise_error(lua, "ERR RESP version must be 2 or 3.");
+    runner_of(lua)->replies.protocol = (int)version;
+    return 0;
+}
+
+static int set_replication(lua_State *lua) {
+    if (lua_gettop(lua) != 1)
+        return raise_error(lua, "ERR redis.set_repl() requires one argument.");
+    int64_t routes = interpreter_integer_of(lua_tonumber(lua, 1));
+    if (routes < 0 || routes > EFFECTS_TO_ALL)
+        return raise_error(lua, "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.");
+    effects_route(runner_of(lua)->instance->effects, (unsigned)routes);
+    return 0;
+}
+
+/* Effects are all that is ever replicated. */
+static int replicate_commands(lua_State *lua) {
+    lua_pushboolean(lua, true);
+    return 1;
+}
+
+/* The one user may run every command. */
+static int check_permission(lua_State *lua) {
+    struct runner *runner = runner_of(lua);
+    size_t argc = (size_t)lua_gettop(lua);
+    const struct slice *argv = argc ? collect_arguments(lua, &runner->arguments, argc) : NULL;
+    if (!argv || !command_table_resolve(runner->instance->commands, argv, argc))
+        return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
+    lua_pushboolean(lua, true);
+    return 1;
+}
+
+/* As in Redis outside its debugger. */
+static int do_nothing(lua_State *lua) {
+    (void)lua;
+    return 0;
+}
+
+void libraries_push_server(lua_State *lua) {
+    static const luaL_Reg functions[] = {{"call", call_or_raise},
+                                         {"pcall", call_or_return_error},
+                                         {"error_reply", make_error_reply},
+                                         {"status_reply", make_status_reply},
+                                         {"sha1hex", sha1_in_hex},
+                                         {"log", write_log},
+                                         {"setresp", set_protocol},
+                                         {"set_repl", set_replication},
+                                         {"replicate_commands", replicate_commands},
+                                         {"acl_check_cmd", check_permission},
+                                         {"debug", do_nothing},
+                                         {"breakpoint", do_nothing},
+                                         {NULL, NULL}};
+    static const struct {
+        const char *name;
+        int value;
+    } constants[] = {{"LOG_DEBUG", LOG_LEVEL_DEBUG},
+                     {"LOG_VERBOSE", LOG_LEVEL_VERBOSE},
+                     {"LOG_NOTICE", LOG_LEVEL_NOTICE},
+                     {"LOG_WARNING", LOG_LEVEL_WARNING},
+                     {"REPL_NONE", 0},
+                     {"REPL_AOF", EFFECTS_TO_LOG},
+                     {"REPL_REPLICA", EFFECTS_TO_REPLICAS},
+                     {"REPL_SLAVE", EFFECTS_TO_REPLICAS},
+                     {"REPL_ALL", EFFECTS_TO_ALL},
+                     {"REDIS_VERSION_NUM", SESSION_REDIS_VERSION_NUMBER}};
+    lua_newtable(lua);
+    luaL_register(lua, NULL, functions);
+    for (size_t i = 0; i < COUNT_OF(constants); i++) {
+        lua_pushinteger(lua, constants[i].value);
+        lua_setfield(lua, -2, constants[i].name);
+    }
+    lua_pushliteral(lua, SESSION_REDIS_VERSION);
+    lua_setfield(lua, -2, "REDIS_VERSION");
+}
