@@ -1,6 +1,7 @@
 #include "server/modules.h"
 
 #include "commands/families.h"
+#include "scripting/scripting.h"
 #include "server/compatibility.h"
 #include "server/process.h"
 
@@ -26,6 +27,7 @@ struct process *modules_install(struct instance *instance, const struct configur
     memory_limit_install(instance);
     reception_install(instance);
     install_families(instance);
+    scripting_install(instance);
     (void)configuration;
 
     /* Last, as it stands in for what the others have not declared. */
