@@ -1,12 +1,10 @@
 /* Intersections, unions and differences. A result is produced member by member, to be counted, sent or stored. */
 #include <stdlib.h>
 
-#include "commands/dictionaries.h"
+#include "commands/result.h"
 #include "commands/sets.h"
-#include "keyspace/room.h"
 #include "types/integer_pack.h"
 #include "types/set.h"
-#include "types/value.h"
 
 enum operation {
     INTERSECTION,
@@ -17,10 +15,7 @@ enum operation {
 enum {
     /* A member is looked up in at most this many sets, on average, before a scratch set takes their place. */
     FEW_SETS = 8,
-    WALK_STEP = 256,
-    /* What a stored member takes beyond its bytes, and how much more a set may take than it does packed. */
-    MEMBER_OVERHEAD_BYTES = 8,
-    UNPACKING_FACTOR = 10
+    WALK_STEP = 256
 };
 
 struct combination {
@@ -92,25 +87,26 @@ static void produce_from(const struct object *set, struct filter filter) {
     } while (cursor && filter.combination->produced < filter.combination->limit);
 }
 
-struct builder {
+struct gathering {
     struct memory *memory;
     struct object *set;
-    const struct object *within; /* if not NULL, only its members are added */
+    const struct object *within;
 };
 
-static struct builder builder_for(const struct call *call, struct slice key) {
-    return (struct builder){call->memory, object_create(call->memory, TYPE_SET, key, 0, NO_DEADLINE), NULL};
+static void gather_member(void *context, const struct element *element) {
+    struct gathering *gathering = context;
+    if (!gathering->within || set_contains(gathering->within, element->member))
+        set_add(gathering->memory, &gathering->set, element->member);
 }
 
-static void build(void *context, const struct element *element) {
-    struct builder *builder = context;
-    if (!builder->within || set_contains(builder->within, element->member))
-        set_add(builder->memory, &builder->set, element->member);
-}
-
-static void build_from(struct builder *builder, const struct object *const *sets, size_t count) {
+/* A scratch set of the members of all these; of those that `within` has too, unless it is NULL. */
+static struct object *gather(const struct call *call, const struct object *const *sets, size_t count,
+                             const struct object *within) {
+    struct gathering gathering = {call->memory, object_create(call->memory, TYPE_SET, SLICE(""), 0, NO_DEADLINE),
+                                  within};
     for (size_t i = 0; i < count; i++)
-        dictionary_walk(sets[i], 0, SIZE_MAX, build, builder);
+        dictionary_walk(sets[i], 0, SIZE_MAX, gather_member, &gathering);
+    return gathering.set;
 }
 
 static size_t total_members(const struct combination *combination) {
@@ -127,10 +123,9 @@ static void produce_union(struct combination *combination) {
             produce_from(combination->sets[i], (struct filter){combination, combination->sets, i, false});
         return;
     }
-    struct builder all = builder_for(combination->call, SLICE(""));
-    build_from(&all, combination->sets, combination->set_count);
-    produce_from(all.set, (struct filter){.combination = combination});
-    keyspace_discard(combination->call->keyspace, all.set);
+    struct object *all = gather(combination->call, combination->sets, combination->set_count, NULL);
+    produce_from(all, (struct filter){.combination = combination});
+    keyspace_discard(combination->call->keyspace, all);
 }
 
 static void produce_difference(struct combination *combination) {
@@ -140,11 +135,9 @@ static void produce_difference(struct combination *combination) {
         produce_from(first, (struct filter){combination, others, other_count, false});
         return;
     }
-    struct builder removed = builder_for(combination->call, SLICE(""));
-    removed.within = first;
-    build_from(&removed, others, other_count);
-    produce_from(first, (struct filter){combination, &(const struct object *){removed.set}, 1, false});
-    keyspace_discard(combination->call->keyspace, removed.set);
+    struct object *removed = gather(combination->call, others, other_count, first);
+    produce_from(first, (struct filter){combination, &(const struct object *){removed}, 1, false});
+    keyspace_discard(combination->call->keyspace, removed);
 }
 
 /* Returns how many members the result has, up to `limit`. */
@@ -178,69 +171,34 @@ static void reply_result(struct call *call, enum operation operation) {
     memory_free(call->memory, combination.sets);
 }
 
-static void measure_member(void *context, const struct element *element) {
-    size_t *bytes = context, length = element->member.length;
-    *bytes += length + length / 8 + MEMBER_OVERHEAD_BYTES;
+static void add_to_result(void *result, const struct element *element) {
+    result_add(result, element);
 }
 
-/* The room that storing the result takes. It is worked out only when memory may be short. */
-static size_t result_bytes(struct combination *combination) {
-    struct call *call = combination->call;
-    size_t sources = combination->operation == UNION ? combination->set_count : MIN(combination->set_count, 1);
-    size_t bytes = 0;
-    for (size_t i = 0; i < sources; i++) {
-        const struct object *set = combination->sets[i];
-        bytes += value_bytes(call->memory, set) * (object_is_external(set) ? 2 : UNPACKING_FACTOR);
-    }
-    if (bytes <= room_free_bytes(call->keyspace))
-        return bytes;
-    bytes = 0;
-    if (sources <= FEW_SETS) {
-        produce(combination, SIZE_MAX, measure_member, &bytes);
-        return bytes;
-    }
-    /* Producing a union of many sets would take the very memory that is in question. */
-    for (size_t i = 0; i < sources; i++)
-        dictionary_walk(combination->sets[i], 0, SIZE_MAX, measure_member, &bytes);
-    return bytes;
+static void add_if_new(void *context, const struct element *element) {
+    struct result *result = context;
+    if (!set_contains(result->object, element->member))
+        result_add(result, element);
 }
 
-static bool find_sets_with_room(struct combination *combination) {
-    struct call *call = combination->call;
-    if (!find_sets(combination, call->argv + 2, call->argc - 2))
+static bool build_result(struct result *result, void *operation) {
+    struct call *call = result->call;
+    struct combination combination = {.call = call, .operation = *(enum operation *)operation};
+    if (!find_sets(&combination, call->argv + 2, call->argc - 2))
         return false;
-    size_t bytes = result_bytes(combination);
-    if (bytes <= room_free_bytes(call->keyspace))
-        return true;
-    memory_free(call->memory, combination->sets);
-    return call_make_room(call, bytes) && find_sets(combination, call->argv + 2, call->argc - 2);
+    if (combination.operation == UNION && combination.set_count > FEW_SETS) {
+        /* The result serves as the scratch set, which would take as much memory again. */
+        for (size_t i = 0; i < combination.set_count; i++)
+            dictionary_walk(combination.sets[i], 0, SIZE_MAX, add_if_new, result);
+    } else {
+        produce(&combination, SIZE_MAX, add_to_result, result);
+    }
+    memory_free(call->memory, combination.sets);
+    return true;
 }
 
 static void store_result(struct call *call, enum operation operation, const char *event) {
-    struct combination combination = {.call = call, .operation = operation};
-    if (!find_sets_with_room(&combination))
-        return;
-    struct builder result = builder_for(call, call->argv[1]);
-    if (operation == UNION)
-        build_from(&result, combination.sets, combination.set_count);
-    else
-        produce(&combination, SIZE_MAX, build, &result);
-    memory_free(call->memory, combination.sets);
-
-    size_t count = dictionary_count(result.set);
-    struct entry entry;
-    call_find_to_write(call, call->argv[1], &entry);
-    if (count) {
-        keyspace_store(call->keyspace, &entry, result.set);
-        call_changed(call, CHANGE_SET, event, entry.key);
-    } else {
-        keyspace_discard(call->keyspace, result.set);
-        if (entry.object) {
-            keyspace_delete(call->keyspace, &entry);
-            call_changed(call, CHANGE_GENERIC, "del", entry.key);
-        }
-    }
-    reply_integer(call->out, (int64_t)count);
+    result_store(call, call->argv[1], TYPE_SET, event, build_result, &operation);
 }
 
 static void run_sinter(struct call *call) {
