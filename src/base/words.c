@@ -30,13 +30,12 @@ static char read_escape(struct splitter *splitter) {
     return *(found ? &bytes[found - letters] : at);
 }
 
-/* The closing quote has to end the word. */
 static bool read_quoted(struct splitter *splitter, char quote) {
     while (splitter->at < splitter->end) {
         char byte = *splitter->at++;
         bool more = splitter->at < splitter->end;
         if (byte == quote)
-            return !more || is_space(*splitter->at);
+            return true;
         if (byte == '\\' && more && quote == '"')
             byte = read_escape(splitter);
         else if (byte == '\\' && more && *splitter->at == '\'')
@@ -49,11 +48,12 @@ static bool read_quoted(struct splitter *splitter, char quote) {
 static bool read_word(struct splitter *splitter) {
     while (splitter->at < splitter->end) {
         char byte = *splitter->at++;
-        if (byte == '"' || byte == '\'')
-            return read_quoted(splitter, byte);
         if (byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n')
             break;
-        *splitter->to++ = byte;
+        if (byte != '"' && byte != '\'')
+            *splitter->to++ = byte;
+        else if (!read_quoted(splitter, byte))
+            return false;
     }
     return true;
 }

@@ -1,4 +1,5 @@
-/* Splits a line as redis.conf and inline commands do: on white space, with "double" and 'single' quotes. */
+/* Splits a line as redis.conf and inline commands do: on white space, with "double" and 'single' quotes.
+   As in a shell and in Valkey, quoted and bare parts that touch make one word. */
 #pragma once
 
 #include "base/slice.h"

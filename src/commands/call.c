@@ -39,6 +39,14 @@ void call_arity_error(struct call *call) {
     call_error(call, "ERR wrong number of arguments for '%s' command", call->command->row.name);
 }
 
+void call_subcommand_error(struct call *call) {
+    struct text container = {0};
+    command_append_capitals(call->command->parent, &container);
+    call_error(call, "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try %s HELP.",
+               CALL_SHOWN(call->argv[1]), text_slice(&container).data);
+    text_free(&container);
+}
+
 void call_type_error(struct call *call) {
     call_error(call, "WRONGTYPE Operation against a key holding the wrong kind of value");
 }

@@ -34,6 +34,8 @@ void call_error(struct call *call, const char *format, ...) PRINTF_LIKE(2);
 #define CALL_SHOWN(slice) (int)MIN((slice).length, 128), (slice).data
 void call_syntax_error(struct call *call);
 void call_arity_error(struct call *call);
+/* For a subcommand with more arguments than it can take. */
+void call_subcommand_error(struct call *call);
 void call_type_error(struct call *call);
 void call_memory_error(struct call *call);
 

@@ -60,6 +60,8 @@ void client_destroy(struct client *client) {
 
 void client_reset(struct client *client) {
     forget(client);
+    if (client->connection)
+        connection_set_spared(client->connection, false);
     client->db = 0;
     client->out->protocol = 2;
     client->flags &= CLIENT_REPLICA | CLIENT_REPLAYING | CLIENT_SCRIPT;

@@ -54,6 +54,7 @@ struct client {
     struct subscriptions *subscriptions;
     struct replica *replica;
     int64_t over_soft_limit_since_us;
+    size_t last_buffered_bytes; /* as of the last look at whether it is idle */
 };
 
 extern const struct connection_handlers client_handlers;

@@ -74,6 +74,13 @@ struct command *command_table_resolve(const struct command_table *table, const s
 /* Appends its word in capitals. */
 void command_append_capitals(const struct command *command, struct text *to);
 
+/* From command_table_first, walks every command and subcommand. NULL at the end. */
+static inline struct command *command_after(const struct command *command) {
+    if (command->subcommands)
+        return command->subcommands;
+    return command->next || !command->parent ? command->next : command->parent->next;
+}
+
 static inline bool command_accepts(const struct command *command, size_t argc) {
     int arity = command->row.arity;
     return arity < 0 ? argc >= (size_t)-arity : argc == (size_t)arity;

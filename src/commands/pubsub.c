@@ -210,8 +210,7 @@ static void run_spublish(struct call *call) {
 
 static void list_channels(struct call *call, enum subscription_kind kind) {
     if (call->argc > 3) {
-        call_error(call, "ERR unknown subcommand or wrong number of arguments for '%.*s'. Try PUBSUB HELP.",
-                   CALL_SHOWN(call->argv[1]));
+        call_subcommand_error(call);
         return;
     }
     struct output_mark mark = output_leave_mark(call->out);

@@ -107,7 +107,9 @@ static bool parse_greeting(struct call *call, struct greeting *greeting) {
 
 static void reply_greeting(struct call *call) {
     struct output *out = call->out;
-    reply_map(out, 7);
+    struct text zone = {0};
+    options_get(call->instance->options, SLICE("availability-zone"), &zone);
+    reply_map(out, zone.length ? 8 : 7);
     reply_bulk_text(out, "server");
     reply_bulk_text(out, "redis");
     reply_bulk_text(out, "version");
@@ -122,6 +124,11 @@ static void reply_greeting(struct call *call) {
     reply_bulk_text(out, call->instance->is_replica ? "replica" : "master");
     reply_bulk_text(out, "modules");
     reply_array(out, 0);
+    if (zone.length) {
+        reply_bulk_text(out, "availability_zone");
+        reply_bulk(out, text_slice(&zone));
+    }
+    text_free(&zone);
 }
 
 static void hello(struct call *call) {

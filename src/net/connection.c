@@ -124,6 +124,8 @@ static void flush(struct connection *connection) {
 /* After anything has happened to it: puts it in the queues, and has it watched for the events, that its state needs. */
 static void settle(struct connection *connection) {
     struct network *network = connection->network;
+    if (UNLIKELY(connection->congested) && !connection->abandoned && network->settings.backed_up)
+        network->settings.backed_up(network->settings.backed_up_context, connection->owner);
     bool has_waiting = intake_has_waiting(connection);
     if (UNLIKELY(connection->input_ended)) {
         if (connection->paused)
@@ -228,7 +230,8 @@ void network_tick(struct network *network, bool memory_is_short) {
     network->has_full_connections = false;
     CHAIN_EACH (link, &network->connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        bool is_stuck = memory_is_short && connection->congested && !connection->drained && !connection->abandoned &&
+        bool is_stuck = memory_is_short && !connection->spared && connection->congested && !connection->drained &&
+                        !connection->abandoned &&
                         output_size(&connection->output) + output_size(&connection->waiting) > BACKLOG_BYTES;
         if (is_stuck && ++connection->stuck_ticks > STUCK_TICKS_MAX)
             drop(connection, "it does not read its replies, and memory is short");
@@ -279,6 +282,10 @@ bool connection_is_closing(const struct connection *connection) {
 
 void connection_set_stranger(struct connection *connection, bool stranger) {
     connection->stranger = stranger;
+}
+
+void connection_set_spared(struct connection *connection, bool spared) {
+    connection->spared = spared;
 }
 
 void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context) {

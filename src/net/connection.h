@@ -34,6 +34,9 @@ struct network_settings {
     int64_t request_max_bytes; /* client-query-buffer-limit */
     /* While set, nothing is sent before network_flush, so that a log can be written first. */
     bool hold_replies;
+    /* Optional. Hears, with its owner, of a connection that was given more than it could send. It may close it. */
+    void (*backed_up)(void *context, void *owner);
+    void *backed_up_context;
 };
 
 struct network_stats {
@@ -71,6 +74,8 @@ void connection_close_after_replies(struct connection *connection);
 bool connection_is_closing(const struct connection *connection);
 /* A stranger, who has yet to authenticate, may send only small requests. */
 void connection_set_stranger(struct connection *connection, bool stranger);
+/* One that is spared is not dropped when memory is short. */
+void connection_set_spared(struct connection *connection, bool spared);
 /* For a replica: its requests run whatever the backlog, it is never dropped for memory, and `drained` is called with
    `context` whenever all that was queued has been sent. */
 void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context);

@@ -72,7 +72,6 @@ static const struct option_row inert_rows[] = {
     {"crash-memcheck-enabled", FLAG("yes")},
     {"hide-user-data-from-log", FLAG("yes")},
     {"extended-redis-compatibility", FLAG("no")},
-    {"availability-zone", TEXT("")},
     {"latency-tracking", FLAG("yes")},
     {"latency-tracking-info-percentiles", WORDS("50 99 99.9")},
     {"shutdown-timeout", COUNT("10")},

@@ -10,7 +10,6 @@
 #include "server/compatibility.h"
 
 enum {
-    FILE_MAX_BYTES = 16 * MIB,
     INCLUDE_DEPTH_MAX = 16,
     FILES_MAX = 1000,
     NAME_SHOWN_MAX = 64,
@@ -44,12 +43,12 @@ static void normalise(struct text *contents) {
 
 static bool read_stream(FILE *file, const char *path, struct text *contents, struct text *error) {
     char block[1024];
-    while (!feof(file) && !ferror(file) && contents->length <= FILE_MAX_BYTES)
+    while (!feof(file) && !ferror(file) && contents->length <= CONFIGURATION_MAX_BYTES)
         text_append(contents, (struct slice){block, fread(block, 1, sizeof block, file)});
     if (ferror(file))
         return text_fail(error, "cannot read %s: %s", path, strerror(errno));
     errno = EINVAL;
-    if (contents->length > FILE_MAX_BYTES)
+    if (contents->length > CONFIGURATION_MAX_BYTES)
         return text_fail(error, "%s is larger than 16 MiB", path);
     if (memchr(text_slice(contents).data, '\0', contents->length))
         return text_fail(error, "%s holds NUL bytes: if it is UTF-16, save it as UTF-8", path);

@@ -3,6 +3,10 @@
 
 #include "base/option.h"
 
+enum {
+    CONFIGURATION_MAX_BYTES = 16 * MIB /* of one file */
+};
+
 /* Start from {0}. */
 struct configuration {
     char *path; /* of the main file, absolute; NULL without one */

@@ -20,15 +20,30 @@ static void install_families(struct instance *instance) {
     rules_install(instance);
 }
 
+static void install_administration(struct instance *instance, const struct configuration *configuration) {
+    config_commands_install(instance, configuration);
+    info_install(instance);
+    client_commands_install(instance);
+    client_limits_install(instance);
+    pause_install(instance);
+    slowlog_install(instance);
+    latency_install(instance);
+    monitor_install(instance);
+    introspection_install(instance);
+    absent_features_install(instance);
+    debug_install(instance);
+}
+
 /* Services start in this order. */
 struct process *modules_install(struct instance *instance, const struct configuration *configuration) {
-    /* First, as it forks and blocks signals, which must come before any thread. */
+    statistics_install(instance);
+    /* It forks and blocks signals, which must come before any thread. */
     struct process *process = process_install(instance);
     memory_limit_install(instance);
     reception_install(instance);
     install_families(instance);
     scripting_install(instance);
-    (void)configuration;
+    install_administration(instance, configuration);
 
     /* Last, as it stands in for what the others have not declared. */
     compatibility_install(instance);

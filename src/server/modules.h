@@ -12,3 +12,15 @@ struct process *modules_install(struct instance *instance, const struct configur
 /* The modules of this folder that offer nothing else. */
 void reception_install(struct instance *instance);
 void memory_limit_install(struct instance *instance);
+void config_commands_install(struct instance *instance, const struct configuration *configuration);
+void info_install(struct instance *instance);
+void statistics_install(struct instance *instance);
+void client_commands_install(struct instance *instance);
+void client_limits_install(struct instance *instance);
+void pause_install(struct instance *instance);
+void slowlog_install(struct instance *instance);
+void latency_install(struct instance *instance);
+void monitor_install(struct instance *instance);
+void introspection_install(struct instance *instance);
+void absent_features_install(struct instance *instance);
+void debug_install(struct instance *instance);

@@ -25,7 +25,7 @@ enum {
 struct reception {
     struct module module;
     struct listener_owner owner;
-    char *addresses, *socket_path;
+    char *addresses, *socket_path, *zone;
     int64_t port, backlog, keepalive_s, clients_max;
     mode_t socket_mode;
     bool protected_mode;
@@ -200,6 +200,8 @@ static const struct option_row option_rows[] = {
      .initial = "511", .help = "Connections that may wait to be accepted."},
     {"tcp-keepalive", .type = OPTION_INTEGER, FIELD(keepalive_s), .most = INT32_MAX, .initial = "300",
      .help = "Seconds of silence after which a new client's machine is probed; 0 for never."},
+    {"availability-zone", .type = OPTION_TEXT, FIELD(zone), .initial = "",
+     .help = "Where the server runs; HELLO tells clients, so that they can choose a near replica."},
     {"protected-mode", .type = OPTION_BOOL, FIELD(protected_mode), .initial = "yes",
      .help = "Whether clients on other machines are refused while there is no password."},
     {"maxclients", .type = OPTION_INTEGER, FIELD(clients_max), .least = 1, .most = UINT32_MAX, .initial = "10000",

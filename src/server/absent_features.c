@@ -1,0 +1,59 @@
+/* The commands by which clients ask about features that Ebb lacks. Each gets the true answer. */
+#include "server/module.h"
+#include "server/modules.h"
+
+static void list_nothing(struct call *call) {
+    reply_array(call->out, 0);
+}
+
+static void flush_functions(struct call *call) {
+    if (call->argc > 3)
+        call_subcommand_error(call);
+    else if (call->argc == 3 && !slice_is(call->argv[2], "sync") && !slice_is(call->argv[2], "async"))
+        call_error(call, "ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
+    else
+        reply_ok(call->out);
+}
+
+static void refuse_cluster(struct call *call) {
+    call_error(call, "ERR This instance has cluster support disabled");
+}
+
+static void name_user(struct call *call) {
+    reply_bulk_text(call->out, "default");
+}
+
+static void list_users(struct call *call) {
+    reply_array(call->out, 1);
+    name_user(call);
+}
+
+static void switch_tracking(struct call *call) {
+    if (slice_is(call->argv[2], "off"))
+        reply_ok(call->out);
+    else if (slice_is(call->argv[2], "on"))
+        call_error(call, "ERR Ebb does not support client-side caching (tracking)");
+    else
+        call_syntax_error(call);
+}
+
+#define QUESTION (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
+
+static const struct command_row server_rows[] = {
+    {"acl|whoami", name_user, 2, QUESTION, {0}, "", "Answers `default`, the only user."},
+    {"acl|users", list_users, 2, COMMAND_OPERATOR, {0}, "", "Lists `default`, the only user."},
+    {"module|list", list_nothing, 2, COMMAND_OPERATOR, {0}, "", "An empty list: there are no modules."},
+    {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, {0}, "subcommand [arg ...]", "Fails: there is no cluster mode."},
+    {"asking", refuse_cluster, 1, COMMAND_FAST, {0}, "", "Fails: there is no cluster mode."},
+    {"function|list", list_nothing, -2, QUESTION, {0}, "", "An empty list: there are no functions."},
+    {"function|flush", flush_functions, -2, QUESTION, {0}, "[ASYNC|SYNC]", "Succeeds: there are no functions."},
+};
+
+static const struct command_row connection_rows[] = {
+    {"client|tracking", switch_tracking, -3, QUESTION, {0}, "OFF", "Succeeds: tracking cannot be turned on."},
+};
+
+void absent_features_install(struct instance *instance) {
+    command_table_add(instance->commands, "server", server_rows, COUNT_OF(server_rows), NULL);
+    command_table_add(instance->commands, "connection", connection_rows, COUNT_OF(connection_rows), NULL);
+}

@@ -1,0 +1,7 @@
+/* Writes the present options back to the configuration file. */
+#pragma once
+
+#include "base/option.h"
+
+/* Keeps comments, includes and the order of lines. On failure the file is as it was. `path` is absolute. */
+bool config_rewrite(const char *path, const struct options *options, struct text *error);

@@ -1,0 +1,139 @@
+/* LATENCY: the longest command of each second in which one passed the threshold. */
+#include "base/option.h"
+#include "server/module.h"
+#include "server/modules.h"
+
+enum {
+    SPIKES_MAX = 160
+};
+
+static const char *const event_names[] = {"command", "fast-command"};
+
+struct spike {
+    uint32_t time_s, duration_ms;
+};
+
+struct history {
+    struct spike spikes[SPIKES_MAX]; /* a ring */
+    size_t count;                    /* ever */
+    uint32_t longest_ms;
+};
+
+struct latency {
+    struct module module;
+    struct observer observer;
+    int64_t threshold_ms;
+    struct history histories[COUNT_OF(event_names)];
+};
+
+static struct spike *newest(struct history *history) {
+    return &history->spikes[(history->count - 1) % SPIKES_MAX];
+}
+
+static void record(struct observer *observer, const struct call *call) {
+    struct latency *latency = CONTAINER_OF(observer, struct latency, observer);
+    struct spike spike = {(uint32_t)(call->instance->wall_us / 1000000), (uint32_t)(call->duration_us / 1000)};
+    if (spike.duration_ms < latency->threshold_ms)
+        return;
+    struct history *history = &latency->histories[call->command->row.flags & COMMAND_FAST ? 1 : 0];
+    history->longest_ms = MAX(history->longest_ms, spike.duration_ms);
+    if (history->count && newest(history)->time_s == spike.time_s)
+        spike.duration_ms = MAX(spike.duration_ms, newest(history)->duration_ms);
+    else
+        history->count++;
+    *newest(history) = spike;
+}
+
+static bool apply(void *owner, struct text *error) {
+    (void)error;
+    struct latency *latency = owner;
+    chain_remove(&latency->observer.link);
+    if (latency->threshold_ms)
+        chain_append(&latency->module.instance->observers, &latency->observer.link);
+    return true;
+}
+
+static bool start(struct service *service, struct text *error) {
+    return apply(module_of(service), error);
+}
+
+static void destroy(struct service *service) {
+    chain_remove(&((struct latency *)module_of(service))->observer.link);
+    module_free(service);
+}
+
+static void reply_spike(struct output *out, const struct spike *spike) {
+    reply_integer(out, spike->time_s);
+    reply_integer(out, spike->duration_ms);
+}
+
+static void latest(struct call *call) {
+    struct latency *latency = call->module;
+    struct output_mark mark = output_leave_mark(call->out);
+    size_t count = 0;
+    for (size_t i = 0; i < COUNT_OF(event_names); i++) {
+        struct history *history = &latency->histories[i];
+        if (!history->count)
+            continue;
+        reply_array(call->out, 4);
+        reply_bulk_text(call->out, event_names[i]);
+        reply_spike(call->out, newest(history));
+        reply_integer(call->out, history->longest_ms);
+        count++;
+    }
+    reply_array_at(call->out, mark, count);
+}
+
+static struct history *history_named(struct latency *latency, struct slice name) {
+    for (size_t i = 0; i < COUNT_OF(event_names); i++) {
+        if (slice_equal(name, slice_of(event_names[i])))
+            return &latency->histories[i];
+    }
+    return NULL;
+}
+
+static void show_history(struct call *call) {
+    const struct history *history = history_named(call->module, call->argv[2]);
+    size_t end = history ? history->count : 0, count = MIN(end, SPIKES_MAX);
+    reply_array(call->out, count);
+    for (size_t i = end - count; i < end; i++) {
+        reply_array(call->out, 2);
+        reply_spike(call->out, &history->spikes[i % SPIKES_MAX]);
+    }
+}
+
+static bool forget(struct history *history) {
+    if (!history || !history->count)
+        return false;
+    history->count = history->longest_ms = 0;
+    return true;
+}
+
+static void reset(struct call *call) {
+    struct latency *latency = call->module;
+    int64_t count = 0;
+    for (size_t i = 0; call->argc == 2 && i < COUNT_OF(event_names); i++)
+        count += forget(&latency->histories[i]);
+    for (size_t i = 2; i < call->argc; i++)
+        count += forget(history_named(latency, call->argv[i]));
+    reply_integer(call->out, count);
+}
+
+static const struct command_row command_rows[] = {
+    {"latency|latest", latest, 2, COMMAND_OPERATOR, {0}, "", "The latest and the longest spike of each event."},
+    {"latency|history", show_history, 3, COMMAND_OPERATOR, {0}, "event", "The spikes of `command` or `fast-command`."},
+    {"latency|reset", reset, -2, COMMAND_OPERATOR, {0}, "[event ...]", "Forgets spikes."},
+};
+
+static const struct option_row option_rows[] = {
+    {"latency-monitor-threshold", .type = OPTION_INTEGER, .offset = offsetof(struct latency, threshold_ms),
+     .initial = "0", .apply = apply, .help = "Milliseconds from which LATENCY records a command; 0 for none."},
+};
+
+void latency_install(struct instance *instance) {
+    struct latency *latency =
+        module_create(instance, sizeof *latency, (struct service){.start = start, .destroy = destroy});
+    latency->observer.ran = record;
+    command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), latency);
+    options_declare(instance->options, option_rows, COUNT_OF(option_rows), latency);
+}
