@@ -3,10 +3,11 @@
 
 #include "keyspace/reclaim.h"
 #include "keyspace/state.h"
+#include "types/value.h"
 
 enum {
     KEYS_PER_STEP = 128,
-    BYTES_PER_STEP = 64 * KIB
+    BYTES_PER_STEP = 8 * KIB
 };
 
 void snapshot_begin(struct keyspace *keyspace, struct snapshot_sink *sink) {
@@ -48,7 +49,7 @@ static void sweep(struct keyspace *keyspace, struct table *table) {
         EACH_SLOT (slot, unsaved) {
             if (keys++ == KEYS_PER_STEP || bytes > BYTES_PER_STEP || snapshot_is_congested(keyspace))
                 return;
-            bytes += memory_block_size(keyspace->memory, table_object(table, bucket, slot));
+            bytes += value_bytes(keyspace->memory, table_object(table, bucket, slot));
             snapshot_save(keyspace, table, (struct position){segment, i, slot});
         }
         unsaved = unsaved_next;

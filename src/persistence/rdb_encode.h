@@ -12,7 +12,7 @@ struct rdb_encoder {
     unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
 };
 
-/* Where records go. Start `db` at RDB_NO_DB. */
+/* Where records go, and the database that is selected there. */
 struct rdb_records {
     struct buffer bytes;
     int64_t db;
@@ -21,6 +21,10 @@ struct rdb_records {
 enum {
     RDB_NO_DB = -1
 };
+
+static inline struct rdb_records rdb_records_start(struct memory *memory) {
+    return (struct rdb_records){{.memory = memory, .kind = MEMORY_BUFFER}, RDB_NO_DB};
+}
 
 /* The version follows from the keyspace's present contents. */
 void rdb_encode_header(struct rdb_encoder *encoder, struct rdb_records *to, const struct rdb_header *header);

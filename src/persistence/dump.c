@@ -1,0 +1,164 @@
+#include "persistence/dump.h"
+
+#include "commands/deadline.h"
+#include "keyspace/eviction/use.h"
+#include "persistence/rdb_decode.h"
+#include "persistence/rdb_format.h"
+
+static void dump_command(struct call *call) {
+    struct entry entry;
+    if (!call_find_to_read(call, call->argv[1], &entry)) {
+        reply_null(call->out);
+        return;
+    }
+    struct rdb_encoder encoder = storage_encoder(call->module);
+    struct buffer payload = {.memory = call->memory, .kind = MEMORY_BUFFER};
+    rdb_encode_payload(&encoder, &payload, entry.object);
+    reply_bulk(call->out, buffer_slice(&payload));
+    buffer_free(&payload);
+}
+
+struct restore {
+    struct rdb_host host;
+    struct call *call;
+    struct slice key;
+    bool replaces, is_absolute;
+    int64_t deadline_ms, idle_seconds, frequency;
+};
+
+static bool parse_options(struct restore *restore) {
+    struct call *call = restore->call;
+    for (size_t i = 4; i < call->argc; i++) {
+        struct slice word = call->argv[i];
+        bool has_value = i + 1 < call->argc;
+        if (slice_is(word, "replace")) {
+            restore->replaces = true;
+        } else if (slice_is(word, "absttl")) {
+            restore->is_absolute = true;
+        } else if (slice_is(word, "idletime") && has_value && restore->frequency < 0) {
+            if (!call_integer(call, call->argv[++i], &restore->idle_seconds, NULL) ||
+                !call_integer_between(call, call->argv[i], 0, INT64_MAX, &restore->idle_seconds,
+                                      "ERR Invalid IDLETIME value, must be >= 0"))
+                return false;
+        } else if (slice_is(word, "freq") && has_value && restore->idle_seconds < 0) {
+            if (!call_integer(call, call->argv[++i], &restore->frequency, NULL) ||
+                !call_integer_between(call, call->argv[i], 0, UINT8_MAX, &restore->frequency,
+                                      "ERR Invalid FREQ value, must be >= 0 and <= 255"))
+                return false;
+        } else {
+            call_syntax_error(call);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool parse_deadline(struct restore *restore) {
+    struct call *call = restore->call;
+    int64_t amount;
+    if (!call_integer(call, call->argv[2], &amount, NULL) ||
+        !call_integer_between(call, call->argv[2], 0, INT64_MAX, &amount, "ERR Invalid TTL value, must be >= 0"))
+        return false;
+    return !amount || deadline_parse(call, call->argv[2], restore->is_absolute ? DEADLINE_PXAT : DEADLINE_PX, 1,
+                                     &restore->deadline_ms);
+}
+
+static bool make_room(struct rdb_host *host, size_t bytes) {
+    return call_make_room(CONTAINER_OF(host, struct restore, host)->call, bytes);
+}
+
+/* NULL after replying with the error. Due fields stay, to expire in the usual way, which tells the log and replicas. */
+static struct object *decode(struct restore *restore) {
+    struct call *call = restore->call;
+    const struct storage *storage = call->module;
+    struct slice body;
+    unsigned version;
+    if (!rdb_payload_open(call->argv[3], storage->verify_payloads, &body, &version) ||
+        (!rdb_version_is_known(version) && storage->version_check == VERSION_CHECK_STRICT)) {
+        call_error(call, "ERR DUMP payload version or checksum are wrong");
+        return NULL;
+    }
+    struct text error = {0};
+    struct rdb_decoder decoder = {.input = {.memory = call->memory, .host = &restore->host, .error = &error},
+                                  .keyspace = call->keyspace,
+                                  .is_valkey = version >= RDB_VERSION_VALKEY,
+                                  .due_before_ms = INT64_MIN};
+    rdb_input_open_bytes(&decoder.input, body);
+    struct object *object = rdb_decode_payload(&decoder, restore->key, restore->deadline_ms);
+    if (!object && !decoder.input.refused_bytes)
+        call_error(call, "ERR Bad data format");
+    rdb_decoder_close(&decoder);
+    text_free(&error);
+    return object;
+}
+
+static void propagate(const struct restore *restore) {
+    struct call *call = restore->call;
+    if (restore->is_absolute || restore->deadline_ms == NO_DEADLINE || !call_has_followers(call))
+        return;
+    char digits[NUMBER_INTEGER_SIZE], use_digits[NUMBER_INTEGER_SIZE];
+    struct slice argv[8] = {SLICE("RESTORE"), restore->key, deadline_format(call, restore->deadline_ms, digits),
+                            call->argv[3]};
+    size_t argc = 4;
+    if (restore->replaces)
+        argv[argc++] = SLICE("REPLACE");
+    if (restore->idle_seconds >= 0 || restore->frequency >= 0) {
+        argv[argc++] = restore->frequency >= 0 ? SLICE("FREQ") : SLICE("IDLETIME");
+        argv[argc++] = number_format_integer(use_digits, MAX(restore->idle_seconds, restore->frequency));
+    }
+    argv[argc++] = SLICE("ABSTTL");
+    call_propagate(call, argv, argc);
+}
+
+static void store(struct restore *restore, struct object *object) {
+    struct call *call = restore->call;
+    struct entry entry;
+    bool exists = keyspace_find(call->keyspace, call->client->db, restore->key, FIND_QUIETLY, &entry);
+    if (exists)
+        keyspace_delete(call->keyspace, &entry);
+    if (restore->deadline_ms == NO_DEADLINE || !deadline_has_passed(call, restore->deadline_ms)) {
+        keyspace_store(call->keyspace, &entry, object);
+        int64_t idle_ms = restore->idle_seconds < 0 ? -1 : MIN(restore->idle_seconds, INT32_MAX) * 1000;
+        use_restore(call->keyspace, entry.object, idle_ms, (int)restore->frequency);
+        call_changed(call, CHANGE_GENERIC, "restore", restore->key);
+        propagate(restore);
+        return;
+    }
+    keyspace_discard(call->keyspace, object);
+    if (exists) {
+        call_changed(call, CHANGE_GENERIC, "del", restore->key);
+        call_propagate(call, (struct slice[]){SLICE("DEL"), restore->key}, 2);
+    }
+}
+
+static void restore_command(struct call *call) {
+    struct restore restore = {.host = {.make_room = make_room},
+                              .call = call,
+                              .key = call->argv[1],
+                              .deadline_ms = NO_DEADLINE,
+                              .idle_seconds = -1,
+                              .frequency = -1};
+    if (!parse_options(&restore))
+        return;
+    struct entry entry;
+    if (!restore.replaces && call_find_to_write(call, restore.key, &entry)) {
+        call_error(call, "BUSYKEY Target key name already exists.");
+        return;
+    }
+    struct object *object = parse_deadline(&restore) ? decode(&restore) : NULL;
+    if (object) {
+        store(&restore, object);
+        reply_ok(call->out);
+    }
+}
+
+static const struct command_row command_rows[] = {
+    {"dump", dump_command, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns a key's value in the RDB format."},
+    {"restore", restore_command, -4, COMMAND_WRITE | COMMAND_GROWS, {1, 1, 1, 0},
+     "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+     "Creates a key from what DUMP returned."},
+};
+
+void dump_install(struct storage *storage) {
+    command_table_add(storage->instance->commands, "generic", command_rows, COUNT_OF(command_rows), storage);
+}

@@ -1,0 +1,338 @@
+/*
+ * Small keys are encoded the moment that the snapshot hands them over. A large one is frozen instead, and streamed in
+ * pieces; as RDB wants each key in one run, what arrives meanwhile waits in a second lane, which follows it.
+ */
+#include "persistence/image_stream.h"
+
+#include "base/metric.h"
+#include "commands/call.h"
+#include "keyspace/database.h"
+#include "keyspace/room.h"
+#include "keyspace/snapshot.h"
+#include "memory/blob.h"
+#include "persistence/loading.h"
+#include "persistence/rdb_format.h"
+#include "types/pages.h"
+#include "types/value.h"
+
+enum {
+    SMALL_VALUE_BYTES = 16 * KIB,
+    WRITE_BYTES = 24 * KIB,
+    VECTORS_PER_STEP = 4,
+    ROOMY_BACKLOG_BYTES = 64 * MIB,
+    DELAY_POLL_MS = 5,
+};
+
+struct lane {
+    struct output queue;
+    struct rdb_records records; /* they come after the queue */
+};
+
+struct large_key {
+    struct chain link;
+    struct object *view;
+    uint32_t db;
+};
+
+struct images {
+    struct storage *storage;
+    struct instance *instance;
+    struct chain waiting;
+    struct task beginning;
+    struct timer waking;
+    struct gate gate;
+    bool has_postponed;
+
+    struct image_sink *sink; /* of the running image */
+    struct snapshot_sink snapshot;
+    struct rdb_encoder encoder;
+    struct lane main, later;
+    struct chain large_keys;
+    size_t large_key_count;
+    uint64_t cursor; /* not 0 while the first large key is partly written */
+    uint64_t checksum;
+    bool is_swept, is_closed;
+    int64_t began_us;
+    uint64_t saved_keys, total_keys;
+};
+
+static void spill(struct lane *lane) {
+    output_append(&lane->queue, buffer_slice(&lane->records.bytes));
+    lane->records.bytes.length = 0;
+}
+
+static size_t backlog_bytes(const struct images *images) {
+    return output_size(&images->main.queue) + output_size(&images->later.queue);
+}
+
+/* What would be freed if the view were: the parts of its value that have since been changed or deleted. */
+static size_t bytes_held_by(const struct object *view) {
+    if (!object_is_external(view))
+        return 0;
+    if (object_type(view) != TYPE_STRING)
+        return pages_bytes(object_external(view));
+    const struct blob *blob = object_external(view);
+    return blob->references == 1 ? blob->length : 0;
+}
+
+/* Old values may take what memory is free, within reason; when none is, only a small queue's worth. */
+static bool is_over_budget(const struct images *images) {
+    size_t queue_bytes = storage_queue_bytes(images->storage);
+    size_t spare_bytes = room_free_bytes(images->instance->keyspace) / 2;
+    size_t bytes = backlog_bytes(images) + images->large_key_count * MEMORY_PAGE_BYTES;
+    if (bytes > queue_bytes + MIN(spare_bytes, ROOMY_BACKLOG_BYTES))
+        return true;
+    if (spare_bytes > queue_bytes)
+        return false;
+    CHAIN_EACH (link, &images->large_keys)
+        bytes += bytes_held_by(CONTAINER_OF(link, struct large_key, link)->view);
+    return bytes > queue_bytes + spare_bytes;
+}
+
+static void queue_large_key(struct images *images, uint32_t db, const struct object *object) {
+    struct memory *memory = images->instance->memory;
+    struct large_key *key = memory_allocate(memory, MEMORY_FIXED, sizeof *key);
+    *key = (struct large_key){.view = value_freeze(memory, object), .db = db};
+    chain_append(&images->large_keys, &key->link);
+    images->large_key_count++;
+}
+
+static void drop_large_key(struct images *images) {
+    struct large_key *key = CONTAINER_OF(chain_pop(&images->large_keys), struct large_key, link);
+    keyspace_discard(images->instance->keyspace, key->view);
+    memory_free(images->instance->memory, key);
+    images->large_key_count--;
+}
+
+static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct object *object) {
+    struct images *images = CONTAINER_OF(snapshot, struct images, snapshot);
+    images->saved_keys++;
+    if (UNLIKELY(object_is_external(object)) && value_bytes(images->instance->memory, object) > SMALL_VALUE_BYTES) {
+        queue_large_key(images, db, object);
+        return;
+    }
+    struct lane *lane = images->cursor ? &images->later : &images->main;
+    rdb_encode_key(&images->encoder, &lane->records, db, object);
+    rdb_encode_value(&images->encoder, &lane->records.bytes, object);
+    if (UNLIKELY(lane->records.bytes.length > 2 * WRITE_BYTES)) {
+        spill(lane);
+        snapshot->congested = is_over_budget(images);
+    }
+}
+
+static void stream_large_key(struct images *images) {
+    struct large_key *key = CONTAINER_OF(images->large_keys.next, struct large_key, link);
+    if (!images->cursor)
+        rdb_encode_key(&images->encoder, &images->main.records, key->db, key->view);
+    images->cursor = rdb_encode_piece(&images->encoder, &images->main.records.bytes, key->view, images->cursor);
+    if (images->cursor)
+        return;
+    drop_large_key(images);
+    if (images->later.records.db == RDB_NO_DB)
+        return;
+    spill(&images->main);
+    spill(&images->later);
+    output_transfer(&images->main.queue, &images->later.queue);
+    images->main.records.db = images->later.records.db;
+    images->later.records.db = RDB_NO_DB;
+}
+
+static void release_writers(struct images *images) {
+    if (images->has_postponed)
+        instance_retry_postponed(images->instance);
+    images->has_postponed = false;
+}
+
+static enum verdict check_call(struct gate *gate, struct call *call) {
+    struct images *images = CONTAINER_OF(gate, struct images, gate);
+    if (!(call->flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE)) || call->command->row.flags & COMMAND_PUBSUB ||
+        !is_over_budget(images))
+        return VERDICT_PASS;
+    images->has_postponed = images->snapshot.congested = true;
+    return VERDICT_POSTPONE;
+}
+
+static void open_lane(struct lane *lane, struct memory *memory) {
+    output_init(&lane->queue, memory);
+    lane->records = rdb_records_start(memory);
+}
+
+static void clear_lane(struct lane *lane) {
+    output_clear(&lane->queue);
+    buffer_free(&lane->records.bytes);
+    lane->records.db = RDB_NO_DB;
+}
+
+static void stop(struct images *images) {
+    if (!images->is_swept)
+        snapshot_abandon(images->instance->keyspace);
+    while (images->large_key_count)
+        drop_large_key(images);
+    clear_lane(&images->main);
+    clear_lane(&images->later);
+    images->sink = NULL;
+    images->cursor = images->checksum = images->saved_keys = images->total_keys = 0;
+    chain_remove(&images->gate.link);
+    release_writers(images);
+}
+
+static void begin_next(struct images *images) {
+    struct keyspace *keyspace = images->instance->keyspace;
+    if (images->sink || chain_is_empty(&images->waiting) || snapshot_is_running(keyspace))
+        return;
+    struct image_sink *sink = images->sink = CONTAINER_OF(chain_pop(&images->waiting), struct image_sink, link);
+    images->encoder = storage_encoder(images->storage);
+    struct rdb_header header = {.dialect = images->encoder.dialect};
+    images->is_swept = true; /* there is nothing to abandon, should `begin` cancel */
+    sink->begin(sink, &header);
+    if (!images->sink)
+        return;
+    rdb_encode_header(&images->encoder, &images->main.records, &header);
+    images->is_swept = images->is_closed = images->snapshot.congested = false;
+    images->began_us = images->instance->monotonic_us;
+    for (uint32_t db = 0; db < database_count(keyspace); db++)
+        images->total_keys += database_size(keyspace, db).keys;
+    snapshot_begin(keyspace, &images->snapshot);
+    chain_append(&images->instance->gates, &images->gate.link);
+}
+
+static void emit(struct images *images, struct slice bytes) {
+    images->checksum = rdb_checksum(images->checksum, bytes);
+    images->sink->write(images->sink, bytes);
+}
+
+/* The sink may cancel in any call, which empties the lanes. */
+static void emit_queued(struct images *images) {
+    struct iovec vector;
+    for (int i = 0; i < VECTORS_PER_STEP && output_peek(&images->main.queue, &vector, 1); i++) {
+        size_t size = MIN(vector.iov_len, WRITE_BYTES);
+        emit(images, (struct slice){vector.iov_base, size});
+        if (!images->sink)
+            return;
+        output_consume(&images->main.queue, size);
+        if (images->sink->is_full(images->sink))
+            return;
+    }
+}
+
+static bool is_delayed(struct images *images) {
+    int64_t delay_us = images->storage->key_delay_us;
+    if (LIKELY(!delay_us) ||
+        (images->instance->monotonic_us - images->began_us) / delay_us >= (int64_t)images->saved_keys)
+        return false;
+    loop_start_timer(images->instance->loop, &images->waking, DELAY_POLL_MS);
+    return true;
+}
+
+/* False while it has to wait. */
+static bool advance(struct images *images) {
+    struct image_sink *sink = images->sink;
+    struct buffer *bytes = &images->main.records.bytes;
+    if (sink->is_full(sink) || !images->sink)
+        return false;
+    if (output_size(&images->main.queue)) {
+        emit_queued(images);
+    } else if (bytes->length >= WRITE_BYTES) {
+        emit(images, buffer_slice(bytes));
+        bytes->length = 0;
+    } else if (images->large_key_count) {
+        stream_large_key(images);
+    } else if (is_delayed(images)) {
+        return false;
+    } else if (!images->is_swept) {
+        images->is_swept = !snapshot_step(images->instance->keyspace);
+    } else if (!images->is_closed) {
+        rdb_encode_end(bytes, images->checksum);
+        spill(&images->main);
+        images->is_closed = true;
+    } else {
+        stop(images);
+        sink->end(sink);
+    }
+    return true;
+}
+
+bool images_step(struct images *images) {
+    begin_next(images);
+    bool may_go_on = images->sink && advance(images);
+    if (!images->sink)
+        return !chain_is_empty(&images->waiting);
+    images->snapshot.congested = is_over_budget(images);
+    if (!images->snapshot.congested)
+        release_writers(images);
+    return may_go_on;
+}
+
+void images_request(struct images *images, struct image_sink *sink) {
+    CHECK(!chain_is_linked(&sink->link) && sink != images->sink);
+    chain_append(&images->waiting, &sink->link);
+    instance_defer(images->instance, &images->beginning);
+    images_wake(images);
+}
+
+void images_cancel(struct images *images, struct image_sink *sink) {
+    chain_remove(&sink->link);
+    if (images->sink == sink)
+        stop(images);
+}
+
+void images_wake(struct images *images) {
+    loop_start_timer(images->instance->loop, &images->waking, 0);
+}
+
+bool images_are_busy(const struct images *images) {
+    return images->sink || !chain_is_empty(&images->waiting);
+}
+
+bool images_hold_writes(const struct images *images) {
+    return images->sink && is_over_budget(images);
+}
+
+static void run_beginning(struct task *task) {
+    struct images *images = CONTAINER_OF(task, struct images, beginning);
+    if (!loading_is_running(images->storage->loading))
+        begin_next(images);
+}
+
+/* Ending the loop's wait is enough, since every turn has a step. */
+static void wake(struct timer *timer) {
+    (void)timer;
+}
+
+static double read_backlog(void *owner) {
+    return (double)backlog_bytes(owner);
+}
+
+static const struct metric_row metric_rows[] = {
+    {"persistence", "current_save_keys_processed", METRIC_GAUGE, offsetof(struct images, saved_keys),
+     .help = "Keys that the running snapshot has taken."},
+    {"persistence", "current_save_keys_total", METRIC_GAUGE, offsetof(struct images, total_keys),
+     .help = "Keys that the running snapshot holds."},
+    {"persistence", "current_cow_size", METRIC_GAUGE, .read = read_backlog,
+     .help = "Bytes of old values that wait for the running snapshot."},
+};
+
+struct images *images_create(struct storage *storage) {
+    struct instance *instance = storage->instance;
+    struct images *images = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *images);
+    *images = (struct images){.storage = storage,
+                              .instance = instance,
+                              .beginning = {.run = run_beginning},
+                              .waking = {.fire = wake},
+                              .gate = {.check = check_call},
+                              .snapshot = {.save = save_key}};
+    chain_init(&images->waiting);
+    chain_init(&images->large_keys);
+    open_lane(&images->main, instance->memory);
+    open_lane(&images->later, instance->memory);
+    metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), images);
+    return images;
+}
+
+void images_destroy(struct images *images) {
+    if (images->sink)
+        stop(images);
+    chain_remove(&images->beginning.link);
+    loop_stop_timer(images->instance->loop, &images->waking);
+    memory_free(images->instance->memory, images);
+}
