@@ -1,0 +1,262 @@
+"""Sorted sets."""
+import collections
+import os
+from random import Random
+
+import pytest
+
+from support import NULL_ARRAY, OK, Error, wait_until
+from support.mirror import assert_alike, garble
+
+KEYS = ["a", "b", "c"]
+SCORES = ["-inf", "+inf", 0, 1, 2, 3, -1, 0.5, 2.25, "1e3", 1800000000123]
+WRONG = ["", "x", "nan", "(", "[", "-1", "0", "2", "string", "absent", "limit", "withscores", "nx", "rev", "bylex",
+         "9223372036854775808"]
+
+
+class Commands:
+    """Random commands. The key "lex" keeps equal scores, as ranges of names are undefined without them."""
+
+    def __init__(self, seed, variety):
+        self.random = Random(seed)
+        self.variety = variety
+        self.pick = self.random.choice
+
+    def maybe(self, *words):
+        return list(words) if self.random.random() < 0.4 else []
+
+    def key(self):
+        return self.pick(KEYS * 8 + ["absent", "string"])
+
+    def member(self):
+        number = self.random.randrange(self.variety)
+        return f"m{number}" + ("x" * 600 if number % 97 == 96 else "")
+
+    def members(self):
+        return [self.member() for _ in range(self.pick([1, 2, 1 + self.variety // 4]))]
+
+    def score(self):
+        return self.pick([self.pick(SCORES), self.random.randrange(self.variety)])
+
+    def rank(self):
+        return self.random.randint(-self.variety // 2, self.variety // 2)
+
+    def scores(self):
+        return [self.pick(["", "("]) + str(self.score()) for _ in range(2)]
+
+    def names(self):
+        return [self.pick(["-", "+", "[", "(" + self.member(), "[" + self.member()]) for _ in range(2)]
+
+    def limit(self):
+        return self.maybe("LIMIT", self.random.randrange(6), self.random.randint(-2, 9))
+
+    def sources(self, combined):
+        keys = [self.pick([self.key(), self.key(), "set"]) for _ in range(self.pick([1, 2, 2, 3, 12]))]
+        weights = self.maybe("WEIGHTS", *(self.pick([1, 2, 0.5, "inf"]) for _ in keys))
+        aggregate = self.maybe("AGGREGATE", self.pick(["SUM", "min", "MAX"]))
+        return [len(keys), *keys, *(weights + aggregate if combined else [])]
+
+    def range(self):
+        key, low_and_high, kind = self.pick([(self.key(), [self.rank(), self.rank()], []),
+                                             (self.key(), self.scores(), ["BYSCORE", *self.limit()]),
+                                             ("lex", self.names(), ["BYLEX", *self.limit()])])
+        return [key, *low_and_high, *kind, *self.maybe("REV")]
+
+    def add(self):
+        options = self.random.sample(["NX", "XX", "GT", "LT", "CH", "INCR"], self.pick([0, 0, 0, 1, 1, 2]))
+        return ["ZADD", self.key(), *options, *(word for member in self.members() for word in (self.score(), member))]
+
+    def next(self):
+        key, scored, end = self.key(), self.maybe("WITHSCORES"), self.pick(["MIN", "MAX"])
+        if self.random.random() < 0.03:
+            return ["ZADD", "lex", *(word for member in self.members() for word in (0, member))]
+        return garble(self.random, self.add() if self.random.random() < 0.25 else self.pick([
+            ["ZINCRBY", key, self.score(), self.member()],
+            ["ZREM", key, *self.members()],
+            ["ZCARD", key],
+            ["ZSCORE", key, self.member()],
+            ["ZMSCORE", key, *self.members()],
+            [self.pick(["ZRANK", "ZREVRANK"]), key, self.member(), *self.maybe("WITHSCORE")],
+            ["ZRANGE", *self.range(), *scored],
+            ["ZRANGESTORE", self.pick(KEYS + ["out"] * 6), *self.range()],
+            ["ZREVRANGE", key, self.rank(), self.rank(), *scored],
+            [self.pick(["ZRANGEBYSCORE", "ZREVRANGEBYSCORE"]), key, *self.scores(), *scored, *self.limit()],
+            [self.pick(["ZRANGEBYLEX", "ZREVRANGEBYLEX"]), "lex", *self.names(), *self.limit()],
+            [self.pick(["ZCOUNT", "ZCOUNT", "ZREMRANGEBYSCORE"]), key, *self.scores()],
+            [self.pick(["ZLEXCOUNT", "ZLEXCOUNT", "ZREMRANGEBYLEX"]), "lex", *self.names()],
+            ["ZREMRANGEBYRANK", key, self.rank(), self.rank()],
+            ["ZPOP" + end, key, *self.maybe(self.random.randrange(4))],
+            ["ZMPOP", 2, self.key(), key, end, *self.maybe("COUNT", self.random.randrange(4))],
+            [self.pick(["ZUNION", "ZINTER"]), *self.sources(True), *scored],
+            [self.pick(["ZUNIONSTORE", "ZINTERSTORE"]), self.pick(KEYS + ["out"] * 6), *self.sources(True)],
+            ["ZDIFF", *self.sources(False), *scored],
+            ["ZDIFFSTORE", "out", *self.sources(False)],
+            ["ZINTERCARD", *self.sources(False), *self.maybe("LIMIT", self.random.randrange(4))],
+            ["ZRANGE", "out", 0, -1, "WITHSCORES"],
+        ]), WRONG)
+
+
+def is_defined(command):
+    """Not so for names among unequal scores, and Redis's versions disagree on an empty bound or a negative offset."""
+    words = [str(word).lower() for word in command]
+    by_name = "lex" in words[0] or "bylex" in words
+    return not (by_name and "lex" not in words[1:3] or "" in words
+                or any(pair == ("limit", "-1") for pair in zip(words, words[1:])))
+
+
+@pytest.mark.parametrize("protocol, variety", [(2, 12), (3, 12), (2, 600), (3, 600)])
+def test_random_commands_match_valkey(ebb, start_peer, protocol, variety):
+    source = Commands(f"{os.environ.get('EBB_SEED')} {protocol}", variety)
+    commands = [["SET", "string", "x"], ["SADD", "set", *(source.member() for _ in range(variety // 2))]]
+    commands += filter(is_defined, (source.next() for _ in range(2500)))
+    commands += [["ZRANGE", key, 0, -1, "WITHSCORES"] for key in KEYS]
+    assert assert_alike(ebb, start_peer("valkey"), protocol, commands) > 0.6
+
+
+def fill(wire, key, numbers):
+    numbers = list(numbers)
+    batches = (numbers[start:start + 500] for start in range(0, len(numbers), 500))
+    replies = wire.pipeline(["ZADD", key, *(word for n in batch for word in (n, f"m{n}"))] for batch in batches)
+    assert sum(replies) == len(numbers)
+
+
+def wait_for_blocked(client, count):
+    wait_until(lambda: client.info("clients")["blocked_clients"] == count)
+
+
+def test_reply_shapes_follow_the_protocol(ebb):
+    old, new = ebb.wire(2), ebb.wire(3)
+    fill(old, "z", range(6))
+    assert old.call("ZRANGE", "z", 0, 1, "WITHSCORES") == [b"m0", b"0", b"m1", b"1"]
+    assert new.call("ZRANGE", "z", 0, 1, "WITHSCORES") == [[b"m0", 0.0], [b"m1", 1.0]]
+    assert new.call("ZPOPMAX", "z") == [b"m5", 5.0]
+    assert new.call("ZPOPMAX", "z", 1) == [[b"m4", 4.0]]
+    assert old.call("ZMPOP", 1, "z", "MAX") == [b"z", [[b"m3", b"3"]]]
+    assert new.call("BZPOPMIN", "absent", "z", 0) == [b"z", b"m0", 0.0]
+    assert new.call("ZRANK", "z", "m2", "WITHSCORE") == [1, 2.0]
+    assert old.call("ZRANK", "z", "absent", "WITHSCORE") == NULL_ARRAY
+
+
+def test_a_bad_score_changes_nothing(wire):
+    wire.call("ZADD", "z", "inf", "a")
+    assert wire.call("ZADD", "z", 1, "b", "nan", "c") == Error("ERR value is not a valid float")
+    assert wire.call("ZINCRBY", "z", "-inf", "a") == Error("ERR resulting score is not a number (NaN)")
+    assert wire.call("ZRANGE", "z", 0, -1, "WITHSCORES") == [b"a", b"inf"]
+
+
+def test_a_change_keeps_the_ttl_and_a_store_drops_it(wire):
+    fill(wire, "z", range(3))
+    wire.call("EXPIRE", "z", 1000)
+    fill(wire, "z", range(3, 1000))
+    assert wire.call("ZREMRANGEBYRANK", "z", 2, -1) == 998
+    assert wire.call("TTL", "z") > 0
+    assert wire.call("ZUNIONSTORE", "z", 2, "z", "z") == 2
+    assert wire.call("TTL", "z") == -1
+
+
+@pytest.mark.parametrize("count, length, encoding", [(128, 64, "listpack"), (129, 3, "skiplist"), (1, 65, "skiplist")])
+def test_encodings_have_the_names_of_redis(client, count, length, encoding):
+    client.zadd("z", {str(n).zfill(length): n for n in range(count)})
+    assert client.object("encoding", "z") == encoding.encode()
+
+
+def test_members_may_be_large(wire):
+    first, second = b"x" * 3_000_000 + b"a", b"x" * 3_000_000 + b"b"
+    assert wire.call("ZADD", "z", 1, second, 1, first, 0, "") == 3
+    assert wire.call("ZRANK", "z", second) == 2
+    assert wire.call("ZINCRBY", "z", 1, first) == b"2"
+    assert wire.call("ZRANGESTORE", "copy", "z", 0, -1) == 3
+    assert wire.call("ZRANGE", "copy", 0, -1) == [b"", second, first]
+
+
+def test_a_scan_misses_nothing_while_the_set_grows_and_shrinks(wire):
+    fill(wire, "z", range(1000))
+    cursor, seen, rounds = 0, {}, 0
+    while cursor != b"0":
+        cursor, items = wire.call("ZSCAN", "z", cursor, "COUNT", 100)
+        seen.update(zip(items[::2], items[1::2]))
+        fill(wire, "z", range(1000, 5000)) if rounds % 2 == 0 else wire.call("ZREMRANGEBYSCORE", "z", 1000, "inf")
+        rounds += 1
+    assert rounds > 5
+    assert seen.items() >= {b"m%d" % n: b"%d" % n for n in range(1000)}.items()
+
+
+def test_scan_options(wire):
+    fill(wire, "z", range(12))
+    assert wire.call("ZSCAN", "z", 0, "MATCH", "m1?") == [b"0", [b"m10", b"10", b"m11", b"11"]]
+    assert wire.call("ZSCAN", "z", 0, "MATCH", "m1?", "NOSCORES") == [b"0", [b"m10", b"m11"]]
+    assert wire.call("ZSCAN", "absent", 7) == [b"0", []]
+
+
+@pytest.mark.parametrize("length, count", [(10, 3), (200, 5), (200, 150), (10, -30)])
+def test_samples_reach_every_member(wire, length, count):
+    fill(wire, "z", range(length))
+    samples = wire.pipeline([["ZRANDMEMBER", "z", count]] * (60 * length // abs(count)))
+    assert all(len(set(sample) if count > 0 else sample) == abs(count) for sample in samples)
+    tally = collections.Counter(member for sample in samples for member in sample)
+    assert len(tally) == length and max(tally.values()) < 180
+
+
+def test_a_huge_count_is_refused_or_bounded(wire):
+    fill(wire, "z", range(3))
+    for count in (-2**63, -2**63 + 1, -10**12):
+        assert "out of range" in wire.call("ZRANDMEMBER", "z", count).text
+    assert "out of range" in wire.call("ZRANDMEMBER", "z", 2**62, "WITHSCORES").text
+    assert len(wire.call("ZRANDMEMBER", "z", 2**63 - 1)) == 3
+    assert wire.call("ZRANGE", "z", -2**63, 2**63 - 1) == [b"m0", b"m1", b"m2"]
+    assert wire.call("ZRANGEBYSCORE", "z", 0, 9, "LIMIT", 2**63 - 1, 2**63 - 1) == []
+    assert wire.call("ZRANGEBYSCORE", "z", 0, 9, "LIMIT", -1, 1) == []
+    assert wire.call("ZUNION", 2**63 - 1, "z") == Error("ERR syntax error")
+    assert len(wire.call("ZPOPMIN", "z", 2**63 - 1)) == 6
+
+
+def test_waiters_are_served_in_order(ebb, client):
+    commands = [("BZPOPMIN", "other", "z", 0), ("BZPOPMAX", "z", 0), ("BZMPOP", 0, 1, "z", "MIN", "COUNT", 5)]
+    waiters = [ebb.wire() for _ in commands]
+    for count, (waiter, command) in enumerate(zip(waiters, commands), 1):
+        waiter.send(*command)
+        wait_for_blocked(client, count)
+    fill(ebb.wire(), "z", range(4))
+    assert [waiter.read() for waiter in waiters] == [
+        [b"z", b"m0", b"0"], [b"z", b"m3", b"3"], [b"z", [[b"m1", b"1"], [b"m2", b"2"]]]]
+    assert not client.exists("z")
+
+
+def test_a_store_wakes_a_waiter_and_a_list_does_not(client, wire):
+    wire.send("BZPOPMIN", "z", 0)
+    wait_for_blocked(client, 1)
+    client.rpush("z", "element")
+    client.zadd("source", {"m": 7})
+    client.zunionstore("z", ["source"])
+    assert wire.read() == [b"z", b"m", b"7"]
+
+
+def test_a_wait_times_out_and_never_starts_in_a_transaction(wire):
+    assert wire.call("BZPOPMAX", "z", 0.01) == NULL_ARRAY
+    replies = wire.pipeline([["MULTI"], ["BZPOPMIN", "z", 0], ["BZMPOP", 0, 1, "z", "MIN"], ["EXEC"]])
+    assert replies[-1] == [NULL_ARRAY, NULL_ARRAY]
+
+
+STORES = [("ZUNIONSTORE", "out", 2, "z", "z"), ("ZINTERSTORE", "out", 2, "z", "z"), ("ZDIFFSTORE", "out", 1, "z"),
+          ("ZRANGESTORE", "out", "z", 0, -1)]
+
+
+def test_a_store_without_room_leaves_its_key_as_it_was(client, wire):
+    fill(wire, "z", range(100_000))
+    wire.call("SET", "out", "old")
+    memory = client.info("memory")
+    assert wire.call("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", memory["used_memory"] + 2**19) == OK
+    for command in STORES:
+        assert wire.call(*command).text.startswith("OOM")
+        assert wire.call("GET", "out") == b"old"
+    assert wire.call("ZRANGESTORE", "out", "z", 0, 99) == 100
+
+
+@pytest.mark.parametrize("command", STORES)
+def test_a_store_evicts_to_make_its_room(client, wire, command):
+    fill(wire, "z", range(50_000))
+    wire.pipeline(["SET", n, "x" * 1000, "EX", 1000] for n in range(5000))
+    client.config_set("maxmemory-policy", "volatile-random")
+    client.config_set("maxmemory", client.info("memory")["used_memory"])
+    assert wire.call(*command) == 50_000
+    assert 500 < client.info("stats")["evicted_keys"] < 3500
