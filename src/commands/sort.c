@@ -147,10 +147,10 @@ static void collect_one(void *context, const struct element *element) {
 
 /* Copies at least `ranks.count` members. Only a source with an order can start elsewhere than at rank 0. */
 static void collect(struct sorter *sorter, const struct object *source, struct ranks ranks) {
-    uint64_t cursor = ranks.first;
-    while (item_count(sorter) < ranks.count)
-        cursor =
-            collection_type_of(source)->walk(source, cursor, ranks.count - item_count(sorter), collect_one, sorter);
+    /* A set's order depends on the step, which must not depend on LIMIT. */
+    const size_t step = 16;
+    for (uint64_t cursor = ranks.first; item_count(sorter) < ranks.count;)
+        cursor = collection_type_of(source)->walk(source, cursor, step, collect_one, sorter);
 }
 
 static bool weigh(struct sorter *sorter, struct item *item) {

@@ -1,5 +1,7 @@
 """Sends the same commands to Ebb and to a real server, and checks that they answer and notify alike."""
-from .wire import Error
+import itertools
+
+from .wire import OK, Error
 
 
 def _drain_events(server, listener):
@@ -12,13 +14,14 @@ def assert_alike(ebb, peer, protocol, commands):
     replies, events = [], []
     for server in (ebb, peer):
         wire, listener = server.wire(protocol), server.wire()
-        wire.call("CONFIG", "SET", "notify-keyspace-events", "EA")
+        assert wire.call("CONFIG", "SET", "notify-keyspace-events", "EA") == OK
         listener.call("PSUBSCRIBE", "__keyevent@0__:*")
         replies.append(wire.pipeline(commands))
         events.append(_drain_events(server, listener))
     for command, ours, theirs in zip(commands, *replies):
-        assert ours == theirs, command
-    assert events[0] == events[1]
+        assert ours == theirs, f"{command!r:.500}: {ours!r:.500} instead of {theirs!r:.500}"
+    for ours, theirs in itertools.zip_longest(*events):
+        assert ours == theirs, f"notified {ours} instead of {theirs}"
     return sum(not isinstance(reply, Error) for reply in replies[0]) / len(commands)
 
 
