@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #include "base/check.h"
+#include "scripting/escapes.h"
 
 enum {
     /* A level of recursion through string.gsub takes 9 KiB of C stack in a few instructions. */
@@ -154,8 +155,20 @@ static int read_ffi_flag(lua_State *lua, const void *dump, size_t size, void *us
     return 1;
 }
 
+static bool load_text(lua_State *lua, struct slice source, const char *name) {
+    if (luaL_loadbufferx(lua, source.data, source.length, name, "t") == 0)
+        return true;
+    if (!strstr(lua_tostring(lua, -1), "invalid escape sequence"))
+        return false;
+    lua_pop(lua, 1);
+    struct buffer *mended = &interpreter_of(lua)->scratch;
+    mended->length = 0;
+    escapes_drop_unknown(source, mended);
+    return luaL_loadbufferx(lua, mended->data, mended->length, name, "t") == 0;
+}
+
 bool interpreter_compile(lua_State *lua, struct slice source, const char *name) {
-    if (luaL_loadbufferx(lua, source.data, source.length, name, "t") != 0)
+    if (!load_text(lua, source, name))
         return false;
     /* LuaJIT's literals 1LL and 1i are objects of its FFI, whether or not that library is open. */
     bool uses_ffi = false;
