@@ -19,6 +19,7 @@ enum {
     C_STACK_MAX_BYTES = 2 * MIB,
     GARBAGE_ALLOWED_BYTES = 256 * KIB,
     ERROR_HANDLER_INDEX = 1,
+    ERROR_FRAMES_MAX = 8, /* finding a frame takes time in proportion to its depth */
 };
 
 static const char memory_error[] = "OOM script needs more memory than script-memory-limit and maxmemory allow";
@@ -109,7 +110,8 @@ char *interpreter_extend_scratch(lua_State *lua, size_t size) {
 static int note_error_place(lua_State *lua) {
     struct interpreter *interpreter = interpreter_of(lua);
     lua_Debug frame;
-    for (int level = 0; lua_getstack(lua, level, &frame) && lua_getinfo(lua, "Sl", &frame); level++) {
+    for (int level = 0; level < ERROR_FRAMES_MAX && lua_getstack(lua, level, &frame) && lua_getinfo(lua, "Sl", &frame);
+         level++) {
         if (frame.currentline > 0) {
             interpreter->error_line = frame.currentline;
             (void)snprintf(interpreter->error_source, sizeof interpreter->error_source, "%s", frame.source);

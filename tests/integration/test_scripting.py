@@ -73,9 +73,9 @@ def test_errors_name_the_script_and_the_line(wire):
         b"ERR DB index is out of range"] * 2
 
 
-def test_an_error_is_counted_once(wire, client):
+def test_an_error_is_counted_once(wire):
     failure(wire, "redis.call('select', 99)")
-    assert client.info("errorstats")["errorstat_ERR"] == {"count": 1}
+    assert b"errorstat_ERR:count=1\r\n" in wire.call("INFO", "errorstats")
 
 
 def test_a_script_has_its_own_session_and_a_still_clock(wire):
