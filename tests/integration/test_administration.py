@@ -111,7 +111,7 @@ def test_info_counts_and_resets(client, wire):
     info = client.info("all")
     assert (info["keyspace_hits"], info["keyspace_misses"], info["role"], info["db0"]["expires"]) == (1, 1, "master", 1)
     assert (info["cmdstat_get"]["calls"], info["cmdstat_get"]["rejected_calls"]) == (2, 1)
-    assert info["cmdstat_incr"]["failed_calls"] == 1 and info["errorstat_ERR"]["count"] == 2
+    assert info["cmdstat_incr"]["failed_calls"] == 1 and b"errorstat_ERR:count=2\r" in wire.call("INFO")
     assert "cmdstat_get" not in client.info() and set(client.info("cluster")) == {"cluster_enabled"}
     client.config_resetstat()
     info = client.info("all")
