@@ -1,0 +1,97 @@
+#include "audit/audit.h"
+
+#include <stdio.h>
+
+#include "audit/batches.h"
+#include "audit/findings.h"
+#include "base/duration.h"
+
+/* Followed by its tally. */
+struct audit {
+    int64_t started_unix_ms, db;
+    struct key_totals totals;
+    size_t largest_count;
+    struct large_key largest[AUDIT_LARGEST];
+    uint64_t forecast[FORECAST_SCALE_COUNT][AUDIT_PERIODS];
+    struct batch_finder batches;
+    struct prefix_tally *tally;
+};
+
+size_t audit_size(void) {
+    return sizeof(struct audit) + tally_size(TALLY_ROWS_MAX);
+}
+
+struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, uint64_t seed) {
+    struct audit *audit = memset(block, 0, sizeof *audit);
+    audit->started_unix_ms = unix_ms;
+    audit->db = db;
+    audit->tally = tally_start(audit + 1, TALLY_ROWS_MAX, seed);
+    return audit;
+}
+
+/* Redis's SCAN may give a key twice. Names that were cut short cannot be told apart. */
+static bool is_listed(const struct audit *audit, const struct audited_key *key) {
+    for (const struct large_key *large = audit->largest; large < audit->largest + audit->largest_count; large++) {
+        if (large->db == key->db && large->name_length <= AUDIT_KEY_BYTES &&
+            slice_equal((struct slice){large->name, large->name_length}, key->name))
+            return true;
+    }
+    return false;
+}
+
+static void note_size(struct audit *audit, const struct audited_key *key, int64_t ttl_ms) {
+    struct large_key *largest = audit->largest;
+    if (key->bytes <= largest[AUDIT_LARGEST - 1].bytes || is_listed(audit, key))
+        return;
+    size_t at = audit->largest_count < AUDIT_LARGEST ? audit->largest_count++ : AUDIT_LARGEST - 1;
+    for (; at > 0 && largest[at - 1].bytes < key->bytes; at--)
+        largest[at] = largest[at - 1];
+    largest[at] =
+        (struct large_key){.bytes = key->bytes, .name_length = key->name.length, .ttl_ms = ttl_ms, .db = key->db};
+    memcpy(largest[at].name, key->name.data, MIN(key->name.length, AUDIT_KEY_BYTES));
+    (void)snprintf(largest[at].type, sizeof largest[at].type, "%s", key->type);
+}
+
+static void count_period(uint64_t periods[AUDIT_PERIODS], int64_t period) {
+    if (period < AUDIT_PERIODS)
+        periods[period]++;
+}
+
+void audit_add(struct audit *audit, const struct audited_key *key) {
+    struct slice prefix = prefix_of_key(key->name);
+    int64_t ttl_ms = key->deadline_unix_ms < 0 ? -1 : MAX(key->deadline_unix_ms - audit->started_unix_ms, 0);
+    totals_add_key(&audit->totals, key->bytes, ttl_ms);
+    totals_add_key(tally_totals(audit->tally, prefix), key->bytes, ttl_ms);
+    note_size(audit, key, ttl_ms);
+    if (ttl_ms < 0)
+        return;
+    count_period(audit->forecast[FORECAST_SECONDS], ttl_ms / SECOND_MS);
+    count_period(audit->forecast[FORECAST_MINUTES], ttl_ms / MINUTE_MS);
+    count_period(audit->forecast[FORECAST_HOURS], ttl_ms / HOUR_MS);
+    batches_add(&audit->batches, key->deadline_unix_ms / SECOND_MS, prefix);
+}
+
+void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_context *context,
+                  struct audit_report *report) {
+    CHECK(context->traffic_count > 0);
+    memset(report, 0, sizeof *report);
+    report->started_unix_ms = audit->started_unix_ms;
+    report->duration_ms = MAX(unix_ms - audit->started_unix_ms, 0);
+    report->db = audit->db;
+    report->server = context->server;
+    report->traffic = context->traffic[context->traffic_count - 1];
+    report->totals = audit->totals;
+    report->largest_count = audit->largest_count;
+    memcpy(report->largest, audit->largest, sizeof report->largest);
+    memcpy(report->forecast, audit->forecast, sizeof report->forecast);
+    report->batch_count = batches_list(&audit->batches, audit->tally, report->batches);
+    report->prefixes_are_exact = tally_is_exact(audit->tally);
+    report->prefix_count = tally_summarise(audit->tally, report->prefixes, AUDIT_PREFIXES);
+    report->has_events = context->evicted != NULL;
+    if (report->has_events) {
+        report->evicted_count = tally_summarise(context->evicted, report->evicted, AUDIT_EVENT_PREFIXES);
+        report->wiped_count = tally_summarise(context->wiped, report->wiped, AUDIT_EVENT_PREFIXES);
+    }
+    findings_for_server(report, context);
+    findings_for_prefixes(report, context);
+}

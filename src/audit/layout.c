@@ -1,0 +1,177 @@
+#include "audit/layout.h"
+
+#include "audit/wording.h"
+#include "base/duration.h"
+
+struct page {
+    const struct audit_report *report;
+    const struct medium *medium;
+    struct text *to;
+};
+
+#define TABLE_HEAD(page, ...) (page)->medium->table_head((page)->to, &(struct layout_row){{__VA_ARGS__}, -1})
+#define TABLE_ROW(page, bar, ...) (page)->medium->table_row((page)->to, &(struct layout_row){{__VA_ARGS__}, bar})
+
+PRINTF_LIKE(2) static void say(const struct page *page, const char *format, ...) {
+    struct text words = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&words, format, arguments);
+    va_end(arguments);
+    page->medium->paragraph(page->to, words.data);
+    text_free(&words);
+}
+
+/* Returns whether the section has any rows. */
+static bool open_section(const struct page *page, const char *heading, uint64_t rows) {
+    page->medium->heading(page->to, heading);
+    if (!rows)
+        say(page, "None.");
+    return rows != 0;
+}
+
+static double fraction(uint64_t part, uint64_t whole) {
+    return whole ? (double)part / (double)whole : 0;
+}
+
+static void lay_out_summary(const struct page *page) {
+    const struct audit_report *report = page->report;
+    const struct server_facts *server = &report->server;
+    const struct key_totals *totals = &report->totals;
+    uint64_t lookups = report->traffic.hits + report->traffic.misses;
+    bool is_whole = report->db == AUDIT_ALL_DATABASES;
+    say(page, "%s, %s%s, at %s. The audit took %s.", wording_name(slice_of(server->name)).text,
+        is_whole ? "all databases" : "database ", is_whole ? "" : wording_count((uint64_t)report->db).text,
+        wording_time(report->started_unix_ms / SECOND_MS).text, wording_duration(report->duration_ms).text);
+    say(page, "%s in %s; %s without a TTL.", wording_counted(totals->keys, "key").text,
+        wording_bytes(totals->bytes).text, wording_share(totals->keys_by_ttl[TTL_NONE], totals->keys).text);
+    if (server->policy[0])
+        say(page, "Memory: %s, of %s, under %s.", wording_bytes(server->used_bytes).text,
+            server->limit_bytes ? wording_bytes(server->limit_bytes).text : "no limit",
+            wording_name(slice_of(server->policy)).text);
+    if (lookups)
+        say(page, "Hit ratio: %s of %s.", wording_share(report->traffic.hits, lookups).text,
+            wording_counted(lookups, "lookup").text);
+}
+
+static void lay_out_findings(const struct page *page) {
+    const struct audit_report *report = page->report;
+    open_section(page, "Findings", report->finding_count);
+    for (const struct finding *finding = report->findings; finding < report->findings + report->finding_count;
+         finding++) {
+        bool needs_ebb = !report->server.is_ebb && slice_starts_with(slice_of(finding->directive), SLICE("rule "));
+        const char *const candidates[][2] = {{needs_ebb ? "On Ebb" : "Configure", finding->directive},
+                                             {"Or live", needs_ebb ? "" : finding->command},
+                                             {"Clean up", finding->shell}};
+        const char *fixes[COUNT_OF(candidates)][2];
+        size_t count = 0;
+        for (size_t i = 0; i < COUNT_OF(candidates); i++) {
+            if (candidates[i][1][0])
+                memcpy(fixes[count++], candidates[i], sizeof candidates[i]);
+        }
+        page->medium->finding(page->to, finding, (const char *const(*)[2])fixes, count);
+    }
+}
+
+static void lay_out_prefixes(const struct page *page) {
+    const struct audit_report *report = page->report;
+    if (!open_section(page, "Prefixes", report->prefix_count))
+        return;
+    TABLE_HEAD(page, "Prefix", "Keys", "Bytes", "Keys, no TTL", "Bytes, no TTL");
+    for (const struct prefix_row *row = report->prefixes; row < report->prefixes + report->prefix_count; row++) {
+        const struct key_totals *totals = &row->totals;
+        TABLE_ROW(page, fraction(totals->bytes, report->totals.bytes), wording_prefix(&row->prefix).text,
+                  wording_count(totals->keys).text, wording_bytes(totals->bytes).text,
+                  wording_share(totals->keys_by_ttl[TTL_NONE], totals->keys).text,
+                  wording_share(totals->bytes_without_ttl, totals->bytes).text);
+    }
+    page->medium->table_end(page->to);
+    if (!report->prefixes_are_exact)
+        say(page, "There were many prefixes, so some of a row's keys may be counted under a shorter one.");
+}
+
+static void lay_out_ttls(const struct page *page) {
+    const struct key_totals *totals = &page->report->totals;
+    if (!open_section(page, "TTL distribution", totals->keys))
+        return;
+    TABLE_HEAD(page, "Time left", "Keys", "Share");
+    for (enum ttl_band band = 0; band < TTL_BAND_COUNT; band++) {
+        uint64_t keys = totals->keys_by_ttl[band];
+        TABLE_ROW(page, fraction(keys, totals->keys), wording_band(band), wording_count(keys).text,
+                  wording_share(keys, totals->keys).text);
+    }
+    page->medium->table_end(page->to);
+}
+
+static void lay_out_forecast(const struct page *page) {
+    static const char *const units[FORECAST_SCALE_COUNT] = {"second", "minute", "hour"};
+    page->medium->heading(page->to, "Expiry forecast");
+    for (size_t scale = 0; scale < FORECAST_SCALE_COUNT; scale++) {
+        const uint64_t *counts = page->report->forecast[scale];
+        uint64_t sum = 0, most = 0;
+        for (size_t i = 0; i < AUDIT_PERIODS; i++) {
+            sum += counts[i];
+            most = MAX(most, counts[i]);
+        }
+        if (!sum) {
+            say(page, "Next %d %ss: no keys.", AUDIT_PERIODS, units[scale]);
+            continue;
+        }
+        say(page, "Next %d %ss: %s, at most %s in one.", AUDIT_PERIODS, units[scale], wording_counted(sum, "key").text,
+            wording_count(most).text);
+        page->medium->chart(page->to, counts, most, units[scale]);
+    }
+}
+
+static void lay_out_batches(const struct page *page) {
+    const struct audit_report *report = page->report;
+    if (!open_section(page, "Seconds in which a large batch falls due", report->batch_count))
+        return;
+    TABLE_HEAD(page, "Prefix", "Keys", "In", "At");
+    for (const struct expiry_batch *batch = report->batches; batch < report->batches + report->batch_count; batch++) {
+        int64_t ahead_ms = MAX(batch->unix_s * SECOND_MS - report->started_unix_ms, 0);
+        TABLE_ROW(page, -1, wording_prefix(&batch->prefix).text, wording_count(batch->keys).text,
+                  wording_duration(ahead_ms).text, wording_time(batch->unix_s).text);
+    }
+    page->medium->table_end(page->to);
+}
+
+static void lay_out_largest(const struct page *page) {
+    const struct audit_report *report = page->report;
+    if (!open_section(page, "Largest keys", report->largest_count))
+        return;
+    TABLE_HEAD(page, "Key", "Bytes", "Type", "Database", "TTL");
+    for (const struct large_key *key = report->largest; key < report->largest + report->largest_count; key++)
+        TABLE_ROW(page, -1, wording_key(key).text, wording_bytes(key->bytes).text,
+                  wording_name(slice_of(key->type)).text, wording_count(key->db).text,
+                  wording_duration(key->ttl_ms).text);
+    page->medium->table_end(page->to);
+}
+
+static void lay_out_events(const struct page *page, const char *heading, const struct prefix_row *rows, size_t count) {
+    if (!page->report->has_events) {
+        page->medium->heading(page->to, heading);
+        say(page, "A scan cannot tell. Ebb keeps count.");
+        return;
+    }
+    if (!open_section(page, heading, count))
+        return;
+    TABLE_HEAD(page, "Prefix", "Times", "Bytes");
+    for (const struct prefix_row *row = rows; row < rows + count; row++)
+        TABLE_ROW(page, -1, wording_prefix(&row->prefix).text, wording_count(row->totals.keys).text,
+                  wording_bytes(row->totals.bytes).text);
+    page->medium->table_end(page->to);
+}
+
+void layout_report(const struct audit_report *report, const struct medium *medium, struct text *to) {
+    const struct page *page = &(struct page){report, medium, to};
+    lay_out_summary(page);
+    lay_out_findings(page);
+    lay_out_prefixes(page);
+    lay_out_ttls(page);
+    lay_out_forecast(page);
+    lay_out_batches(page);
+    lay_out_largest(page);
+    lay_out_events(page, "Evicted keys", report->evicted, report->evicted_count);
+    lay_out_events(page, "TTLs wiped by a plain SET", report->wiped, report->wiped_count);
+}
