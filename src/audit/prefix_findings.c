@@ -22,7 +22,7 @@ struct subject {
     const struct audit_prefix *prefix;
     struct rule_terms terms; /* those that apply now; advice adds to them, as only one rule ever applies */
     struct wording place;    /* as in "5 keys under ..." */
-    bool takes_advice;
+    bool gives_ttl, takes_advice;
 };
 
 static struct subject subject_of(struct audit_report *report, const struct audit_context *context,
@@ -30,17 +30,14 @@ static struct subject subject_of(struct audit_report *report, const struct audit
     const struct rule *rule =
         context->find_rule ? context->find_rule(context->rules, audit_prefix_slice(prefix)) : NULL;
     /* A rule for the empty prefix would reach the keys of every other row too. */
-    struct subject subject = {report, prefix, .takes_advice = prefix->length || report->prefix_count <= 1};
+    struct subject subject = {report, prefix, .gives_ttl = rule_gives_ttl(rule),
+                              .takes_advice = prefix->length || report->prefix_count <= 1};
     if (rule)
         subject.terms = rule->terms;
     (void)snprintf(subject.place.text, sizeof subject.place.text,
                    prefix->length ? "under \"%.*s\"" : "with no common prefix%.*s",
                    TEXT_ESCAPE_SIZE * AUDIT_PREFIX_BYTES, wording_name(audit_prefix_slice(prefix)).text);
     return subject;
-}
-
-static bool gives_ttl(const struct subject *subject) {
-    return subject->terms.default_ttl_ms || subject->terms.max_ttl_ms;
 }
 
 /* Half a fix is worse than none. */
@@ -106,16 +103,15 @@ static void check_missing_ttls(struct subject subject, const struct key_totals *
                     (untimed > all->keys / UNTIMED_SHARE || totals->bytes_without_ttl > all->bytes / UNTIMED_SHARE);
     if (!untimed || subject.terms.pin || !(is_mixed || is_heavy))
         return;
-    const char *verdict = gives_ttl(&subject)
-                              ? "They are older than their rule, which gives each one on its next write."
-                          : is_mixed ? "The others have one, so it was probably forgotten."
+    const char *verdict = subject.gives_ttl ? "They are older than their rule, which gives each one on its next write."
+                          : is_mixed        ? "The others have one, so it was probably forgotten."
                                      : "If they are cached, they will stay for ever; if they must stay, pin them.";
-    struct finding finding = finding_make(is_mixed && !gives_ttl(&subject) ? SEVERITY_WARNING : SEVERITY_NOTICE,
+    struct finding finding = finding_make(is_mixed && !subject.gives_ttl ? SEVERITY_WARNING : SEVERITY_NOTICE,
                                           "missing-ttl", "No TTL on %s of %s %s (%s). %s", wording_count(untimed).text,
                                           wording_counted(totals->keys, "key").text, subject.place.text,
                                           wording_bytes(totals->bytes_without_ttl).text, verdict);
     advise_tool(&subject, &finding, "sweep", "--no-ttl-only");
-    subject.takes_advice &= !gives_ttl(&subject);
+    subject.takes_advice &= !subject.gives_ttl;
     subject.terms.default_ttl_ms = fitting_ttl_ms(totals);
     add_with_rule(&subject, &finding);
 }
@@ -134,7 +130,7 @@ static void check_stray_ttls(struct subject subject, const struct key_totals *to
     const struct key_totals *evicted = find_totals(report->evicted, report->evicted_count, subject.prefix);
     uint64_t timed = totals_keys_with_ttl(totals), lost = evicted ? totals_keys_with_ttl(evicted) : 0;
     if (!subject.prefix->length || !has_stray_ttls(totals) || !(timed || lost) || subject.terms.pin ||
-        gives_ttl(&subject))
+        subject.gives_ttl)
         return;
     struct finding finding = finding_make(
         SEVERITY_WARNING, "stray-ttl",
@@ -159,7 +155,7 @@ static void check_evicted(struct subject subject, const struct key_totals *evict
 }
 
 static void check_wiped(struct subject subject, const struct key_totals *wiped) {
-    if (gives_ttl(&subject))
+    if (subject.gives_ttl)
         return;
     struct finding finding =
         finding_make(SEVERITY_WARNING, "ttl-wiped",

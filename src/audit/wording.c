@@ -65,12 +65,12 @@ struct wording wording_time(int64_t unix_s) {
 }
 
 struct wording wording_name(struct slice name) {
-    CHECK(name.length <= AUDIT_KEY_BYTES);
     struct wording wording;
     size_t length = 0;
-    for (size_t i = 0; i < name.length; i++)
+    for (size_t i = 0; i < MIN(name.length, AUDIT_KEY_BYTES); i++)
         length += text_escape_byte(wording.text + length, name.data[i]);
-    wording.text[length] = '\0';
+    (void)snprintf(wording.text + length, sizeof wording.text - length, "%s",
+                   name.length > AUDIT_KEY_BYTES ? "..." : "");
     return wording;
 }
 

@@ -21,11 +21,10 @@ struct wording wording_share(uint64_t part, uint64_t whole);
 struct wording wording_duration(int64_t duration_ms);
 /* "2027-01-15 08:00:00 UTC" */
 struct wording wording_time(int64_t unix_s);
-/* With any other byte escaped, as redis-cli shows it. */
+/* With any other byte escaped, as redis-cli shows it. A long one is cut short, and ends in "...". */
 struct wording wording_name(struct slice name);
 /* The same; the empty prefix is "(other)". */
 struct wording wording_prefix(const struct audit_prefix *prefix);
-/* The same; one that was cut short ends in "...". */
 struct wording wording_key(const struct large_key *key);
 
 const char *wording_severity(enum severity severity);

@@ -73,8 +73,8 @@ void audit_history_destroy(struct audit_history *history) {
 
 static void add_sample(struct audit_history *history) {
     const struct keyspace_stats *stats = keyspace_stats(history->instance->keyspace);
-    history->samples[history->sample_count++] =
-        (struct traffic_sample){history->instance->monotonic_us / 1000, stats->hits, stats->misses, stats->evicted_keys};
+    history->samples[history->sample_count++] = (struct traffic_sample){
+        history->instance->monotonic_us / 1000, stats->hits, stats->misses, stats->evicted_keys};
 }
 
 void audit_history_tick(struct audit_history *history) {

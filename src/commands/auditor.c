@@ -148,14 +148,14 @@ static void visit(void *context, const struct object *object) {
     struct auditor *auditor = context;
     const struct instance *instance = auditor->instance;
     auditor->seen_keys++;
-    audit_add(auditor->audit,
-              &(struct audited_key){.name = object_key(object),
-                                    .type = value_type_name(object_type(object)),
-                                    .db = auditor->db,
-                                    .bytes = value_bytes(instance->memory, object),
-                                    .deadline_unix_ms = object_has_deadline(object)
-                                                            ? timeline_to_unix(instance->keyspace, object_deadline(object))
-                                                            : -1});
+    audit_add(auditor->audit, &(struct audited_key){.name = object_key(object),
+                                                    .type = value_type_name(object_type(object)),
+                                                    .db = auditor->db,
+                                                    .bytes = value_bytes(instance->memory, object),
+                                                    .deadline_unix_ms = object_has_deadline(object)
+                                                                            ? timeline_to_unix(instance->keyspace,
+                                                                                               object_deadline(object))
+                                                                            : -1});
 }
 
 static const struct rule *find_rule(const void *keyspace, struct slice key) {

@@ -2,6 +2,7 @@
 
 #include "base/number.h"
 #include "keyspace/expiry/timeline.h"
+#include "keyspace/rules.h"
 
 bool deadline_parse_unit(struct slice word, enum deadline_unit *unit) {
     if (slice_is(word, "ex"))
@@ -39,6 +40,10 @@ bool deadline_parse(struct call *call, struct slice text, enum deadline_unit uni
         return true;
     call_error(call, "ERR invalid expire time in '%s' command", call->command->row.name);
     return false;
+}
+
+int64_t deadline_jitter(const struct call *call, struct slice key, enum deadline_unit unit, int64_t deadline_ms) {
+    return unit == DEADLINE_EX || unit == DEADLINE_PX ? rules_jitter(call->keyspace, key, deadline_ms) : deadline_ms;
 }
 
 bool deadline_has_passed(const struct call *call, int64_t deadline_ms) {

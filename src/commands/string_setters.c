@@ -3,6 +3,7 @@
 #include "commands/deadline.h"
 #include "commands/keys.h"
 #include "commands/strings.h"
+#include "keyspace/rules.h"
 
 enum set_condition {
     SET_ALWAYS,
@@ -69,7 +70,16 @@ static bool meets_condition(const struct entry *entry, const struct set_options 
     }
 }
 
+/* It is none where a rule gives a TTL back, which in a replayed stream the next command may do. */
+static void announce_wipe(struct call *call, const struct entry *entry) {
+    struct change change = {CHANGE_TTL_WIPED, "set", entry->db, .key = entry->key, .object = entry->object};
+    if (!(call->client->flags & CLIENT_REPLAYING) && !rule_gives_ttl(rules_match(call->keyspace, entry->key)))
+        feed_publish(call->keyspace, &change);
+}
+
 static void store(struct call *call, struct entry *entry, struct slice value, int64_t deadline_ms) {
+    if (UNLIKELY(deadline_ms == NO_DEADLINE && entry->object && object_has_deadline(entry->object)))
+        announce_wipe(call, entry);
     keyspace_store_string(call->keyspace, entry, value, deadline_ms);
     call_changed(call, CHANGE_STRING, "set", entry->key);
 }
@@ -118,7 +128,7 @@ static void set_with_options(struct call *call, const struct set_options *option
     else
         reply_null(call->out);
     if (sets && options->amount) {
-        store_until(call, &entry, call->argv[2], deadline_ms);
+        store_until(call, &entry, call->argv[2], deadline_jitter(call, entry.key, options->unit, deadline_ms));
     } else if (sets) {
         bool keeps = options->keeps_deadline && entry.object;
         store(call, &entry, call->argv[2], keeps ? object_deadline(entry.object) : NO_DEADLINE);
@@ -157,7 +167,7 @@ static void set_for(struct call *call, enum deadline_unit unit) {
         return;
     struct entry entry;
     call_find_to_write(call, call->argv[1], &entry);
-    store_until(call, &entry, call->argv[3], deadline_ms);
+    store_until(call, &entry, call->argv[3], deadline_jitter(call, entry.key, unit, deadline_ms));
     reply_ok(call->out);
 }
 

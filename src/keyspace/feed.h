@@ -21,6 +21,8 @@ enum change_class {
     /* Of a whole database, just before it happens. Their listeners alone may find keys, quietly. */
     CHANGE_FLUSHING = 1 << 11,
     CHANGE_SWAPPING = 1 << 12, /* with `other_db` */
+    /* Announced by a plain SET and its relatives, with the `object` whose TTL is about to be lost. */
+    CHANGE_TTL_WIPED = 1 << 13,
 };
 
 #define CHANGE_ANY_WRITE                                                                                      \

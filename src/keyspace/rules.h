@@ -43,6 +43,11 @@ const struct rule *rules_at(const struct keyspace *keyspace, size_t index);
 /* The one that applies to the key, or NULL. */
 const struct rule *rules_match(const struct keyspace *keyspace, struct slice key);
 
+/* `rule` may be NULL. */
+static inline bool rule_gives_ttl(const struct rule *rule) {
+    return rule && (rule->terms.default_ttl_ms || rule->terms.max_ttl_ms);
+}
+
 /* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
 int64_t rules_jitter(struct keyspace *keyspace, struct slice key, int64_t deadline_ms);
 

@@ -133,3 +133,8 @@ size_t machine_cgroup_limit_bytes(const char *process_path) {
     text_free(&mounts);
     return least;
 }
+
+size_t machine_usable_bytes(void) {
+    size_t container_bytes = machine_cgroup_limit_bytes("/proc/self"), ram_bytes = machine_ram_bytes();
+    return MIN(container_bytes, ram_bytes);
+}

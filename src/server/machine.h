@@ -17,3 +17,5 @@ size_t machine_ram_bytes(void);
 /* The least memory limit of this process's cgroup and its ancestors, v1 or v2, or SIZE_MAX. `process_path` is the
    process's folder in /proc. */
 size_t machine_cgroup_limit_bytes(const char *process_path);
+/* The lesser of this process's limit and the RAM. */
+size_t machine_usable_bytes(void);

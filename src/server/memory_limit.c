@@ -74,8 +74,7 @@ static bool parse(void *owner, const struct slice *words, size_t count, struct t
     if (word.length && word.data[word.length - 1] == '%') {
         if (!number_parse_integer((struct slice){word.data, word.length - 1}, &percent) || percent < 1 || percent > 100)
             return text_fail(error, "percentage argument must be a whole number from 1 to 100");
-        size_t container_bytes = machine_cgroup_limit_bytes("/proc/self"), ram_bytes = machine_ram_bytes();
-        bytes = (int64_t)MIN(container_bytes, ram_bytes) * percent / 100;
+        bytes = (int64_t)machine_usable_bytes() * percent / 100;
     } else if (!number_parse_size(word, &bytes)) {
         return text_fail(error, "argument must be a memory value");
     }

@@ -1,8 +1,10 @@
 #include "server/modules.h"
 
+#include "commands/auditor.h"
 #include "commands/families.h"
 #include "scripting/scripting.h"
 #include "server/compatibility.h"
+#include "server/machine.h"
 #include "server/process.h"
 
 static void install_families(struct instance *instance) {
@@ -42,6 +44,7 @@ struct process *modules_install(struct instance *instance, const struct configur
     memory_limit_install(instance);
     reception_install(instance);
     install_families(instance);
+    auditor_install(instance, machine_usable_bytes);
     scripting_install(instance);
     install_administration(instance, configuration);
 
