@@ -5,9 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tool/subcommand.h"
+#include "tool/subcommands.h"
 
 static const struct subcommand *const subcommands[] = {
+    &audit_subcommand,
+    &sweep_subcommand,
+    &spread_subcommand,
     NULL,
 };
 

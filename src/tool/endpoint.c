@@ -1,0 +1,151 @@
+#include "tool/endpoint.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/duration.h"
+#include "base/number.h"
+
+#define NO_TLS "TLS is not supported; connect through a tunnel such as stunnel, or on the server's own machine"
+
+enum {
+    DEFAULT_PORT = 6379,
+    DEFAULT_TIMEOUT_MS = 30 * SECOND_MS
+};
+
+static bool replace(struct text *text, struct slice value) {
+    text_free(text);
+    text_append(text, value);
+    return true;
+}
+
+struct endpoint endpoint_default(void) {
+    struct endpoint endpoint = {.port = DEFAULT_PORT, .timeout_ms = DEFAULT_TIMEOUT_MS, .db = -1};
+    replace(&endpoint.host, SLICE("127.0.0.1"));
+    const char *password = getenv("VALKEYCLI_AUTH");
+    password = password && *password ? password : getenv("REDISCLI_AUTH");
+    if (password && *password)
+        replace(&endpoint.password, slice_of(password));
+    return endpoint;
+}
+
+void endpoint_free(struct endpoint *endpoint) {
+    text_free(&endpoint->host);
+    text_free(&endpoint->socket_path);
+    text_free(&endpoint->user);
+    text_free(&endpoint->password);
+}
+
+static bool take_port(struct endpoint *endpoint, struct slice word, struct text *error) {
+    return (number_parse_integer(word, &endpoint->port) && endpoint->port > 0 && endpoint->port <= UINT16_MAX) ||
+           text_fail(error, "the port must be a number from 1 to 65535");
+}
+
+static bool take_db(struct endpoint *endpoint, struct slice word, struct text *error) {
+    return (number_parse_integer(word, &endpoint->db) && endpoint->db >= 0 && endpoint->db <= INT32_MAX) ||
+           text_fail(error, "the database must be a number from 0");
+}
+
+static bool take_timeout(struct endpoint *endpoint, struct slice word, struct text *error) {
+    double seconds;
+    if (!number_parse_double(word, &seconds) || seconds < 0 || seconds > INT32_MAX)
+        return text_fail(error, "-t needs a number of seconds");
+    endpoint->timeout_ms = seconds > 0 ? MAX((int64_t)(seconds * SECOND_MS), 1) : 0;
+    return true;
+}
+
+static bool percent_decode(struct text *to, struct slice encoded, struct text *error) {
+    replace(to, SLICE(""));
+    for (size_t i = 0; i < encoded.length; i++) {
+        char byte = encoded.data[i];
+        if (byte == '%') {
+            if (i + 2 >= encoded.length || !isxdigit((uint8_t)encoded.data[i + 1]) ||
+                !isxdigit((uint8_t)encoded.data[i + 2]))
+                return text_fail(error, "in a URL, %% must be followed by two hexadecimal digits");
+            byte = (char)strtol((char[]){encoded.data[i + 1], encoded.data[i + 2], '\0'}, NULL, 16);
+            i += 2;
+        }
+        text_append(to, (struct slice){&byte, 1});
+    }
+    return true;
+}
+
+/* Takes "[[user:]password@]" off the front. */
+static bool take_credentials(struct endpoint *endpoint, struct slice *rest, struct text *error) {
+    const char *at = memrchr(rest->data, '@', rest->length);
+    if (!at)
+        return true;
+    struct slice password = {rest->data, (size_t)(at - rest->data)};
+    *rest = (struct slice){at + 1, rest->length - password.length - 1};
+    struct slice user = memchr(password.data, ':', password.length) ? slice_cut(&password, ':') : SLICE("");
+    return (!user.length || percent_decode(&endpoint->user, user, error)) &&
+           percent_decode(&endpoint->password, password, error);
+}
+
+static bool take_address(struct endpoint *endpoint, struct slice address, struct text *error) {
+    struct slice host;
+    if (slice_starts_with(address, SLICE("["))) {
+        slice_cut(&address, '[');
+        host = slice_cut(&address, ']');
+        if (slice_cut(&address, ':').length)
+            return text_fail(error, "only a port may follow the ] in a URL");
+    } else {
+        host = slice_cut(&address, ':');
+    }
+    if (host.length)
+        replace(&endpoint->host, host);
+    return !address.length || take_port(endpoint, address, error);
+}
+
+/* No message shows the URL, which may hold a password. */
+static bool take_url(struct endpoint *endpoint, struct slice url, struct text *error) {
+    struct slice scheme = slice_cut(&url, ':');
+    if (slice_is(scheme, "rediss") || slice_is(scheme, "valkeys"))
+        return text_fail(error, NO_TLS);
+    bool is_socket = slice_is(scheme, "unix");
+    if (!(is_socket || slice_is(scheme, "redis") || slice_is(scheme, "valkey")) || !slice_starts_with(url, SLICE("//")))
+        return text_fail(error, "a URL must start with redis://, valkey:// or unix://");
+    url = (struct slice){url.data + 2, url.length - 2};
+    if (!(is_socket && slice_starts_with(url, SLICE("/"))) && !take_credentials(endpoint, &url, error))
+        return false;
+    /* One such as ?db=3 must not be passed over, least of all by a sweep. */
+    if (memchr(url.data, '?', url.length))
+        return text_fail(error, "a URL cannot have a query; give the database with -n");
+    if (is_socket)
+        return percent_decode(&endpoint->socket_path, url, error);
+    return take_address(endpoint, slice_cut(&url, '/'), error) && (!url.length || take_db(endpoint, url, error));
+}
+
+static bool ask_password(struct endpoint *endpoint, struct text *error) {
+    const char *password = getpass("Password: ");
+    return password ? replace(&endpoint->password, slice_of(password)) : text_fail(error, "cannot read a password");
+}
+
+bool endpoint_take_option(struct endpoint *endpoint, int option, const char *argument, struct text *error) {
+    struct slice word = slice_of(argument ? argument : "");
+    switch (option) {
+    case 'h':
+        return replace(&endpoint->host, word);
+    case 'p':
+        return take_port(endpoint, word, error);
+    case 's':
+        return replace(&endpoint->socket_path, word);
+    case 'a':
+        return replace(&endpoint->password, word);
+    case 'u':
+        return take_url(endpoint, word, error);
+    case 'n':
+        return take_db(endpoint, word, error);
+    case 't':
+        return take_timeout(endpoint, word, error);
+    case ENDPOINT_USER:
+        return replace(&endpoint->user, word);
+    case ENDPOINT_ASK_PASSWORD:
+        return ask_password(endpoint, error);
+    case ENDPOINT_TLS:
+        return text_fail(error, NO_TLS);
+    default:
+        return option == ENDPOINT_IGNORED || option == '2' || option == '3';
+    }
+}

@@ -1,0 +1,6 @@
+/* The subcommands that work on a running server. */
+#pragma once
+
+#include "tool/subcommand.h"
+
+extern const struct subcommand audit_subcommand, sweep_subcommand, spread_subcommand;
