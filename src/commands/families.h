@@ -15,3 +15,4 @@ void transactions_install(struct instance *instance);
 void pubsub_install(struct instance *instance);
 void sessions_install(struct instance *instance);
 void rules_install(struct instance *instance);
+void capacity_install(struct instance *instance);

@@ -18,7 +18,7 @@ static void run_del(struct call *call) {
     for (size_t i = 1; i < call->argc; i++) {
         keys_prefetch(call, i);
         struct entry entry;
-        if (!keyspace_find(call->keyspace, call->client->db, call->argv[i], FIND_QUIETLY, &entry))
+        if (!keyspace_find(call->keyspace, call->client->db, call->argv[i], FIND_TO_DELETE, &entry))
             continue;
         keyspace_delete(call->keyspace, &entry);
         call_changed(call, CHANGE_GENERIC, "del", entry.key);

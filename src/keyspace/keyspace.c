@@ -61,6 +61,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
     while (reclaim_step(keyspace)) {
     }
     ghost_free(&keyspace->adaptive.ghost, keyspace->memory);
+    miniatures_free(keyspace);
     memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
     memory_free(keyspace->memory, keyspace->tables);
     memory_free(keyspace->memory, keyspace);
@@ -95,6 +96,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
             expiry_on_access(keyspace, table, entry);
         entry->layout = table->layout;
     }
+    if (miniatures_see(&keyspace->miniatures, entry))
+        miniatures_note_find(keyspace, entry, flags);
     if (entry->object) {
         if (flags & FIND_TOUCH)
             use_touch(keyspace, entry->object);
@@ -162,6 +165,11 @@ static inline void note_write(struct keyspace *keyspace, const struct entry *ent
         ruling_note_write(keyspace, rule_for_key(&keyspace->rules, entry->key), entry, object, entry->object);
 }
 
+static inline void tell_miniatures(struct keyspace *keyspace, const struct entry *entry) {
+    if (miniatures_see(&keyspace->miniatures, entry))
+        miniatures_note_write(keyspace, entry);
+}
+
 static void store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     CHECK(!keyspace->editing);
     bool is_new = !entry->object;
@@ -183,6 +191,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
         entry->object = entry->stored = object;
         entry->layout = table->layout;
     }
+    tell_miniatures(keyspace, entry);
     if (is_new)
         feed_announce(keyspace, CHANGE_NEW, "new", entry->db, entry->key);
 }
@@ -201,6 +210,7 @@ void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struc
         int64_t old_ms = object_deadline(entry->object);
         if (object_overwrite(entry->object, value, deadline_ms)) {
             table_note_deadline(table, entry->position, old_ms, deadline_ms);
+            tell_miniatures(keyspace, entry);
             return;
         }
     }
@@ -216,12 +226,15 @@ void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64
     object_set_deadline(keyspace->memory, &entry->object, deadline_ms);
     note_write(keyspace, entry, entry->object);
     replace(table, entry, entry->object, &before);
+    tell_miniatures(keyspace, entry);
 }
 
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry) {
     struct object *object = entry->stored;
     struct table *table = prepare(keyspace, entry);
     table_remove(table, entry->position, entry->hash);
+    if (miniatures_see(&keyspace->miniatures, entry))
+        miniatures_note_delete(keyspace, entry);
     entry->object = entry->stored = NULL;
     return object;
 }
@@ -264,6 +277,8 @@ bool keyspace_commit(struct keyspace *keyspace, struct entry *entry) {
         replace(keyspace->tables[entry->db], entry, object, &entry->before_edit);
         if (is_empty)
             keyspace_delete(keyspace, entry);
+        else
+            tell_miniatures(keyspace, entry);
     } else {
         entry->object = NULL;
         if (is_empty)

@@ -25,8 +25,9 @@ struct entry {
 
 enum find_flag {
     FIND_QUIETLY = 0,
-    FIND_TOUCH = 1 << 0, /* counts as a use, for eviction */
-    FIND_COUNT = 1 << 1, /* counts as a hit or a miss */
+    FIND_TOUCH = 1 << 0,     /* counts as a use, for eviction */
+    FIND_COUNT = 1 << 1,     /* counts as a hit or a miss */
+    FIND_TO_DELETE = 1 << 2, /* the key is deleted if it exists, and so would be in a larger cache */
 };
 
 /* Equal seeds give equal runs. Settings start at their defaults (settings.h), and the time is yet to be set. */

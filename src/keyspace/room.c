@@ -37,6 +37,7 @@ static size_t charged_bytes(const struct keyspace *keyspace) {
 void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
     keyspace->room.limit_bytes = limit_bytes;
     keyspace->room.headroom_bytes = 0;
+    miniatures_apply_settings(keyspace);
 }
 
 size_t room_limit(const struct keyspace *keyspace) {

@@ -58,6 +58,7 @@ void keyspace_apply_settings(struct keyspace *keyspace) {
     CHAIN_EACH (link, &keyspace->live_tables)
         table_of_link(link)->exact_bounds = settings->policy == POLICY_VOLATILE_TTL;
     eviction_apply_settings(keyspace);
+    miniatures_apply_settings(keyspace);
     use_note_time(keyspace);
 }
 
@@ -80,6 +81,8 @@ static const struct option_row option_rows[] = {
      .help = "The higher, the more uses each step of a key's frequency counter takes."},
     {"lfu-decay-time", .type = OPTION_INTEGER, SETTING(lfu_decay_minutes), .most = INT32_MAX, .initial = "1",
      .help = "Minutes in which a frequency counter loses one; 0 for never."},
+    {"capacity-curve", .type = OPTION_BOOL, SETTING(capacity_curve), .initial = "yes",
+     .help = "Whether to model the hit ratio under other limits, for EBB CAPACITY."},
     {"expire-strategy", .type = OPTION_CHOICE, SETTING(expire_strategy),
      .choices = (const char *const[]){"exact", "sampled", "lazy", NULL}, .initial = "exact",
      .help = "How due keys that nobody touches go: at their deadline, by Redis's sampling, or not at all."},
@@ -105,6 +108,12 @@ static double read_mean_lateness(void *owner) {
 
 static void reset_longest_lateness(void *owner) {
     ((struct keyspace *)owner)->stats.expiry_lateness_max_ms = 0;
+}
+
+static void reset_reads(void *owner) {
+    struct keyspace *keyspace = owner;
+    keyspace->stats.hits = keyspace->stats.misses = 0;
+    miniatures_restart_counts(keyspace);
 }
 
 static double read_pending_bytes(void *owner) {
@@ -148,7 +157,7 @@ static const struct metric_row metric_rows[] = {
     {"stats", "expiry_lateness_max_ms", METRIC_GAUGE, STAT(expiry_lateness_max_ms), .reset = reset_longest_lateness,
      .help = "Longest time from a key's deadline to its removal."},
     {"stats", "evicted_keys", METRIC_COUNTER, STAT(evicted_keys), .help = "Keys evicted to stay under maxmemory."},
-    {"stats", "keyspace_hits", METRIC_COUNTER, STAT(hits), .help = "Reads that found their key."},
+    {"stats", "keyspace_hits", METRIC_COUNTER, STAT(hits), .reset = reset_reads, .help = "Reads that found their key."},
     {"stats", "keyspace_misses", METRIC_COUNTER, STAT(misses), .help = "Reads that did not."},
     {"stats", "clock_steps", METRIC_COUNTER, STAT(clock_steps), .help = "Steps of the system clock."},
     {"keyspace", "databases", METRIC_LINES, .write = write_databases, .help = "Keys and TTLs of each database."},

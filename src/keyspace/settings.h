@@ -34,6 +34,7 @@ struct keyspace_settings {
     int64_t databases;
     int policy; /* enum eviction_policy */
     int64_t samples, lfu_log_factor, lfu_decay_minutes;
+    bool capacity_curve;
     int expire_strategy; /* enum expire_strategy */
     int64_t hz;
     int clock_step; /* enum clock_step */

@@ -3,6 +3,7 @@
 
 #include "keyspace/eviction/adaptive.h"
 #include "keyspace/eviction/eviction.h"
+#include "keyspace/eviction/miniatures.h"
 #include "keyspace/feed.h"
 #include "keyspace/index/table.h"
 #include "keyspace/ruling.h"
@@ -59,6 +60,7 @@ struct keyspace {
     } use;
     struct eviction eviction;
     struct adaptive adaptive;
+    struct miniatures miniatures;
     struct rules rules;
 
     struct keyspace_settings settings;

@@ -70,8 +70,9 @@ static void take_census(struct keyspace *keyspace, uint64_t keys, uint64_t ticks
 
 static void set_pace(struct keyspace *keyspace, struct stock stock) {
     struct adaptive *adaptive = &keyspace->adaptive;
+    size_t limit_bytes = keyspace->room.limit_bytes, others_bytes = eviction_others_bytes(keyspace);
     size_t capacity_bytes =
-        MAX(stock.bytes + stock.keys * KEY_INDEX_BYTES, eviction_budget_bytes(keyspace, keyspace->room.limit_bytes));
+        MAX(stock.bytes + stock.keys * KEY_INDEX_BYTES, limit_bytes - MIN(limit_bytes, others_bytes));
     adaptive->mean_bytes = stock.bytes / MAX(stock.keys, 1) + KEY_INDEX_BYTES;
     adaptive->capacity_keys = (float)capacity_bytes / (float)adaptive->mean_bytes;
     adaptive->tick_bytes = MAX(capacity_bytes / TURN_TICKS, TICK_KEYS_MIN * adaptive->mean_bytes);

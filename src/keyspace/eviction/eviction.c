@@ -150,11 +150,10 @@ size_t eviction_available_bytes(const struct keyspace *keyspace) {
     return eviction_stock(keyspace).bytes;
 }
 
-size_t eviction_budget_bytes(const struct keyspace *keyspace, size_t limit_bytes) {
+size_t eviction_others_bytes(const struct keyspace *keyspace) {
     struct stock stock = eviction_stock(keyspace);
-    size_t others_bytes = room_committed_bytes(keyspace) + keyspace->room.headroom_bytes;
-    others_bytes -= MIN(others_bytes, stock.bytes + stock.keys * KEY_INDEX_BYTES);
-    return limit_bytes - MIN(limit_bytes, others_bytes);
+    size_t bytes = room_committed_bytes(keyspace) + keyspace->room.headroom_bytes;
+    return bytes - MIN(bytes, stock.bytes + stock.keys * KEY_INDEX_BYTES);
 }
 
 void eviction_apply_settings(struct keyspace *keyspace) {

@@ -38,8 +38,8 @@ bool eviction_evict(struct keyspace *keyspace);
 struct stock eviction_stock(const struct keyspace *keyspace);
 /* The stock's bytes, or 0 while nothing may be evicted. */
 size_t eviction_available_bytes(const struct keyspace *keyspace);
-/* What the stock and its share of the index could take under this limit, with all else as it is now. */
-size_t eviction_budget_bytes(const struct keyspace *keyspace, size_t limit_bytes);
+/* The part of the limit that goes to anything but the stock and its share of the index. */
+size_t eviction_others_bytes(const struct keyspace *keyspace);
 /* Under the present policy: the higher, the sooner such a key goes. */
 uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms);
 void eviction_apply_settings(struct keyspace *keyspace);

@@ -20,12 +20,6 @@ static uint32_t timed_word(const struct keyspace *keyspace, unsigned counter, in
     return word ? word : MILLISECONDS_MASK;
 }
 
-uint32_t word_new(const struct keyspace *keyspace) {
-    if (keyspace->adaptive.active)
-        return word_of_ticks(COUNTER_NEW, HISTORY_NEW, keyspace->adaptive.tick);
-    return timed_word(keyspace, COUNTER_NEW, 0);
-}
-
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
     unsigned counter = word_frequency(keyspace, word);
     uint64_t odds =
@@ -54,7 +48,7 @@ void use_start(struct keyspace *keyspace, struct object *object, uint64_t hash) 
         enum history history = adaptive_note_arrival(keyspace, object, hash);
         object->use = word_of_ticks(COUNTER_NEW, history, keyspace->adaptive.tick);
     } else {
-        object->use = word_new(keyspace);
+        object->use = timed_word(keyspace, COUNTER_NEW, 0);
     }
 }
 

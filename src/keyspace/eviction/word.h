@@ -26,8 +26,7 @@ enum {
     MINUTE_MS = 60 * 1000,
 };
 
-/* Of a key without a past, and of one that is used now. Neither teaches the adaptive policy anything. */
-uint32_t word_new(const struct keyspace *keyspace);
+/* The word after a use now. The adaptive policy learns nothing from this call. */
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word);
 
 static inline uint32_t word_of_ticks(unsigned counter, enum history history, uint64_t tick) {

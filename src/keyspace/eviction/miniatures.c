@@ -1,0 +1,281 @@
+#include "keyspace/eviction/miniatures.h"
+
+#include "keyspace/eviction/word.h"
+#include "types/value.h"
+
+enum {
+    SLOTS = 4096,
+    KEYS_MAX = SLOTS * 3 / 4,
+    ALL_POINTS = (1 << CAPACITY_POINTS) - 1,
+    CANDIDATES = 6,
+    EVICTIONS_AT_ONCE = 64,
+    ADMISSIONS_PER_PURGE = 128,
+    FADING_READS = 1 << 17, /* of the sample: at this many, all counts are halved */
+};
+
+/* One key in 32 at most, which bounds the cost to a small cache. */
+#define HASH_BOUND_MAX (UINT64_C(1) << 59)
+
+struct sampled_key {
+    uint64_t hash;
+    int64_t deadline_ms;
+    uint32_t use, bytes;
+    uint32_t db;
+    uint8_t holders;    /* a bit for each miniature that has the key; 0 in an empty slot */
+    bool awaits_refill; /* the real cache missed it, so the next write is part of that same use */
+};
+
+/* All the miniatures share one table, with linear probing. */
+struct key_sample {
+    size_t count;
+    int64_t earliest_deadline_ms; /* a lower bound */
+    size_t admissions;            /* since the last purge */
+    struct miniature {
+        size_t bytes, hand;
+        uint64_t held[SLOTS / 64];
+    } miniatures[CAPACITY_POINTS];
+    struct sampled_key keys[SLOTS];
+};
+
+static size_t home_of(uint64_t hash) {
+    return hash % SLOTS;
+}
+
+/* Its slot, or the empty one where it would go. */
+static struct sampled_key *find(struct key_sample *sample, uint64_t hash, uint32_t db) {
+    for (size_t slot = home_of(hash);; slot = (slot + 1) % SLOTS) {
+        struct sampled_key *key = &sample->keys[slot];
+        if (!key->holders || (key->hash == hash && key->db == db))
+            return key;
+    }
+}
+
+static void set_holders(struct key_sample *sample, struct sampled_key *key, unsigned holders) {
+    size_t slot = (size_t)(key - sample->keys);
+    for (unsigned changed = key->holders ^ holders; changed; changed &= changed - 1) {
+        unsigned point = (unsigned)__builtin_ctz(changed);
+        struct miniature *miniature = &sample->miniatures[point];
+        miniature->held[slot / 64] ^= UINT64_C(1) << slot % 64;
+        miniature->bytes += holders >> point & 1 ? key->bytes : -(size_t)key->bytes;
+    }
+    key->holders = (uint8_t)holders;
+}
+
+/* Moves later keys back into the gap. */
+static void remove_key(struct key_sample *sample, struct sampled_key *key) {
+    set_holders(sample, key, 0);
+    sample->count--;
+    size_t gap = (size_t)(key - sample->keys);
+    for (size_t slot = (gap + 1) % SLOTS; sample->keys[slot].holders; slot = (slot + 1) % SLOTS) {
+        struct sampled_key *later = &sample->keys[slot];
+        if ((slot - home_of(later->hash)) % SLOTS < (slot - gap) % SLOTS)
+            continue;
+        unsigned holders = later->holders;
+        set_holders(sample, later, 0);
+        sample->keys[gap] = *later;
+        set_holders(sample, &sample->keys[gap], holders);
+        gap = slot;
+    }
+}
+
+static bool is_due(const struct keyspace *keyspace, const struct sampled_key *key) {
+    return key->deadline_ms < keyspace->time.due_before_ms;
+}
+
+/* Removes the keys that are due, or no longer in the sample. */
+static void purge(struct keyspace *keyspace) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    sample->earliest_deadline_ms = NO_DEADLINE;
+    sample->admissions = 0;
+    for (struct sampled_key *key = sample->keys; key < sample->keys + SLOTS; key++) {
+        while (key->holders && (is_due(keyspace, key) || key->hash >= keyspace->miniatures.hash_bound))
+            remove_key(sample, key);
+        if (key->holders)
+            sample->earliest_deadline_ms = MIN(sample->earliest_deadline_ms, key->deadline_ms);
+    }
+}
+
+/* The miniature must hold a key. */
+static struct sampled_key *next_held(struct key_sample *sample, struct miniature *miniature) {
+    size_t slot = (miniature->hand + 1) % SLOTS;
+    uint64_t bits;
+    while (!(bits = miniature->held[slot / 64] >> slot % 64))
+        slot = (slot / 64 + 1) * 64 % SLOTS;
+    miniature->hand = slot + (size_t)__builtin_ctzll(bits);
+    return &sample->keys[miniature->hand];
+}
+
+static void evict(struct keyspace *keyspace, size_t point) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    struct sampled_key *victim = NULL;
+    uint64_t highest = 0;
+    for (size_t i = 0; i < CANDIDATES; i++) {
+        struct sampled_key *key = next_held(sample, &sample->miniatures[point]);
+        uint64_t score =
+            is_due(keyspace, key) ? UINT64_MAX : eviction_score(keyspace, key->use, key->bytes, key->deadline_ms);
+        if (!victim || score > highest) {
+            victim = key;
+            highest = score;
+        }
+    }
+    if (victim->holders == 1U << point)
+        remove_key(sample, victim);
+    else
+        set_holders(sample, victim, victim->holders & ~(1U << point));
+}
+
+/* Keeps the table from filling up, and from staying mostly empty once keys have become fewer and larger. */
+static void adjust_share(struct keyspace *keyspace, bool largest_is_full) {
+    struct miniatures *miniatures = &keyspace->miniatures;
+    while (miniatures->sample->count >= KEYS_MAX) {
+        miniatures->hash_bound -= miniatures->hash_bound / 8;
+        purge(keyspace);
+    }
+    if (largest_is_full && miniatures->sample->count < KEYS_MAX / 2)
+        miniatures->hash_bound = MIN(miniatures->hash_bound + miniatures->hash_bound / 8, HASH_BOUND_MAX);
+}
+
+static void keep_limits(struct keyspace *keyspace) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    if (++sample->admissions >= ADMISSIONS_PER_PURGE && sample->earliest_deadline_ms < keyspace->time.due_before_ms)
+        purge(keyspace);
+    size_t others_bytes = eviction_others_bytes(keyspace), evictions = 0;
+    double share = miniatures_share(&keyspace->miniatures);
+    for (size_t point = 0; point < CAPACITY_POINTS; point++) {
+        size_t limit_bytes = miniatures_limit(keyspace->room.limit_bytes, point);
+        size_t budget_bytes = (size_t)((double)(limit_bytes - MIN(limit_bytes, others_bytes)) * share);
+        for (evictions = 0; evictions < EVICTIONS_AT_ONCE && sample->miniatures[point].bytes > budget_bytes;
+             evictions++)
+            evict(keyspace, point);
+    }
+    adjust_share(keyspace, evictions > 0);
+}
+
+/* Puts the real key in every miniature. */
+static void admit(struct keyspace *keyspace, struct sampled_key *key, const struct entry *entry) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    uint32_t bytes = (uint32_t)MIN(value_bytes(keyspace->memory, entry->object) + KEY_INDEX_BYTES, UINT32_MAX);
+    if (!key->holders) {
+        *key = (struct sampled_key){.hash = entry->hash, .use = entry->object->use, .db = entry->db};
+        sample->count++;
+    }
+    key->deadline_ms = object_deadline(entry->object);
+    sample->earliest_deadline_ms = MIN(sample->earliest_deadline_ms, key->deadline_ms);
+    if (key->bytes != bytes) {
+        set_holders(sample, key, 0);
+        key->bytes = bytes;
+    }
+    if (key->holders != ALL_POINTS) {
+        set_holders(sample, key, ALL_POINTS);
+        keep_limits(keyspace);
+    }
+}
+
+static struct sampled_key *find_live(struct keyspace *keyspace, const struct entry *entry) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    struct sampled_key *key = find(sample, entry->hash, entry->db);
+    if (!key->holders || !is_due(keyspace, key))
+        return key;
+    remove_key(sample, key);
+    return find(sample, entry->hash, entry->db);
+}
+
+static void count_read(struct keyspace *keyspace, unsigned holders) {
+    struct miniatures *miniatures = &keyspace->miniatures;
+    for (unsigned missed = holders ^ ALL_POINTS; missed; missed &= missed - 1)
+        miniatures->misses[__builtin_ctz(missed)] += 1 / miniatures_share(miniatures);
+    if (++miniatures->sampled_reads < FADING_READS)
+        return;
+    miniatures->sampled_reads /= 2;
+    miniatures->earlier_hits += (keyspace->stats.hits - miniatures->earlier_hits) / 2;
+    miniatures->earlier_misses += (keyspace->stats.misses - miniatures->earlier_misses) / 2;
+    for (size_t point = 0; point < CAPACITY_POINTS; point++)
+        miniatures->misses[point] /= 2;
+}
+
+void miniatures_note_find(struct keyspace *keyspace, const struct entry *entry, unsigned flags) {
+    if (flags & FIND_TO_DELETE)
+        miniatures_note_delete(keyspace, entry);
+    if (!(flags & (FIND_TOUCH | FIND_COUNT)) ||
+        (entry->object && !eviction_may_take(&keyspace->eviction, entry->object)))
+        return;
+    struct sampled_key *key = find_live(keyspace, entry);
+    /* A key that only the real cache has is older than the sample, and nothing is known against it. */
+    if (flags & FIND_COUNT)
+        count_read(keyspace, entry->object && !key->holders ? ALL_POINTS : key->holders);
+    if (key->holders && flags & FIND_TOUCH && (flags & FIND_COUNT || !key->awaits_refill))
+        key->use = word_touched(keyspace, key->use);
+    key->awaits_refill = !entry->object && flags & FIND_COUNT;
+    if (entry->object && key->holders != ALL_POINTS)
+        admit(keyspace, key, entry);
+}
+
+void miniatures_note_write(struct keyspace *keyspace, const struct entry *entry) {
+    /* What may not be evicted takes the same room under any limit. */
+    if (eviction_may_take(&keyspace->eviction, entry->object))
+        admit(keyspace, find_live(keyspace, entry), entry);
+    else
+        miniatures_note_delete(keyspace, entry);
+}
+
+void miniatures_note_delete(struct keyspace *keyspace, const struct entry *entry) {
+    struct sampled_key *key = find(keyspace->miniatures.sample, entry->hash, entry->db);
+    if (key->holders)
+        remove_key(keyspace->miniatures.sample, key);
+}
+
+void miniatures_note_flush(struct keyspace *keyspace, uint32_t db) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    if (!keyspace->miniatures.hash_bound)
+        return;
+    for (struct sampled_key *key = sample->keys; sample->count && key < sample->keys + SLOTS; key++) {
+        while (key->holders && key->db == db)
+            remove_key(sample, key);
+    }
+    if (!sample->count)
+        keyspace->miniatures.hash_bound = HASH_BOUND_MAX;
+}
+
+void miniatures_note_swap(struct keyspace *keyspace, uint32_t first, uint32_t second) {
+    struct key_sample *sample = keyspace->miniatures.sample;
+    for (size_t slot = 0; keyspace->miniatures.hash_bound && slot < SLOTS; slot++) {
+        uint32_t *db = &sample->keys[slot].db;
+        if (*db == first || *db == second)
+            *db = first + second - *db;
+    }
+}
+
+void miniatures_restart_counts(struct keyspace *keyspace) {
+    struct miniatures *miniatures = &keyspace->miniatures;
+    miniatures->earlier_hits = keyspace->stats.hits;
+    miniatures->earlier_misses = keyspace->stats.misses;
+    miniatures->sampled_reads = 0;
+    memset(miniatures->misses, 0, sizeof miniatures->misses);
+}
+
+void miniatures_free(struct keyspace *keyspace) {
+    memory_free(keyspace->memory, keyspace->miniatures.sample);
+    keyspace->miniatures = (struct miniatures){0};
+}
+
+void miniatures_apply_settings(struct keyspace *keyspace) {
+    struct miniatures *miniatures = &keyspace->miniatures;
+    if (!keyspace->settings.capacity_curve) {
+        miniatures_free(keyspace);
+        return;
+    }
+    /* Even without a limit, so that setting one just above what is used costs no key. */
+    if (!miniatures->sample)
+        miniatures->sample = memory_allocate_zeroed(keyspace->memory, sizeof *miniatures->sample);
+    if (miniatures->limit_bytes == keyspace->room.limit_bytes && miniatures->policy == keyspace->settings.policy)
+        return;
+    miniatures->limit_bytes = keyspace->room.limit_bytes;
+    miniatures->policy = keyspace->settings.policy;
+    miniatures_restart_counts(keyspace);
+    if (!miniatures->limit_bytes) {
+        miniatures->hash_bound = 0;
+        purge(keyspace);
+    } else if (!miniatures->hash_bound) {
+        miniatures->hash_bound = HASH_BOUND_MAX;
+    }
+}
