@@ -154,7 +154,11 @@ static void restore_command(struct call *call) {
 
 static const struct command_row command_rows[] = {
     {"dump", dump_command, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns a key's value in the RDB format."},
-    {"restore", restore_command, -4, COMMAND_WRITE | COMMAND_GROWS, {1, 1, 1, 0},
+    {"restore",
+     restore_command,
+     -4,
+     COMMAND_WRITE | COMMAND_GROWS,
+     {1, 1, 1, 0},
      "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
      "Creates a key from what DUMP returned."},
 };

@@ -145,8 +145,7 @@ static void release_writers(struct images *images) {
 
 static enum verdict check_call(struct gate *gate, struct call *call) {
     struct images *images = CONTAINER_OF(gate, struct images, gate);
-    if (!(call->flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE)) || call->command->row.flags & COMMAND_PUBSUB ||
-        !is_over_budget(images))
+    if (!storage_call_may_write(call) || !is_over_budget(images))
         return VERDICT_PASS;
     images->has_postponed = images->snapshot.congested = true;
     return VERDICT_POSTPONE;

@@ -17,6 +17,7 @@ struct loading {
     struct storage *storage;
     struct instance *instance;
     struct gate gate;
+    bool has_cleared;
     int64_t began_us, began_wall_us, served_us, reported_us;
     uint64_t total_bytes, finished_bytes, loaded_bytes;
     uint64_t loaded_keys, due_keys, trimmed_keys, skipped;
@@ -35,13 +36,17 @@ bool loading_is_running(const struct loading *loading) {
     return chain_is_linked(&loading->gate.link);
 }
 
-void loading_begin(struct loading *loading, uint64_t total_bytes) {
+void loading_begin(struct loading *loading) {
     CHECK(!loading_is_running(loading));
     chain_insert_after(&loading->instance->gates, &loading->gate.link);
     loading->began_us = loading->served_us = loading->reported_us = clock_monotonic_us();
     loading->began_wall_us = clock_wall_us();
+    loading->total_bytes = loading->finished_bytes = loading->loaded_bytes = 0;
+    loading->has_cleared = false;
+}
+
+void loading_expect(struct loading *loading, uint64_t total_bytes) {
     loading->total_bytes = total_bytes;
-    loading->finished_bytes = loading->loaded_bytes = 0;
 }
 
 static double loaded_percent(const struct loading *loading) {
@@ -79,6 +84,12 @@ void loading_clear(struct loading *loading) {
     struct keyspace *keyspace = loading->instance->keyspace;
     for (uint32_t db = 0; db < database_count(keyspace); db++)
         database_flush(keyspace, db);
+    loading->has_cleared = true;
+    loading_settle(loading);
+}
+
+bool loading_has_cleared(const struct loading *loading) {
+    return loading->has_cleared;
 }
 
 void loading_settle(struct loading *loading) {

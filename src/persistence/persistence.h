@@ -35,7 +35,7 @@ void download_write(struct download *download, struct slice bytes);
 bool download_is_full(const struct download *download);
 void download_abandon(struct download *download);
 /*
- * Replaces all data by the image, keeps the file as the snapshot, restarts the log if it is on, and frees the download.
+ * Replaces all data by the image, starts saving it and restarts the log as configured, and frees the download.
  * Call it between commands, with no image of replication's own running. It returns when the load has ended, and
  * meanwhile answers clients with LOADING through instance_serve_while_busy; their commands must not free what the
  * caller holds. On false the data is either untouched or, with `*emptied` set, gone: never partial.
@@ -45,3 +45,5 @@ bool download_load(struct download *download, struct rdb_position *position, boo
 /* For DEBUG RELOAD [NOSAVE] [NOFLUSH] [MERGE] and DEBUG LOADAOF. Both reply. */
 void persistence_debug_reload(struct persistence *persistence, struct call *call);
 void persistence_debug_load_log(struct persistence *persistence, struct call *call);
+/* For DEBUG SET-SKIP-CHECKSUM-VALIDATION. */
+void persistence_debug_skip_checksums(struct persistence *persistence, bool skips);

@@ -42,7 +42,8 @@ static void add(struct build *build, const struct element *element) {
         build->decoder->due_fields++;
     else if (UNLIKELY(isnan(element->score)))
         rdb_input_fail(input, "a score is not a number");
-    else if (!input->failed && rdb_input_afford(input, element->member.length + element->value.length + OVERHEAD_BYTES) &&
+    else if (!input->failed &&
+             rdb_input_afford(input, element->member.length + element->value.length + OVERHEAD_BYTES) &&
              !build->type->add(input->memory, &build->object, element))
         rdb_input_fail(input, "a member comes twice");
 }

@@ -22,7 +22,8 @@ void rdb_decoder_close(struct rdb_decoder *decoder);
 
 /* Whether images and payloads of this version are known. */
 bool rdb_version_is_known(unsigned version);
-/* Splits a payload of DUMP into its version and what comes before. False when it is too short, or fails its checksum. */
+/* Splits a payload of DUMP into its version and what comes before. False when it is too short, or fails its checksum.
+ */
 bool rdb_payload_open(struct slice payload, bool verify, struct slice *body, unsigned *version);
 /* Decodes all of a payload's body, which is the decoder's input. NULL as for rdb_decode. */
 struct object *rdb_decode_payload(struct rdb_decoder *decoder, struct slice key, int64_t deadline_ms);

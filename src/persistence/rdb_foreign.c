@@ -52,11 +52,11 @@ static void skip_stream_ids(struct rdb_input *input) {
 static void skip_consumer_group(struct rdb_input *input, unsigned type) {
     rdb_skip_string(input);
     skip_lengths(input, type >= RDB_STREAM_2 ? 3 : 2); /* the last id, and entries read */
-    EACH_COUNTED (pending, input) {
+    EACH_COUNTED(pending, input) {
         rdb_skip_bytes(input, STREAM_ID_BYTES + TIME_BYTES);
         rdb_read_length(input);
     }
-    EACH_COUNTED (consumers, input) {
+    EACH_COUNTED(consumers, input) {
         rdb_skip_string(input);
         rdb_skip_bytes(input, type >= RDB_STREAM_3 ? 2 * TIME_BYTES : TIME_BYTES);
         skip_stream_ids(input);
@@ -67,9 +67,9 @@ static void skip_consumer_group(struct rdb_input *input, unsigned type) {
 
 static void skip_producers(struct rdb_input *input) {
     skip_lengths(input, 2);
-    EACH_COUNTED (producers, input) {
+    EACH_COUNTED(producers, input) {
         rdb_skip_string(input);
-        EACH_COUNTED (ids, input) {
+        EACH_COUNTED(ids, input) {
             rdb_skip_string(input);
             skip_lengths(input, 2);
         }
@@ -78,14 +78,14 @@ static void skip_producers(struct rdb_input *input) {
 }
 
 static void skip_stream(struct rdb_input *input, unsigned type) {
-    EACH_COUNTED (nodes, input) {
+    EACH_COUNTED(nodes, input) {
         rdb_skip_string(input);
         rdb_skip_string(input);
     }
     /* The length and last id; later also the first id, the last deleted and entries added. */
     skip_lengths(input, type >= RDB_STREAM_2 ? 8 : 3);
-    EACH_COUNTED (groups, input)
-        skip_consumer_group(input, type);
+    EACH_COUNTED(groups, input)
+    skip_consumer_group(input, type);
     if (type >= RDB_STREAM_4)
         skip_producers(input);
 }

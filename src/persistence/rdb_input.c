@@ -21,10 +21,11 @@ void rdb_input_open_bytes(struct rdb_input *input, struct slice bytes) {
     input->end_offset = input->size = bytes.length;
 }
 
-void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t size) {
+void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t offset, uint64_t size) {
     input->window = memory_allocate(input->memory, MEMORY_BUFFER, WINDOW_BYTES);
     input->at = input->end = input->unsummed = input->window;
     input->fd = fd;
+    input->end_offset = offset;
     input->size = size;
     posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 }
@@ -229,17 +230,28 @@ static void read_compressed(struct rdb_input *input, struct rdb_string *string) 
         bool is_sound = size && size <= UINT32_MAX && length && length <= UINT32_MAX &&
                         (length < BLOB_MIN_BYTES || unpacked_length(packed.bytes) == length);
         char *bytes = is_sound ? allocate(input, string, length) : NULL;
-        if (!is_sound || (bytes && lzf_decompress(packed.bytes.data, (unsigned)size, bytes, (unsigned)length) != length))
+        if (!is_sound ||
+            (bytes && lzf_decompress(packed.bytes.data, (unsigned)size, bytes, (unsigned)length) != length))
             rdb_input_fail(input, "a compressed string is damaged");
     }
     rdb_string_free(input, &packed);
 }
 
-struct slice rdb_read_string(struct rdb_input *input, struct rdb_string *string) {
+static inline void reset(struct rdb_input *input, struct rdb_string *string) {
     if (UNLIKELY(string->blob))
         rdb_string_free(input, string);
     string->bytes = SLICE("");
     string->is_borrowed = false;
+}
+
+struct slice rdb_read_raw(struct rdb_input *input, struct rdb_string *string, uint64_t length) {
+    reset(input, string);
+    read_plain(input, string, length);
+    return UNLIKELY(input->failed) ? SLICE("") : string->bytes;
+}
+
+struct slice rdb_read_string(struct rdb_input *input, struct rdb_string *string) {
+    reset(input, string);
     unsigned first = rdb_read_byte(input);
     if (first == RDB_STRING_LZF)
         read_compressed(input, string);

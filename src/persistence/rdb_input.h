@@ -42,9 +42,9 @@ struct rdb_string {
     char digits[NUMBER_INTEGER_SIZE];
 };
 
-/* Set `memory`, `host` and `error` first. A file is read from its start, by pread. */
+/* Set `memory`, `host` and `error` first. A file is read by pread, from `offset` to `size`. */
 void rdb_input_open_bytes(struct rdb_input *input, struct slice bytes);
-void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t size);
+void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t offset, uint64_t size);
 void rdb_input_close(struct rdb_input *input);
 uint64_t rdb_input_offset(const struct rdb_input *input);
 /* Of all that has been read. */
@@ -64,7 +64,9 @@ uint64_t rdb_read_length(struct rdb_input *input);
 uint64_t rdb_read_count(struct rdb_input *input);
 /* A large one is a blob; it is empty if room for it was refused. */
 struct slice rdb_read_string(struct rdb_input *input, struct rdb_string *string);
-/* The same, lasting until `string` is used again. */
+/* The same for `length` bytes as they lie. */
+struct slice rdb_read_raw(struct rdb_input *input, struct rdb_string *string, uint64_t length);
+/* As rdb_read_string, but lasting until `string` is used again. */
 struct slice rdb_read_kept_string(struct rdb_input *input, struct rdb_string *string);
 void rdb_skip_bytes(struct rdb_input *input, uint64_t size);
 void rdb_skip_string(struct rdb_input *input);

@@ -46,7 +46,8 @@ size_t rdb_load_allowance(size_t limit_bytes) {
 
 bool rdb_load_refuse(struct keyspace *keyspace, uint64_t needed_bytes, struct text *error) {
     return text_fail(error,
-                     "the data needs a maxmemory of about %" PRIu64 "mb, not %zumb, and maxmemory-policy %s cannot trim "
+                     "the data needs a maxmemory of about %" PRIu64
+                     "mb, not %zumb, and maxmemory-policy %s cannot trim "
                      "it to fit",
                      rdb_load_allowance(needed_bytes) / MIB + 1, room_limit(keyspace) / MIB,
                      eviction_policy_names[keyspace_settings(keyspace)->policy]);
@@ -155,7 +156,8 @@ static void read_foreign_key(struct loader *loader, unsigned type) {
 
 static bool is_evictable(struct loader *loader) {
     enum eviction_policy policy = (enum eviction_policy)keyspace_settings(loader->keyspace)->policy;
-    return policy != POLICY_NOEVICTION && (!policy_is_volatile(policy) || loader->attributes.deadline_ms != NO_DEADLINE);
+    return policy != POLICY_NOEVICTION &&
+           (!policy_is_volatile(policy) || loader->attributes.deadline_ms != NO_DEADLINE);
 }
 
 static void note_no_room(struct loader *loader, uint64_t bytes) {
@@ -308,7 +310,7 @@ static bool run(struct loader *loader) {
 bool rdb_load_file(struct rdb_load *load, int fd, uint64_t size, struct text *error) {
     struct loader loader;
     start(&loader, load, error);
-    rdb_input_open_file(&loader.decoder.input, fd, size);
+    rdb_input_open_file(&loader.decoder.input, fd, 0, size);
     return run(&loader);
 }
 

@@ -9,7 +9,7 @@ struct log;
 
 struct rdb_load {
     struct keyspace *keyspace;
-    struct log *log; /* optional: hears of what is skipped */
+    struct log *log;                                  /* optional: hears of what is skipped */
     bool (*progress)(void *context, uint64_t offset); /* optional: false stops the load */
     void *context;
     bool keeps_due;   /* for a replica, or under a log whose commands may still refer to those keys */

@@ -99,3 +99,7 @@ size_t storage_queue_bytes(const struct storage *storage) {
     size_t limit_bytes = room_limit(storage->instance->keyspace);
     return limit_bytes ? MIN(MAX(limit_bytes / QUEUE_SHARE, QUEUE_MIN_BYTES), QUEUE_MAX_BYTES) : QUEUE_MAX_BYTES;
 }
+
+bool storage_call_may_write(const struct call *call) {
+    return call->flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE) && !(call->command->row.flags & COMMAND_PUBSUB);
+}

@@ -1,7 +1,7 @@
 /* What the parts of persistence share: the options of the format, the images and the disk's thread. */
 #pragma once
 
-#include "commands/instance.h"
+#include "commands/call.h"
 #include "persistence/files.h"
 #include "persistence/rdb_encode.h"
 
@@ -28,5 +28,7 @@ void storage_close(struct storage *storage);
 struct rdb_encoder storage_encoder(const struct storage *storage);
 /* How much one queue on its way to the disk may hold: a small part of maxmemory. */
 size_t storage_queue_bytes(const struct storage *storage);
+/* Whether a gate that slows writers should hold this call: a write, or a script. */
+bool storage_call_may_write(const struct call *call);
 /* For the `parse` of an option that is a file's name. */
 bool storage_parse_name(char name[FILE_NAME_SIZE], const struct slice *words, size_t count, struct text *error);
