@@ -5,6 +5,7 @@
 struct effects {
     struct instance *instance;
     struct chain sinks;
+    bool is_muted;
     struct feed_listener listener;
     uint64_t position;
     /* A command's first effect waits here, until it is known whether a second follows. */
@@ -107,7 +108,11 @@ void effects_detach(struct effects *effects, struct effect_sink *sink) {
 }
 
 bool effects_have_sinks(const struct effects *effects) {
-    return !chain_is_empty(&effects->sinks);
+    return !chain_is_empty(&effects->sinks) && !effects->is_muted;
+}
+
+void effects_mute(struct effects *effects, bool muted) {
+    effects->is_muted = muted;
 }
 
 uint64_t effects_position(const struct effects *effects) {

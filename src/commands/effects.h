@@ -33,6 +33,8 @@ void effects_destroy(struct effects *effects);
 void effects_attach(struct effects *effects, struct effect_sink *sink);
 void effects_detach(struct effects *effects, struct effect_sink *sink);
 bool effects_have_sinks(const struct effects *effects);
+/* While the log is replayed: its sinks have had those effects already. */
+void effects_mute(struct effects *effects, bool muted);
 void effects_emit(struct effects *effects, const struct effect *effect);
 /* For a script's redis.set_repl: who gets what is emitted from now on. Expiries and evictions still go to all. */
 void effects_route(struct effects *effects, unsigned routes);
