@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/check.h"
+#include "base/decimal.h"
 
 static const uint64_t powers_of_ten[] = {
     1U,
@@ -173,45 +174,6 @@ struct slice number_format_integer(char to[NUMBER_INTEGER_SIZE], int64_t value) 
     return (struct slice){to, (size_t)(end - to)};
 }
 
-/* digits * 10^exponent */
-struct decimal {
-    uint64_t digits;
-    int exponent;
-};
-
-/*
- * For a value from 2^-16 to 2^52, where 128 bits hold its significand times any power of ten that is needed. Rounds to
- * more and more places until the result is nearer to the value than to either neighbouring double. It can start at
- * DBL_DIG digits, as no two decimals of that length share a double.
- */
-static struct decimal shortest_by_integers(double value) {
-    int binary_exponent;
-    uint64_t significand = (uint64_t)(frexp(value, &binary_exponent) * 0x1p53);
-    int shift = DBL_MANT_DIG - binary_exponent;
-    int whole_digits_at_most = (binary_exponent * 1233 + 5 * 4096) / 4096 - 4;
-    int places = MAX(DBL_DIG - whole_digits_at_most, 1);
-    __uint128_t scale = powers_of_ten[places];
-    for (;; places++, scale *= 10) {
-        __uint128_t exact = significand * scale, half = (__uint128_t)1 << (shift - 1);
-        __uint128_t digits = (exact + half - 1 + (exact >> shift & 1)) >> shift, rounded = digits << shift;
-        /* Below a power of two the neighbour is twice as near. */
-        unsigned below = significand & (significand - 1) ? 2 : 4;
-        if ((rounded >= exact ? (rounded - exact) * 2 : (exact - rounded) * below) < scale)
-            return (struct decimal){(uint64_t)digits, -places};
-    }
-}
-
-static struct decimal shortest_by_trial(double value) {
-    char text[NUMBER_DOUBLE_SIZE], *end;
-    int places = isnormal(value) ? DBL_DIG - 2 : -1;
-    do
-        (void)snprintf(text, sizeof text, "%.*e", ++places, value);
-    while (places < DBL_DECIMAL_DIG - 1 && strtod(text, NULL) != value);
-    uint64_t fraction = strtoull(text + (places ? 2 : 1), &end, 10);
-    return (struct decimal){(uint64_t)(text[0] - '0') * powers_of_ten[places] + fraction,
-                            (int)strtol(end + 1, NULL, 10) - places};
-}
-
 static char *write_with_point(char *to, uint64_t digits, size_t places) {
     to = write_unsigned(to, places < COUNT_OF(powers_of_ten) ? digits / powers_of_ten[places] : 0);
     if (!places)
@@ -245,8 +207,7 @@ struct slice number_format_double(char to[NUMBER_DOUBLE_SIZE], double value) {
     else if (!isfinite(size))
         end = mempcpy(end, isnan(size) ? "nan" : "inf", 3);
     else
-        end =
-            write_decimal(end, size >= 0x1p-16 && size < 0x1p52 ? shortest_by_integers(size) : shortest_by_trial(size));
+        end = write_decimal(end, decimal_of(size));
     return (struct slice){to, (size_t)(end - to)};
 }
 

@@ -25,7 +25,7 @@ bool number_parse_size(struct slice text, int64_t *bytes);
 
 /* Each writes from the start of `to`, without a terminator, and returns what it wrote. */
 struct slice number_format_integer(char to[NUMBER_INTEGER_SIZE], int64_t value);
-/* The shortest text that reads back the same, as a score is shown. */
+/* Text that reads back the same, digit for digit as Redis shows a score. */
 struct slice number_format_double(char to[NUMBER_DOUBLE_SIZE], double value);
 /* No exponent and no trailing zeros, as INCRBYFLOAT stores it. */
 struct slice number_format_long_double(char to[NUMBER_LONG_DOUBLE_SIZE], long double value);

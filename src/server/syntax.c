@@ -24,15 +24,13 @@ static bool is_divided(struct slice text, char separator) {
     return cut(&(struct slice){text.data, text.length}, separator).length < text.length;
 }
 
-/* "A B|C D" is two alternatives, "A B" and "C D", where each starts with a token; else the bar binds tighter. */
+/* "A b|C d" and "A|B c" are two alternatives; in "A B|C" the bar binds tighter than the space. */
 static bool is_choice(struct slice text) {
     if (!is_divided(text, '|'))
         return false;
-    if (!is_divided(text, ' '))
-        return true;
     struct slice rest = text, first = cut(&rest, '|');
     const char *space = memrchr(first.data, ' ', first.length);
-    return space ? isupper((unsigned char)text.data[0]) && !isupper((unsigned char)space[1]) : rest.data[0] == ' ';
+    return !space || (isupper((unsigned char)text.data[0]) && !isupper((unsigned char)space[1]));
 }
 
 static bool ends_with(struct slice text, struct slice ending) {

@@ -71,7 +71,9 @@ static void doubles_are_spelt_as_redis_does(void **state) {
                                             "1.7976931348623157e+308",
                                             "4611686018427387904",
                                             "9223372036854776000",
-                                            "1700000000.123456"};
+                                            "1700000000.123456",
+                                            "0.5294740529999999",
+                                            "2088500967840237.7"};
     for (size_t i = 0; i < COUNT_OF(spellings); i++) {
         char text[NUMBER_DOUBLE_SIZE];
         double value;
@@ -80,27 +82,17 @@ static void doubles_are_spelt_as_redis_does(void **state) {
     }
 }
 
-static int significant_digits(const char *text) {
-    int count = 0;
-    for (text += strspn(text, "-0."); *text && *text != 'e'; text++)
-        count += *text != '.';
-    return count;
-}
-
-static void doubles_are_shortest_and_read_back(void **state) {
+static void doubles_read_back(void **state) {
     (void)state;
     struct random random = {2};
     for (int round = 0; round < ROUNDS; round++) {
         double scale = pow(10, round % 24), read;
-        double value = round % 3 ? (double)(random_next(&random) >> (11 + round % 50)) / scale
-                                 : ldexp(round % 5 ? (double)(random_next(&random) >> 11) : 0x1p52, round % 91 - 90);
-        char text[NUMBER_DOUBLE_SIZE], shorter[40];
+        double value = round % 3
+                           ? (double)(random_next(&random) >> (11 + round % 50)) / scale
+                           : ldexp(round % 5 ? (double)(random_next(&random) >> 11) : 0x1p52, round % 2096 - 1125);
+        char text[NUMBER_DOUBLE_SIZE];
         assert_true(number_parse_double(slice_of(spell(text, value)), &read));
         assert_true(read == value && strtod(text, NULL) == value);
-        if (value == floor(value) || significant_digits(text) < 2)
-            continue;
-        (void)snprintf(shorter, sizeof shorter, "%.*e", significant_digits(text) - 2, value);
-        assert_true(strtod(shorter, NULL) != value);
     }
 }
 
@@ -137,7 +129,7 @@ static void sizes_take_units_and_never_wrap(void **state) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(integers_have_one_spelling),      cmocka_unit_test(integers_match_the_c_library),
-        cmocka_unit_test(doubles_are_spelt_as_redis_does), cmocka_unit_test(doubles_are_shortest_and_read_back),
+        cmocka_unit_test(doubles_are_spelt_as_redis_does), cmocka_unit_test(doubles_read_back),
         cmocka_unit_test(bad_doubles_are_refused),         cmocka_unit_test(long_doubles_lose_their_trailing_zeros),
         cmocka_unit_test(sizes_take_units_and_never_wrap),
     };
