@@ -3,14 +3,27 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/random.h"
+
 enum {
     ARENA_ORDER_MIN = 28 - UNIT_SHIFT,
     THIN_BYTES = 32 * KIB,
     RELEASE_STEP_BYTES = 256 * KIB, /* some tens of microseconds in the kernel */
 };
 
+/* LuaJIT's heap is in the arena and must lie below 2^47. On arm64 the kernel would choose addresses above that. */
+static void *preferred_address(void) {
+#if defined(__aarch64__)
+    const uintptr_t lowest = (uintptr_t)1 << 45;
+    return (void *)round_up(lowest + random_seed() % lowest, UNIT_BYTES);
+#else
+    return NULL;
+#endif
+}
+
 static void *reserve_addresses(size_t size) {
-    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    void *start =
+        mmap(preferred_address(), size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return NULL;
     /* A huge page that the kernel chose would be charged whole. This fails only on a kernel that has none. */
