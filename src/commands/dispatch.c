@@ -5,6 +5,7 @@
 #include "base/number.h"
 #include "commands/deadline.h"
 #include "commands/effects.h"
+#include "commands/unsupported.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "keyspace/rules.h"
@@ -55,7 +56,11 @@ static bool close_if_http(struct call *call) {
 
 static void reply_unknown(struct call *call) {
     struct text shown = {0};
-    if (call->command) {
+    const char *feature = unsupported_feature(call->argv[0]);
+    if (feature) {
+        call_error(call, "ERR unknown %scommand '%.*s': Ebb does not support %s", call->command ? "sub" : "",
+                   CALL_SHOWN(call->argv[call->command ? 1 : 0]), feature);
+    } else if (call->command) {
         command_append_capitals(call->command, &shown);
         call_error(call, "ERR unknown subcommand '%.*s'. Try %s HELP.", CALL_SHOWN(call->argv[1]),
                    text_slice(&shown).data);
