@@ -20,6 +20,7 @@ static void install_families(struct instance *instance) {
     transactions_install(instance);
     pubsub_install(instance);
     rules_install(instance);
+    capacity_install(instance);
 }
 
 static void install_administration(struct instance *instance, const struct configuration *configuration) {

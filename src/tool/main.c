@@ -8,6 +8,7 @@
 #include "tool/subcommands.h"
 
 static const struct subcommand *const subcommands[] = {
+    &simulate_subcommand,
     &audit_subcommand,
     &sweep_subcommand,
     &spread_subcommand,
