@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "commands/families.h"
-#include "commands/ranks.h"
+#include "commands/trimming.h"
 
 void lists_reply_elements(struct call *call, const struct object *list, enum list_end from, size_t skipped,
                           size_t count) {
@@ -149,14 +149,8 @@ static void run_ltrim(struct call *call) {
     if (!find_range(call, call_write, &entry, &kept))
         return;
     reply_ok(call->out);
-    if (!entry.object)
+    if (!entry.object || trimming_keep_few(call, &entry, &kept, 1, CHANGE_LIST, "ltrim"))
         return;
-    if (kept.count == 0) {
-        keyspace_delete(call->keyspace, &entry);
-        call_changed(call, CHANGE_LIST, "ltrim", entry.key);
-        call_changed(call, CHANGE_GENERIC, "del", entry.key);
-        return;
-    }
     keyspace_edit(call->keyspace, &entry, TYPE_LIST);
     list_drop(call->memory, &entry.object, LIST_HEAD, kept.first);
     list_drop(call->memory, &entry.object, LIST_TAIL, list_count(entry.object) - kept.count);

@@ -185,14 +185,42 @@ static int compare(const void *left, const void *right, void *context) {
     return (order > 0) != sorter->query.descending ? 1 : -1;
 }
 
-static bool sort_items(struct sorter *sorter) {
+static void swap(struct item *a, struct item *b) {
+    struct item first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Quickselect: of the items from `low` to `high`, moves those that sort before `boundary` in front of it. */
+static void partition_at(struct sorter *sorter, size_t low, size_t boundary, size_t high) {
+    struct item *items = items_of(sorter);
+    while (low < boundary && boundary < high) {
+        struct item *pivot = &items[high - 1];
+        swap(&items[low + random_below(keyspace_random(sorter->query.call->keyspace), high - low)], pivot);
+        size_t middle = low;
+        for (size_t i = low; i < high - 1; i++) {
+            if (compare(&items[i], pivot, sorter) < 0)
+                swap(&items[i], &items[middle++]);
+        }
+        swap(&items[middle], pivot);
+        if (middle < boundary)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+}
+
+/* Puts the right items, in order, at `ranks`. */
+static bool sort_items(struct sorter *sorter, struct ranks ranks) {
     for (size_t i = 0; i < item_count(sorter); i++) {
         if (!weigh(sorter, &items_of(sorter)[i])) {
             call_error(sorter->query.call, "ERR One or more scores can't be converted into double");
             return false;
         }
     }
-    qsort_r(items_of(sorter), item_count(sorter), sizeof(struct item), compare, sorter);
+    partition_at(sorter, 0, ranks.first + ranks.count, item_count(sorter));
+    partition_at(sorter, 0, ranks.first, ranks.first + ranks.count);
+    qsort_r(items_of(sorter) + ranks.first, ranks.count, sizeof(struct item), compare, sorter);
     return true;
 }
 
@@ -201,11 +229,8 @@ static void collect_in_order(struct sorter *sorter, const struct object *source,
     bool descending = sorter->query.descending;
     collect(sorter, source, (struct ranks){descending ? length - ranks.first - ranks.count : ranks.first, ranks.count});
     struct item *items = items_of(sorter);
-    for (size_t i = 0; descending && i < ranks.count / 2; i++) {
-        struct item swapped = items[i];
-        items[i] = items[ranks.count - 1 - i];
-        items[ranks.count - 1 - i] = swapped;
-    }
+    for (size_t i = 0; descending && i < ranks.count / 2; i++)
+        swap(&items[i], &items[ranks.count - 1 - i]);
 }
 
 /* Fills the sorter's items, and says which of them make the answer. */
@@ -238,7 +263,7 @@ static bool arrange(struct sorter *sorter, struct ranks *ranks) {
         query->by.kind = PATTERN_SELF;
     }
     collect(sorter, entry.object, (struct ranks){0, length});
-    return sort_items(sorter);
+    return sort_items(sorter, *ranks);
 }
 
 /* Into `result`, or as the reply when that is NULL. */

@@ -25,7 +25,8 @@ enum aggregate {
 };
 
 enum {
-    WALK_STEP = 256
+    WALK_STEP = 256,
+    FEW_SOURCES = 8, /* so few that a member can be looked up in them all */
 };
 
 struct source {
@@ -182,22 +183,42 @@ static void walk(struct algebra *algebra, size_t index, element_visitor *visit) 
     while (cursor && !has_enough(algebra));
 }
 
-static void unite(void *context, const struct element *element) {
+/* Looks only in the last few of the sources that have been walked. */
+static bool came_before(const struct algebra *algebra, struct slice member) {
+    size_t walked = (size_t)(algebra->walked - algebra->sources);
+    double score;
+    for (size_t back = 1; back <= MIN(walked, FEW_SOURCES); back++) {
+        if (look_up(algebra->walked - back, member, &score))
+            return true;
+    }
+    return false;
+}
+
+/* Works a member's score out where it first comes, so that it is put in order once. */
+static void unite_few(void *context, const struct element *element) {
+    struct algebra *algebra = context;
+    if (came_before(algebra, element->member))
+        return;
+    double total = weighted_score(algebra, element), score;
+    for (const struct source *later = algebra->walked + 1; later < algebra->sources + algebra->source_count; later++) {
+        if (look_up(later, element->member, &score))
+            total = combine(algebra->aggregate, total, zero_if_nan(later->weight * score));
+    }
+    emit(algebra, element->member, total);
+}
+
+static void unite_many(void *context, const struct element *element) {
     struct algebra *algebra = context;
     struct result *result = algebra->result;
-    const struct source *largest = &algebra->sources[algebra->source_count - 1];
     double score = weighted_score(algebra, element);
     struct zset_place place;
     if (zset_find(result->object, element->member, &place)) {
         score = combine(algebra->aggregate, place.score, score);
         if (score != place.score)
             zset_put(algebra->call->memory, &result->object, &place, score);
-        return;
-    }
-    /* A result that only measures cannot tell what it has been offered before. */
-    bool comes_again = result->missing_bytes && algebra->walked != largest && look_up(largest, element->member, &score);
-    if (!comes_again)
+    } else if (!result->missing_bytes || !came_before(algebra, element->member)) {
         emit(algebra, element->member, score);
+    }
 }
 
 static void intersect(void *context, const struct element *element) {
@@ -274,7 +295,7 @@ static bool compute(struct result *result, void *context) {
         return true;
     }
     for (size_t i = 0; i < algebra->source_count; i++)
-        walk(algebra, i, unite);
+        walk(algebra, i, algebra->source_count <= FEW_SOURCES ? unite_few : unite_many);
     return true;
 }
 

@@ -7,6 +7,7 @@
 #include "commands/families.h"
 #include "commands/repeats.h"
 #include "commands/scanning.h"
+#include "commands/trimming.h"
 #include "memory/name_map.h"
 
 static void reply_header(struct call *call, size_t count, enum zsets_layout layout) {
@@ -41,12 +42,10 @@ void zsets_reply(struct call *call, const struct object *zset, struct ranks rank
 }
 
 void zsets_remove(struct call *call, struct entry *entry, struct ranks ranks, const char *event) {
-    if (ranks.count == zset_count(entry->object)) {
-        keyspace_delete(call->keyspace, entry);
-        call_changed(call, CHANGE_ZSET, event, entry->key);
-        call_changed(call, CHANGE_GENERIC, "del", entry->key);
+    size_t end = ranks.first + ranks.count;
+    struct ranks kept[] = {{0, ranks.first}, {end, zset_count(entry->object) - end}};
+    if (trimming_keep_few(call, entry, kept, COUNT_OF(kept), CHANGE_ZSET, event))
         return;
-    }
     keyspace_edit(call->keyspace, entry, TYPE_ZSET);
     zset_remove_range(call->memory, &entry->object, ranks.first, ranks.count);
     call_commit(call, entry, CHANGE_ZSET, event);

@@ -19,7 +19,8 @@ struct collection_type {
     /* This and `walk` include a hash's due fields. */
     size_t (*count)(const struct object *object);
     /* Visits about `limit` elements from `cursor`, which starts at 0, and returns the next cursor, or 0 at the end.
-       While the collection is unchanged each element comes once; those of a list or a sorted set come in order. */
+       While the collection is unchanged each element comes once; those of a list or a sorted set come in order,
+       exactly `limit` of them, and the cursor is a rank. */
     uint64_t (*walk)(const struct object *object, uint64_t cursor, size_t limit, element_visitor *visit, void *context);
     /* Adds an element, to a list at its tail. False, with no change, when the member is there already. */
     bool (*add)(struct memory *memory, struct object **object, const struct element *element);

@@ -79,6 +79,12 @@ def test_a_change_keeps_the_ttl(wire):
     assert wire.call("TTL", "l") > 0
 
 
+@pytest.mark.parametrize("count", [1, 70, 9000])
+def test_a_long_list_is_trimmed_to_its_middle(wire, count):
+    wire.pipeline([["RPUSH", "l", *range(20000)], ["LTRIM", "l", 7000, 7000 + count - 1]])
+    assert wire.call("LRANGE", "l", 0, -1) == [b"%d" % n for n in range(7000, 7000 + count)]
+
+
 def test_elements_may_be_large(wire):
     large = b"x" * 3_000_000
     wire.call("RPUSH", "l", "a", large, "b")

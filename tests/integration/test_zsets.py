@@ -154,6 +154,15 @@ def test_a_change_keeps_the_ttl_and_a_store_drops_it(wire):
     assert wire.call("TTL", "z") == -1
 
 
+@pytest.mark.parametrize("low, high", [(0, 19000), (3, 19997), (500, 19999), (5000, 15000)])
+def test_removing_most_members_keeps_the_rest(wire, low, high):
+    fill(wire, "z", range(20000))
+    assert wire.call("ZREMRANGEBYSCORE", "z", low, high) == high - low + 1
+    kept = [n for n in range(20000) if not low <= n <= high]
+    assert wire.call("ZRANGE", "z", 0, -1) == [b"m%d" % n for n in kept]
+    assert wire.call("ZMSCORE", "z", f"m{low}", f"m{kept[-1]}") == [None, b"%d" % kept[-1]]
+
+
 @pytest.mark.parametrize("count, length, encoding", [(128, 64, "listpack"), (129, 3, "skiplist"), (1, 65, "skiplist")])
 def test_encodings_have_the_names_of_redis(client, count, length, encoding):
     client.zadd("z", {str(n).zfill(length): n for n in range(count)})
@@ -238,7 +247,7 @@ def test_a_wait_times_out_and_never_starts_in_a_transaction(wire):
 
 
 STORES = [("ZUNIONSTORE", "out", 2, "z", "z"), ("ZINTERSTORE", "out", 2, "z", "z"), ("ZDIFFSTORE", "out", 1, "z"),
-          ("ZRANGESTORE", "out", "z", 0, -1)]
+          ("ZRANGESTORE", "out", "z", 0, -1), ("ZUNIONSTORE", "out", 12, *["z"] * 12, "AGGREGATE", "MIN")]
 
 
 def test_a_store_without_room_leaves_its_key_as_it_was(client, wire):
