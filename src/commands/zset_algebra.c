@@ -284,18 +284,18 @@ static bool compute(struct result *result, void *context) {
     if (!algebra->sources_are_found && !find_sources(algebra))
         return false;
     algebra->sources_are_found = false; /* room is made before another attempt */
+    if (algebra->operation != DIFFERENCE)
+        qsort(algebra->sources, algebra->source_count, sizeof *algebra->sources, smallest_first);
     algebra->result = result;
     if (algebra->operation == DIFFERENCE) {
         subtract(algebra);
-        return true;
-    }
-    qsort(algebra->sources, algebra->source_count, sizeof *algebra->sources, smallest_first);
-    if (algebra->operation == INTERSECTION) {
+    } else if (algebra->operation == INTERSECTION) {
         walk(algebra, 0, intersect);
-        return true;
+    } else {
+        for (size_t i = 0; i < algebra->source_count; i++)
+            walk(algebra, i, algebra->source_count <= FEW_SOURCES ? unite_few : unite_many);
     }
-    for (size_t i = 0; i < algebra->source_count; i++)
-        walk(algebra, i, algebra->source_count <= FEW_SOURCES ? unite_few : unite_many);
+    algebra->result = NULL;
     return true;
 }
 

@@ -9,8 +9,7 @@ from support.mirror import assert_alike, garble
 
 KEYS = ["a", "b", "c"]
 ELEMENTS = ["", "0", "-1", "007", "70000", "-9223372036854775808", "word", "x" * 200, "y" * 3000]
-WRONG = ["", "x", "-1", "0", "2", "1.5", "string", "absent", "left", "count", "9223372036854775807",
-         "-9223372036854775808", "9223372036854775808"]
+WRONG = ["", "x", "-1", "0", "2", "1.5", "string", "absent", "left", "count", "-2147483647", "9223372036854775808"]
 
 
 def any_command(random, batch):

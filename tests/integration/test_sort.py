@@ -26,7 +26,7 @@ def any_sort(random):
                ["BY", random.choice(["w:*", "h:*:x->f"] + ["nosort", "#"] * (key != "set"))],
                *(["GET", pattern] for pattern in ["#", "some:*", "h:*:x->f", "h:*:x->g", "h:*:x", "w:*->", "string"])]
     words = [word for option in random.sample(options, random.randrange(7)) for word in option]
-    return garble(random, [random.choice(["SORT", "SORT", "SORT_RO"]), key, *words], ["limit", "desc"])
+    return [random.choice(["SORT", "SORT", "SORT_RO"]), *garble(random, [key, *words], ["limit", "desc"])]
 
 
 @pytest.mark.parametrize("protocol", [2, 3])

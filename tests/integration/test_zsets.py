@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from support import NULL_ARRAY, OK, Error, wait_until
+from support import NULL_ARRAY, Error, wait_until
 from support.mirror import assert_alike, garble
 
 KEYS = ["a", "b", "c"]
@@ -253,8 +253,8 @@ STORES = [("ZUNIONSTORE", "out", 2, "z", "z"), ("ZINTERSTORE", "out", 2, "z", "z
 def test_a_store_without_room_leaves_its_key_as_it_was(client, wire):
     fill(wire, "z", range(100_000))
     wire.call("SET", "out", "old")
-    memory = client.info("memory")
-    assert wire.call("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", memory["used_memory"] + 2**19) == OK
+    client.config_set("maxmemory-policy", "noeviction")
+    client.config_set("maxmemory", client.info("memory")["used_memory"] + 2**19)
     for command in STORES:
         assert wire.call(*command).text.startswith("OOM")
         assert wire.call("GET", "out") == b"old"
