@@ -138,6 +138,7 @@ void blocking_release_all(struct blocking *blocking) {
 static void serve(struct waiter *waiter) {
     struct call call;
     prepare_call(&call, waiter);
+    call.flags |= COMMAND_SKIP_MONITOR; /* it was shown when it came */
     struct request *request = dismiss(waiter);
     /* An element that went to a client that is being closed would be lost. */
     if (!connection_is_closing(call.client->connection))

@@ -72,14 +72,10 @@ static int64_t kill_matching(struct call *call, const struct client_filter *filt
         if (connection_is_closing(client->connection) || !client_filter_matches(filter, client, call))
             continue;
         killed++;
-        if (client == call->client) {
+        if (client == call->client)
             connection_close_after_replies(client->connection);
-            continue;
-        }
-        /* At once, or the rest of this pipeline could hand it an element that would be lost. */
-        if (client->suspension)
-            client->suspension->interrupt(client->suspension, WAKE_GONE);
-        connection_close(client->connection);
+        else
+            connection_close(client->connection);
     }
     return killed;
 }

@@ -60,7 +60,7 @@ static void observe(struct observer *observer, const struct call *call) {
     struct monitor *monitor = CONTAINER_OF(observer, struct monitor, observer);
     bool in_script = call->client->flags & CLIENT_SCRIPT;
     struct text line = {0};
-    if (!(call->command->row.flags & (COMMAND_ADMIN | COMMAND_SKIP_MONITOR)))
+    if (!(call->flags & (COMMAND_ADMIN | COMMAND_SKIP_MONITOR)))
         write_line(call, &line);
     if (in_script)
         buffer_append(&monitor->held, text_slice(&line).data, line.length);

@@ -163,6 +163,10 @@ def test_monitor_shows_commands_as_text_and_in_order(ebb, wire):
     wire.pipeline([("SET", "k", b'"\r\n+\xff'), ("CONFIG", "GET", "hz"), ("EVAL", "redis.call('get', 'k')", 0)])
     lines = [re.sub(r"^[\d.]+ | 127\.[\d.:]+", "", monitor.read().text) for _ in range(3)]
     assert lines == [r'[0] "SET" "k" "\"\r\n+\xff"', '''[0] "EVAL" "redis.call('get', 'k')" "0"''', '[0 lua] "get" "k"']
+    wire.send("BLPOP", "q", 0)
+    assert '"BLPOP"' in monitor.read().text
+    ebb.wire().pipeline([("RPUSH", "q", "x"), ("ECHO", "end")])
+    assert [monitor.read().text.split('"')[1] for _ in range(2)] == ["RPUSH", "ECHO"]
     assert monitor.call("RESET") == Status("RESET") and monitor.call("PING") == PONG
 
 
