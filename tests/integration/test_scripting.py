@@ -153,7 +153,7 @@ def test_nothing_outside_is_in_reach(wire):
     for name in ["io", "debug", "package", "require", "module", "ffi", "jit", "dofile", "loadfile", "print", "getfenv",
                  "setfenv", "newproxy"]:
         assert f"nonexistent global variable '{name}'" in failure(wire, f"return loadstring('return {name}')()")
-    assert run(wire, "local names = {} for name in pairs(os) do names[#names + 1] = name end return names") == [b"clock"]
+    assert run(wire, "local all = {} for name in pairs(os) do all[#all + 1] = name end return all") == [b"clock"]
     assert run(wire, "return {type(string.dump), type(('').dump)}") == [b"nil", b"nil"]
     for source in b"\x1bLJ\2\0", b"return 1LL", b"return function() return 2i end":
         assert wire.call("EVAL", source, 0).text.startswith("ERR Error compiling")
