@@ -57,6 +57,9 @@ bool aof_load(struct aof *aof, bool *found, struct text *error) {
     *found = has_manifest || files_exists(AT_FDCWD, files->stem);
     if (has_manifest)
         return replay(aof, files->directory, &files->manifest, error);
+    if (aof_files_has_orphans(files))
+        return text_fail(error, "%s holds files of a log, but their manifest is missing: restore it, or move them away",
+                         files->directory_name);
     return !*found || replay_single_file(aof, error);
 }
 

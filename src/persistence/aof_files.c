@@ -7,7 +7,9 @@
  */
 #include "persistence/aof_files.h"
 
+#include <dirent.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -21,6 +23,27 @@ bool aof_files_open(struct aof_files *files, struct text *error) {
     files->has_spare = false;
     return files->directory >= 0 && file_lock_take(&files->lock, files->directory, files->stem, error) &&
            aof_manifest_read(&files->manifest, files->directory, files->stem, error);
+}
+
+bool aof_files_has_orphans(const struct aof_files *files) {
+    struct dirent **entries;
+    int count = scandirat(files->directory, ".", &entries, NULL, NULL);
+    size_t stem_length = strlen(files->stem);
+    bool has_base = false, has_commands = false, is_first = true;
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        struct stat status;
+        if (strncmp(name, files->stem, stem_length) == 0 && name[stem_length] == '.') {
+            const char *suffix = name + stem_length;
+            has_base |= strstr(suffix, ".base.") != NULL;
+            is_first &= !strstr(suffix, ".base.") || strcmp(suffix, ".1.base.rdb") == 0;
+            has_commands |= strstr(suffix, ".incr.") && fstatat(files->directory, name, &status, 0) == 0 && status.st_size;
+        }
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+    return has_base && (has_commands || !is_first);
 }
 
 static int open_increment(const struct aof_files *files, const char *name, int flags, struct text *error) {

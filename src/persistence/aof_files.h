@@ -43,6 +43,8 @@ void aof_files_init(struct aof_files *files, struct storage *storage, struct aof
 void aof_files_free(struct aof_files *files);
 /* Creates the directory if need be, takes the lock and reads the manifest. */
 bool aof_files_open(struct aof_files *files, struct text *error);
+/* For a directory without a manifest: whether it holds more than a first rewrite that was interrupted leaves. */
+bool aof_files_has_orphans(const struct aof_files *files);
 /* Once the manifest's files have been replayed: goes on appending to them. */
 bool aof_files_resume(struct aof_files *files, struct text *error);
 uint64_t aof_files_size(const struct aof_files *files);
