@@ -37,7 +37,8 @@ bool aof_files_has_orphans(const struct aof_files *files) {
             const char *suffix = name + stem_length;
             has_base |= strstr(suffix, ".base.") != NULL;
             is_first &= !strstr(suffix, ".base.") || strcmp(suffix, ".1.base.rdb") == 0;
-            has_commands |= strstr(suffix, ".incr.") && fstatat(files->directory, name, &status, 0) == 0 && status.st_size;
+            has_commands |=
+                strstr(suffix, ".incr.") && fstatat(files->directory, name, &status, 0) == 0 && status.st_size;
         }
         free(entries[i]);
     }

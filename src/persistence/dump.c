@@ -59,8 +59,13 @@ static bool parse_deadline(struct restore *restore) {
     if (!call_integer(call, call->argv[2], &amount, NULL) ||
         !call_integer_between(call, call->argv[2], 0, INT64_MAX, &amount, "ERR Invalid TTL value, must be >= 0"))
         return false;
-    return !amount || deadline_parse(call, call->argv[2], restore->is_absolute ? DEADLINE_PXAT : DEADLINE_PX, 1,
-                                     &restore->deadline_ms);
+    enum deadline_unit unit = restore->is_absolute ? DEADLINE_PXAT : DEADLINE_PX;
+    if (!amount)
+        return true;
+    if (!deadline_parse(call, call->argv[2], unit, 1, &restore->deadline_ms))
+        return false;
+    restore->deadline_ms = deadline_jitter(call, restore->key, unit, restore->deadline_ms);
+    return true;
 }
 
 static bool make_room(struct rdb_host *host, size_t bytes) {

@@ -12,8 +12,6 @@
 #define WORDS(value) INERT(OPTION_TEXT, OPTION_WORDS, value)
 
 static const struct option_row inert_rows[] = {
-    {"dir", TEXT(".")},
-    {"save", WORDS("")},
     {"activedefrag", FLAG("no")},
     {"active-defrag-cycle-min", COUNT("1")},
     {"active-defrag-cycle-max", COUNT("25")},
@@ -78,7 +76,8 @@ static const struct option_row inert_rows[] = {
     {"propagation-error-behavior", TEXT("ignore")},
     {"rdb-del-sync-files", FLAG("no")},
     {"rdb-save-incremental-fsync", FLAG("yes")},
-    {"rdb-version-check", TEXT("strict")},
+    {"key-load-delay", SIGNED("0")},
+    {"sanitize-dump-payload", TEXT("yes")},
     {"aof-rewrite-incremental-fsync", FLAG("yes")},
     {"aof-timestamp-enabled", FLAG("no")},
     {"aof-use-rdb-preamble", FLAG("yes")},

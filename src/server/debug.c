@@ -8,6 +8,7 @@
 #include "base/option.h"
 #include "keyspace/eviction/use.h"
 #include "keyspace/settings.h"
+#include "persistence/persistence.h"
 #include "server/digest.h"
 #include "server/module.h"
 #include "server/modules.h"
@@ -21,6 +22,7 @@ enum {
 
 struct debug {
     struct module module;
+    struct persistence *persistence;
     int permission;
     int active_strategy; /* to go back to after SET-ACTIVE-EXPIRE 0 */
 };
@@ -187,6 +189,24 @@ static void send_sample(struct call *call) {
                      "string|integer|double|bignum|null|array|set|map|attrib|push|verbatim|true|false");
 }
 
+static void reload_snapshot(struct call *call) {
+    if (is_allowed(call))
+        persistence_debug_reload(((struct debug *)call->module)->persistence, call);
+}
+
+static void reload_log(struct call *call) {
+    if (is_allowed(call))
+        persistence_debug_load_log(((struct debug *)call->module)->persistence, call);
+}
+
+static void skip_checksums(struct call *call) {
+    int64_t skips;
+    if (!is_allowed(call) || !call_integer(call, call->argv[2], &skips, NULL))
+        return;
+    persistence_debug_skip_checksums(((struct debug *)call->module)->persistence, skips != 0);
+    reply_ok(call->out);
+}
+
 static void tune_nothing(struct call *call) {
     if (is_allowed(call))
         reply_ok(call->out);
@@ -208,6 +228,15 @@ static const struct command_row command_rows[] = {
      {0},
      "count [prefix [size]]",
      "Adds numbered string keys."},
+    {"debug|reload",
+     reload_snapshot,
+     -2,
+     ON_DATA,
+     {0},
+     "[NOSAVE] [NOFLUSH] [MERGE]",
+     "Saves the snapshot and loads it."},
+    {"debug|loadaof", reload_log, 2, ON_DATA, {0}, "", "Replaces the data by what the append-only log holds."},
+    {"debug|set-skip-checksum-validation", skip_checksums, 3, FLAGS, {0}, "0|1", "Whether RESTORE ignores checksums."},
     {"debug|log", write_log, 3, FLAGS, {0}, "message", "Writes to the log."},
     {"debug|error", answer_error, 3, FLAGS, {0}, "message", "Answers with this error."},
     {"debug|protocol", send_sample, 3, FLAGS, {0}, "type", "Answers with a sample of a RESP type."},
@@ -227,8 +256,9 @@ static const struct option_row option_rows[] = {
      .help = "Which clients may use DEBUG."},
 };
 
-void debug_install(struct instance *instance) {
+void debug_install(struct instance *instance, struct persistence *persistence) {
     struct debug *debug = module_create(instance, sizeof *debug, (struct service){0});
+    debug->persistence = persistence;
     command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), debug);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), debug);
 }

@@ -2,6 +2,7 @@
 
 #include "commands/auditor.h"
 #include "commands/families.h"
+#include "persistence/persistence.h"
 #include "scripting/scripting.h"
 #include "server/compatibility.h"
 #include "server/machine.h"
@@ -34,7 +35,6 @@ static void install_administration(struct instance *instance, const struct confi
     monitor_install(instance);
     introspection_install(instance);
     absent_features_install(instance);
-    debug_install(instance);
 }
 
 /* Services start in this order. */
@@ -48,6 +48,8 @@ struct process *modules_install(struct instance *instance, const struct configur
     auditor_install(instance, machine_usable_bytes);
     scripting_install(instance);
     install_administration(instance, configuration);
+    struct persistence *persistence = persistence_install(instance);
+    debug_install(instance, persistence);
 
     /* Last, as it stands in for what the others have not declared. */
     compatibility_install(instance);

@@ -3,6 +3,7 @@
 
 #include "commands/instance.h"
 
+struct persistence;
 struct configuration;
 struct process;
 
@@ -23,4 +24,4 @@ void latency_install(struct instance *instance);
 void monitor_install(struct instance *instance);
 void introspection_install(struct instance *instance);
 void absent_features_install(struct instance *instance);
-void debug_install(struct instance *instance);
+void debug_install(struct instance *instance, struct persistence *persistence);
