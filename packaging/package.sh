@@ -17,22 +17,22 @@ make_tarball() {
     echo "Wrote $build/$name.tar.gz"
 }
 
-# dpkg-shlibdeps wants to run in a source package, so it is given an empty one.
+# library_packages ROOT. dpkg-shlibdeps wants to run in a source package, so it is given an empty one.
 library_packages() {
     mkdir "$stage/debian"
     touch "$stage/debian/control"
-    (cd "$stage" && dpkg-shlibdeps -O "$build/ebb-server" "$build/ebb") | sed 's/^shlibs:Depends=//'
+    (cd "$stage" && dpkg-shlibdeps -O "$1"/usr/bin/*) | sed 's/^shlibs:Depends=//'
 }
 
 make_deb() {
     local root=$stage/root architecture libraries control
     architecture=$(dpkg --print-architecture)
-    libraries=$(library_packages)
     cmake --install "$build" --strip --prefix "$root/usr" >/dev/null
     gzip -9n "$root"/usr/share/man/man1/*
     install -D -m 644 "$here/ebb.conf" "$root/etc/ebb/ebb.conf"
     install -D -m 644 -t "$root/DEBIAN" "$here/debian/conffiles"
     install -t "$root/DEBIAN" "$here"/debian/{postinst,prerm,postrm}
+    libraries=$(library_packages "$root")
     control=$(<"$here/debian/control.in")
     control=${control/@VERSION@/"$version"}
     control=${control/@ARCHITECTURE@/"$architecture"}
