@@ -2,7 +2,8 @@
 
 enum {
     SPILL_OVER_BYTES = 256,
-    CACHE_LINE_BYTES = 64
+    CACHE_LINE_BYTES = 64,
+    INDEX_CACHE_LINES = 6 /* the header, tags and offsets of a leaf that is three quarters full */
 };
 
 _Static_assert(LEAF_MAX_COUNT *(SPILL_OVER_BYTES + 12) <= UINT16_MAX, "a leaf's offsets reach all its records");
@@ -24,7 +25,7 @@ static inline void probe_start(struct probe *probe, const struct pages *pages, u
     probe->leaf = pages_read(pages, probe->page);
     probe->index = SIZE_MAX;
     /* The tags and offsets are fetched together with the header that says where they are. */
-    for (size_t line = 1; line <= 4; line++)
+    for (size_t line = 1; line < INDEX_CACHE_LINES; line++)
         __builtin_prefetch((const char *)probe->leaf + line * CACHE_LINE_BYTES);
 }
 
