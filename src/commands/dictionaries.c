@@ -98,7 +98,7 @@ void dictionaries_run_sample(struct call *call, enum object_type type, int64_t c
     bool distinct = count >= 0;
     size_t live = dictionaries_count(call, entry.object);
     size_t wanted = distinct || !live ? MIN((size_t)count, live) : (size_t)-count;
-    if (wanted && !repeats_fit(call, entry.object, live, wanted))
+    if (wanted && !repeats_fit(call, entry.object, live, wanted, parts & PART_VALUE))
         return;
     reply_array(call->out, parts == (PART_MEMBER | PART_VALUE) ? 2 * wanted : wanted);
     if (distinct && wanted == live)

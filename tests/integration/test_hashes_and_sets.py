@@ -185,6 +185,7 @@ def test_a_huge_count_is_refused(wire):
     wire.pipeline([("SADD", "set", 1), ("HSET", "hash", "f", "v" * 1_000_000)])
     assert wire.call("SRANDMEMBER", "set", -2**62) == OUT_OF_RANGE
     assert wire.call("HRANDFIELD", "hash", -100_000, "WITHVALUES") == OUT_OF_RANGE
+    assert wire.call("HRANDFIELD", "hash", -1000) == [b"f"] * 1000
     assert wire.call("SRANDMEMBER", "set", 2**63 - 1) == [b"1"]
 
 
@@ -230,6 +231,33 @@ def test_relative_ttls_count_down(wire):
                    ("HPEXPIRE", "key", 500_000, "FIELDS", 1, "b")])
     assert 900 < wire.call("HTTL", "key", "FIELDS", 1, "a")[0] <= 1000
     assert 400_000 < wire.call("HPTTL", "key", "FIELDS", 1, "b")[0] <= 500_000
+
+
+def contents(wire):
+    fields = sorted(wire.call("HKEYS", "key"))
+    listed = "FIELDS", len(fields), *fields
+    return (fields, wire.call("HMGET", "key", *fields), wire.call("HPEXPIRETIME", "key", *listed),
+            sorted(wire.call("SMEMBERS", "set")))
+
+
+def test_the_log_replays_what_depended_on_time_or_chance(start_ebb):
+    ebb = start_ebb("--appendonly", "yes", "--save", "", "--expire-strategy", "lazy")
+    wire, dead = ebb.wire(), names_of(5000)
+    fill_hash(wire, dead + names_of(6, "live"))
+    let_fields_die(wire, dead)
+    replies = wire.pipeline(line.split() for line in [
+        "HSETNX key m1 new", "HINCRBY key m2 5", "HSETEX key FNX KEEPTTL FIELDS 1 m3 new", "HPERSIST key FIELDS 1 m4",
+        "HEXPIRE key 900 FIELDS 4 m5 m2 live0 live1", "HINCRBYFLOAT key m2 0.1", "HGETEX key PERSIST FIELDS 1 live0",
+        "HGETEX key EX 800 FIELDS 1 live2", "HSETEX key EX 700 FIELDS 1 m6 new", "HSETEX key PX 0 FIELDS 1 live3 new",
+        "HEXPIRE key 0 FIELDS 1 live4", "HGETDEL key FIELDS 1 live5", "SADD set " + " ".join(map(str, range(3000))),
+        "SPOP set", "SPOP set 2500", "SADD emptied 1 2", "SPOP emptied 5",
+    ])
+    assert not any(isinstance(reply, Error) for reply in replies)
+    before = contents(wire)
+    assert before[0] == [b"live0", b"live1", b"live2", b"m1", b"m2", b"m3", b"m6"]
+    wire = ebb.restart().wire()
+    assert contents(wire) == before
+    assert wire.call("EXISTS", "emptied") == 0
 
 
 def test_a_store_that_does_not_fit_leaves_its_destination(start_ebb):
