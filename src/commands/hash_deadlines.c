@@ -213,6 +213,8 @@ static void run_hgetdel(struct call *call) {
 }
 
 static bool may_set(const struct call *call, const struct object *hash, const struct hash_options *options) {
+    if (options->given & (hash ? IF_NO_KEY : IF_KEY))
+        return false;
     if (!(options->given & (IF_NO_FIELD | IF_ALL_FIELDS)))
         return true;
     for (size_t i = 0; i < options->fields.count; i++) {
@@ -271,7 +273,8 @@ static void set_past_fields(struct call *call, const struct entry *entry, const 
 static void run_hsetex(struct call *call) {
     struct hash_options options;
     struct entry entry;
-    unsigned allowed = IF_NO_FIELD | IF_ALL_FIELDS | DEADLINE_GIVEN | DEADLINE_KEPT | FIELDS_HAVE_VALUES;
+    unsigned allowed =
+        IF_NO_KEY | IF_KEY | IF_NO_FIELD | IF_ALL_FIELDS | DEADLINE_GIVEN | DEADLINE_KEPT | FIELDS_HAVE_VALUES;
     if (!hash_options_parse(call, 2, allowed, &options) || !find_with_room(call, &options, &entry))
         return;
     bool sets = may_set(call, entry.object, &options);
@@ -382,7 +385,7 @@ static const struct command_row command_rows[] = {
      -6,
      EDITS | COMMAND_GROWS,
      {1, 1, 1, 0},
-     "key [FNX|FXX] [" TIMES "|KEEPTTL] FIELDS numfields field value [field value ...]",
+     "key [NX|XX] [FNX|FXX] [" TIMES "|KEEPTTL] FIELDS numfields field value [field value ...]",
      "Sets fields and their TTL."},
 };
 

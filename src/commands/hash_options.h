@@ -10,6 +10,9 @@ enum hash_option {
     IF_DEADLINE = 1 << 1,
     IF_LATER = 1 << 2,
     IF_EARLIER = 1 << 3,
+    /* In HSETEX the words NX and XX are about the key, as in Valkey. */
+    IF_NO_KEY = IF_NO_DEADLINE,
+    IF_KEY = IF_DEADLINE,
     /* Conditions on all the fields together. */
     IF_NO_FIELD = 1 << 4,
     IF_ALL_FIELDS = 1 << 5,

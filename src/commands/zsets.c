@@ -286,7 +286,7 @@ static void reply_sample(struct call *call, const struct object *zset, int64_t c
         DENSE_SHARE = 32
     };
     size_t length = zset_count(zset), wanted = count < 0 ? (size_t)-count : MIN((size_t)count, length);
-    if (!repeats_fit(call, zset, length, wanted, false))
+    if (!repeats_fit(call, zset, length, wanted, layout != ZSETS_MEMBERS))
         return;
     reply_header(call, wanted, layout);
     if (count < 0) {

@@ -120,7 +120,7 @@ def test_refusals_are_those_of_valkey(wire, start_peer):
         HGETEX h EX 1 FIELDS; HSETEX h FIELDS 2 a 1; HSETEX h FIELDS 1 a 1 b; HSETEX h FNX FXX FIELDS 1 a 1
         HSETEX h EX -1 FIELDS 1 a 1; SPOP s -1; SPOP s x; SPOP s 1 2; SRANDMEMBER s 1 2; SINTER none h; SDIFF none h
         SMOVE none h a; SMOVE s h 1; SINTERCARD 0 s; SINTERCARD 2 s; SINTERCARD 1 s LIMIT -1; SINTERCARD 1 s LIMIT
-        HGETALL h; SMEMBERS s"""
+        HSETEX h NX FIELDS 1 a 2; HSETEX none XX FIELDS 1 a 2; EXISTS none; HGETALL h; SMEMBERS s"""
     commands = [command.split() for command in lines.replace("\n", ";").split(";")]
     theirs = start_peer("valkey").wire()
     for command in commands:
