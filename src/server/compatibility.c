@@ -90,6 +90,8 @@ static const struct option_row inert_rows[] = {
     {"repl-backlog-ttl", COUNT("3600")},
     {"dual-channel-replication-enabled", FLAG("no")},
     {"replica-priority", "slave-priority", COUNT("100")},
+    {"replica-read-only", "slave-read-only", FLAG("yes")},
+    {"replica-serve-stale-data", "slave-serve-stale-data", FLAG("yes")},
     {"replica-announced", FLAG("yes")},
     {"replica-ignore-disk-write-errors", FLAG("no")},
     {"replica-ignore-maxmemory", "slave-ignore-maxmemory", FLAG("yes")},

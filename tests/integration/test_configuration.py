@@ -90,6 +90,13 @@ def test_set_changes_all_or_nothing(wire, client):
     assert client.config_get("timeout", "list-max-listpack-size") == {"timeout": "500", "list-max-listpack-size": "-5"}
 
 
+def test_a_client_cannot_redirect_files_unless_allowed(start_ebb, wire, tmp_path):
+    allowed = start_ebb("--enable-protected-configs", "local").wire()
+    for name, value in ("dir", tmp_path), ("dbfilename", "other.rdb"):
+        assert "can't set protected config" in wire.call("CONFIG", "SET", name, value).text
+        assert allowed.call("CONFIG", "SET", name, value) == OK
+
+
 def test_every_value_can_be_set_as_it_is_read(wire, client):
     before = client.config_get("*")
     for name, value in before.items():
