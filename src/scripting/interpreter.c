@@ -16,7 +16,8 @@ enum {
     /* A level of recursion through string.gsub takes 9 KiB of C stack in a few instructions. */
     INSTRUCTIONS_PER_HOOK = 500,
     HOOKS_PER_POLL = 8,
-    C_STACK_MAX_BYTES = 2 * MIB,
+    /* An error takes time in proportion to the square of the C frames that it unwinds. */
+    C_STACK_MAX_BYTES = 384 * KIB,
     GARBAGE_ALLOWED_BYTES = 256 * KIB,
     ERROR_HANDLER_INDEX = 1,
     ERROR_FRAMES_MAX = 8, /* finding a frame takes time in proportion to its depth */
@@ -59,8 +60,7 @@ static void collect_near_cap(struct interpreter *interpreter, lua_State *lua) {
         call_hook_every(interpreter, INSTRUCTIONS_PER_HOOK);
 }
 
-static void hook(lua_State *lua, lua_Debug *event) {
-    (void)event;
+void interpreter_enforce_limits(lua_State *lua) {
     struct interpreter *interpreter = interpreter_of(lua);
     interpreter_check_stop(lua);
     if (interpreter->used_bytes > interpreter->collect_at_bytes)
@@ -70,6 +70,11 @@ static void hook(lua_State *lua, lua_Debug *event) {
     if (++interpreter->hook_calls % HOOKS_PER_POLL == 0)
         interpreter->poll(interpreter->owner);
     interpreter_check_stop(lua);
+}
+
+static void hook(lua_State *lua, lua_Debug *event) {
+    (void)event;
+    interpreter_enforce_limits(lua);
 }
 
 static void *allocate(void *context, void *block, size_t old_size, size_t size) {

@@ -43,6 +43,8 @@ void interpreter_tidy(struct interpreter *interpreter);
 void interpreter_stop(struct interpreter *interpreter, const char *error);
 /* For C functions: raises the error if the call has been stopped. */
 void interpreter_check_stop(lua_State *lua);
+/* Does the work of the hook, for a C function that a script could make call itself with no instruction between. */
+void interpreter_enforce_limits(lua_State *lua);
 /* How much more memory the call may take. */
 size_t interpreter_spare_bytes(const struct interpreter *interpreter);
 /* For C functions: stops the call, and raises, unless `bytes` that are held outside the heap fit under its cap too. */

@@ -78,7 +78,17 @@ static int collect_garbage(lua_State *lua) {
 /* LuaJIT's own jumps to __tostring, and so can loop for ever without reaching the hook. */
 static int to_string(lua_State *lua) {
     luaL_checkany(lua, 1);
-    return luaL_callmeta(lua, 1, "__tostring") ? 1 : call_wrapped(lua);
+    if (!luaL_getmetafield(lua, 1, "__tostring"))
+        return call_wrapped(lua);
+    interpreter_enforce_limits(lua);
+    lua_pushvalue(lua, 1);
+    lua_call(lua, 1, 1);
+    return 1;
+}
+
+static int sort_within_limits(lua_State *lua) {
+    interpreter_enforce_limits(lua);
+    return call_wrapped(lua);
 }
 
 static int return_status(lua_State *lua, int status) {
@@ -91,6 +101,7 @@ static int return_status(lua_State *lua, int status) {
 /* As in Redis, the error table of a failed redis.call is caught as its message. */
 static int protected_call(lua_State *lua) {
     luaL_checkany(lua, 1);
+    interpreter_enforce_limits(lua);
     int status = lua_pcall(lua, lua_gettop(lua) - 1, LUA_MULTRET, 0);
     if (status != 0 && lua_istable(lua, 1)) {
         if (interpreter_push_field(lua, 1, "err") == LUA_TSTRING)
@@ -107,6 +118,7 @@ static int handle_unless_stopped(lua_State *lua) {
 
 static int protected_call_with_handler(lua_State *lua) {
     luaL_checktype(lua, 2, LUA_TFUNCTION);
+    interpreter_enforce_limits(lua);
     lua_settop(lua, 2);
     lua_pushcclosure(lua, handle_unless_stopped, 1);
     lua_insert(lua, 1);
@@ -167,8 +179,8 @@ static const struct member coroutine_members[] = {
     AS_IS("resume"), AS_IS("running"), AS_IS("status"), AS_IS("yield"),
     {"create", start_lua_coroutine, NULL}, {"wrap", start_lua_coroutine, NULL}, {0}};
 static const struct member table_members[] = {
-    AS_IS("concat"), AS_IS("foreach"), AS_IS("foreachi"), AS_IS("getn"), AS_IS("maxn"), AS_IS("remove"), AS_IS("sort"),
-    {"insert", write_unless_view, NULL}, {0}};
+    AS_IS("concat"), AS_IS("foreach"), AS_IS("foreachi"), AS_IS("getn"), AS_IS("maxn"), AS_IS("remove"),
+    {"insert", write_unless_view, NULL}, {"sort", sort_within_limits, NULL}, {0}};
 static const struct member string_members[] = {
     AS_IS("byte"), AS_IS("char"), AS_IS("find"), AS_IS("format"), AS_IS("gmatch"), AS_IS("gsub"), AS_IS("len"),
     AS_IS("lower"), AS_IS("match"), AS_IS("rep"), AS_IS("reverse"), AS_IS("sub"), AS_IS("upper"),

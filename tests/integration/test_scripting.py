@@ -176,6 +176,8 @@ def test_recursion_ends_in_an_error(wire):
                    "local function f() string.gsub('a', 'a', f) end f()",
                    "local function f() coroutine.wrap(f)() end f()",
                    "local function f() table.sort({1, 2}, f) end f()",
+                   "local t = {table.sort} t[2] = t table.sort(t, table.sort)",
+                   "local function f() pcall(f) end f()",
                    "tostring(setmetatable({}, {__tostring=tostring}))"]:
         assert "stack overflow" in failure(wire, script)
     assert failure(wire, "local t = {} t[1] = t return t") == "ERR reached lua stack limit"
