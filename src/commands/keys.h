@@ -2,6 +2,7 @@
 #pragma once
 
 #include "commands/call.h"
+#include "keyspace/prefetch.h"
 
 void keys_install_expire(struct instance *instance);
 void keys_install_databases(struct instance *instance);
@@ -25,5 +26,5 @@ static inline void keys_prefetch(struct call *call, size_t argument) {
     };
     size_t left = call->argc - argument;
     if (argument % GROUP == 1 && left > 1)
-        keyspace_prefetch(call->keyspace, call->client->db, call->argv + argument, MIN(left, GROUP));
+        prefetch_keys(call->keyspace, call->client->db, call->argv + argument, MIN(left, GROUP));
 }

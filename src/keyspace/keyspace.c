@@ -11,10 +11,6 @@
 #include "types/string_value.h"
 #include "types/value.h"
 
-enum {
-    PREFETCH_GROUP = 32
-};
-
 static bool repoint(struct chain *tables, uint64_t hash, const struct object *from, const struct object *to) {
     CHAIN_EACH (link, tables) {
         struct position position;
@@ -88,7 +84,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     struct table *table = keyspace->tables[db];
     entry->key = key;
     entry->db = db;
-    entry->hash = hashing_of(key, keyspace->seed);
+    bool is_offered = key.data == keyspace->offered.key.data && key.length == keyspace->offered.key.length;
+    entry->hash = is_offered ? keyspace->offered.hash : hashing_of(key, keyspace->seed);
     entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
     if (entry->object) {
         if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||
@@ -109,37 +106,6 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
         feed_announce(keyspace, CHANGE_MISSED, "keymiss", db, key);
     }
     return false;
-}
-
-static void prefetch_group(const struct table *table, const struct ghost *ghost, const struct slice *keys,
-                           size_t count) {
-    struct position homes[PREFETCH_GROUP];
-    uint64_t hashes[PREFETCH_GROUP];
-    for (size_t i = 0; i < count; i++) {
-        hashes[i] = hashing_of(keys[i], table->seed);
-        homes[i] = table_home(table, hash_place(hashes[i]));
-        __builtin_prefetch(position_bucket(homes[i]));
-    }
-    for (size_t i = 0; i < count; i++) {
-        const struct bucket *bucket = position_bucket(homes[i]);
-        unsigned matches = bucket_match(bucket, hash_tag(hashes[i]));
-        if (matches) {
-            const char *object = (const char *)table_object(table, bucket, (unsigned)__builtin_ctz(matches));
-            __builtin_prefetch(object);
-            __builtin_prefetch(object + 63);
-        } else {
-            /* The key overflowed, or is about to be added. */
-            __builtin_prefetch(bucket + 1);
-            __builtin_prefetch(homes[i].segment);
-            ghost_prefetch(ghost, hashes[i]);
-        }
-    }
-}
-
-void keyspace_prefetch(struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {
-    const struct table *table = keyspace->tables[db];
-    for (size_t done = 0; table && done < count; done += PREFETCH_GROUP)
-        prefetch_group(table, &keyspace->adaptive.ghost, keys + done, MIN(count - done, PREFETCH_GROUP));
 }
 
 /* Readies a stored key for a change, and returns its table. */

@@ -38,8 +38,6 @@ struct random *keyspace_random(struct keyspace *keyspace);
 
 /* A due key is absent, and is removed on the way where expiry is not held. `key` must outlast the entry. */
 bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, unsigned flags, struct entry *entry);
-/* Starts loading what finding these keys will read. */
-void keyspace_prefetch(struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count);
 
 /* Puts `object`, whose key is the entry's and which is not empty, in place of any old value and deadline. */
 void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct object *object);

@@ -6,6 +6,7 @@
 #include "keyspace/eviction/miniatures.h"
 #include "keyspace/feed.h"
 #include "keyspace/index/table.h"
+#include "keyspace/prefetch.h"
 #include "keyspace/ruling.h"
 #include "keyspace/settings.h"
 
@@ -31,6 +32,7 @@ struct keyspace {
     uint32_t database_count;
     struct chain live_tables;
     bool editing;
+    struct hashed_key offered;
     struct timeline time;
     int64_t next_tick_ms;
 
