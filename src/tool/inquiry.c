@@ -87,6 +87,8 @@ void inquiry_info(struct remote *remote, const char *section, struct text *info)
     const redisReply *reply = remote_read(remote);
     if (reply && reply->type == REDIS_REPLY_STRING)
         text_append(info, remote_slice(reply));
+    else if (reply && slice_starts_with(remote_slice(reply), SLICE("NOAUTH")))
+        remote_fail(remote, "the server wants a password (NOAUTH); give it with -a, --askpass or REDISCLI_AUTH");
 }
 
 struct slice info_field(const struct text *info, const char *name) {
