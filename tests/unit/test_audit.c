@@ -122,7 +122,7 @@ static void the_farthest_deadlines_can_be_shown(void **state) {
         add(*state, INT64_MAX - NOW_MS, "k:%u", i);
     struct text text = {0};
     audit_render_text(finish(*state), &text);
-    assert_non_null(strstr(text.data, "Unix time 9223372036854775"));
+    assert_non_null(strstr(text.data, "292278994-08-17 07:12:55 UTC"));
     text_free(&text);
 }
 

@@ -1,0 +1,112 @@
+"""EBB AUDIT: its figures and its findings."""
+import html.parser
+import json
+
+from support import Error, OK, Status, wait_until
+from support.auditing import NASTY_PREFIX, audit, findings, follow, now_ms, write_keys
+
+
+def test_it_counts_keys_ttls_and_sizes_by_prefix(wire):
+    write_keys(wire, b"session:", 300, "EX", 1800)
+    write_keys(wire, b"app:page:", 200, "EX", 90)
+    write_keys(wire, b"app:page:", 50, start=200)
+    wire.pipeline([("SELECT", 3), ("RPUSH", "queue:mail", *["x" * 100] * 500)])
+    report = audit(wire)
+    rows = {row["prefix"]: (row["keys"], row["keys_without_ttl"]) for row in report["prefixes"]}
+    assert rows == {"session:": (300, 0), "app:page:": (250, 50), "queue:": (1, 1)}
+    assert report["ttls"] == {"1m": 0, "10m": 200, "1h": 300, "1d": 0, "7d": 0, "longer": 0, "none": 51}
+    assert sum(row["bytes"] for row in report["prefixes"]) == report["bytes"]
+    assert (report["forecast"]["minutes"][1], report["forecast"]["hours"][0]) == (200, 500)
+    largest = report["largest"][0]
+    assert (largest["key"], largest["db"], largest["type"], largest["ttl_ms"]) == ("queue:mail", 3, "list", None)
+    assert largest["bytes"] > 50_000
+    assert audit(wire, "DB", 3)["keys"] == 1
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, source):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(source)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_names_stay_text_and_values_are_never_shown(wire):
+    write_keys(wire, NASTY_PREFIX, 200, value="SECRET")
+    wire.call("SET", NASTY_PREFIX * 100, "SECRET")
+    text, as_json, page = wire.call("EBB", "AUDIT", "TEXT", "JSON", "HTML")
+    for form in (text, as_json, page):
+        assert b"SECRET" not in form and set(form) <= {10, *range(32, 127)}
+    shown = r"""<script>\x1b[2J\r\n\x00\xff\"'\\&*:"""
+    page = Page(page.decode())
+    assert shown in text.decode() and shown in page.text
+    assert "script" not in page.tags and not page.attributes & {"src", "href"}
+    finding, = findings(json.loads(as_json), "missing-ttl", shown)
+    follow(wire, finding)
+    assert wire.call("EBB", "RULE", "LIST")[0][1] == NASTY_PREFIX
+
+
+def test_it_answers_in_lines_keeps_the_order_of_a_pipeline_and_refuses_what_cannot_wait(wire):
+    _, lines, last = wire.pipeline([("SET", "a:1", 1), ("EBB", "AUDIT"), ("PING",)])
+    assert lines[0] == Status("Audit: warning") and last == Status("PONG")
+    for arguments in (["XML"], ["DB"], ["DB", 99], ["TEXT"] * 9):
+        assert isinstance(wire.call("EBB", "AUDIT", *arguments), Error)
+    assert isinstance(wire.pipeline([("MULTI",), ("EBB", "AUDIT"), ("EXEC",)])[1], Error)
+    wire.send("CLIENT", "REPLY", "SKIP")
+    wire.send("EBB", "AUDIT")
+    assert wire.call("PING") == Status("PONG")
+
+
+def test_several_may_ask_at_once_and_some_may_leave(ebb, wire):
+    write_keys(wire, b"k:", 20_000)
+    others = [ebb.wire() for _ in range(6)]
+    for i, other in enumerate(others):
+        other.send("EBB", "AUDIT", "JSON", *(["DB", 1] if i % 2 else []))
+    for other in others[:2]:
+        other.close()
+    assert [json.loads(other.read())["keys"] for other in others[2:]] == [20_000, 0, 20_000, 0]
+
+
+def assert_cured(wire, name):
+    finding, = findings(audit(wire), name)
+    follow(wire, finding)
+    assert not findings(audit(wire), name)
+
+
+def test_findings_about_the_limit_go_once_their_advice_is_followed(wire):
+    assert_cured(wire, "no-maxmemory")
+    assert audit(wire)["status"] == "ok"
+    wire.call("CONFIG", "SET", "maxmemory", "99%")
+    assert_cured(wire, "limit-near-container")
+    write_keys(wire, b"k:", 2000, value="x" * 5000)
+    wire.call("CONFIG", "SET", "maxmemory", audit(wire)["server"]["used_bytes"] * 9 // 8)
+    assert_cured(wire, "noeviction-nearly-full")
+    wire.call("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
+    assert_cured(wire, "little-to-evict")
+
+
+def test_it_notices_steady_eviction_until_the_statistics_are_reset(wire, client):
+    wire.call("CONFIG", "SET", "maxmemory", client.info()["used_memory"] + (2 << 20), "maxmemory-policy", "allkeys-lru")
+    wire.call("CONFIG", "RESETSTAT")
+
+    def evicts_steadily():
+        write_keys(wire, b"k:", 1000, value="x" * 4000)
+        return findings(audit(wire), "steady-eviction")
+    wait_until(evicts_steadily)
+    assert audit(wire)["evicted"][0]["prefix"] == "k:"
+    assert wire.call("CONFIG", "RESETSTAT") == OK
+    assert not findings(audit(wire), "steady-eviction")
+
+
+def test_it_notices_a_falling_hit_ratio(wire):
+    wire.call("SET", "k", 1)
+    until_ms = now_ms(wire) + 300
+    wait_until(lambda: wire.call("MGET", *["k"] * 2000) and now_ms(wire) > until_ms)
+    assert not findings(audit(wire), "falling-hit-ratio")
+    wait_until(lambda: wire.call("MGET", *["absent"] * 5000) and findings(audit(wire), "falling-hit-ratio"))
