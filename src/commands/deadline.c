@@ -42,8 +42,8 @@ bool deadline_parse(struct call *call, struct slice text, enum deadline_unit uni
     return false;
 }
 
-int64_t deadline_jitter(const struct call *call, struct slice key, enum deadline_unit unit, int64_t deadline_ms) {
-    return unit == DEADLINE_EX || unit == DEADLINE_PX ? rules_jitter(call->keyspace, key, deadline_ms) : deadline_ms;
+int64_t deadline_jitter(const struct call *call, struct entry *entry, enum deadline_unit unit, int64_t deadline_ms) {
+    return unit == DEADLINE_EX || unit == DEADLINE_PX ? rules_jitter(call->keyspace, entry, deadline_ms) : deadline_ms;
 }
 
 bool deadline_has_passed(const struct call *call, int64_t deadline_ms) {

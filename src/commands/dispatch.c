@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/number.h"
-#include "commands/deadline.h"
 #include "commands/effects.h"
 #include "commands/unsupported.h"
 #include "keyspace/expiry/timeline.h"
@@ -126,13 +124,6 @@ bool dispatch_admit(void *owner, const struct request_growth *growth) {
            (client->instance->call || room_make(keyspace, growth->more_bytes));
 }
 
-static void send_ruled_deadline(void *context, uint32_t db, struct slice key, int64_t deadline_ms) {
-    const struct call *call = context;
-    char digits[NUMBER_INTEGER_SIZE];
-    struct slice argv[] = {SLICE("PEXPIREAT"), key, deadline_format(call, deadline_ms, digits)};
-    effects_emit(call->instance->effects, &(struct effect){.db = db, .argv = argv, .argc = COUNT_OF(argv)});
-}
-
 static void send_effects(struct call *call, bool is_outermost) {
     struct effects *effects = call->instance->effects;
     struct effect own = {.db = call->client->db, .argv = call->argv, .argc = call->argc};
@@ -141,7 +132,7 @@ static void send_effects(struct call *call, bool is_outermost) {
         if (has_own)
             effects_emit(effects, &own);
         has_own = false;
-        rules_enforce(call->keyspace, call_has_followers(call) ? send_ruled_deadline : NULL, call);
+        rules_enforce(call->keyspace);
     }
     if (is_outermost)
         effects_finish(effects, has_own ? &own : NULL);

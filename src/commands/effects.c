@@ -1,5 +1,7 @@
 #include "commands/effects.h"
 
+#include "base/number.h"
+#include "keyspace/expiry/timeline.h"
 #include "keyspace/feed.h"
 
 struct effects {
@@ -76,7 +78,18 @@ void effects_finish(struct effects *effects, const struct effect *last) {
     }
 }
 
+static void emit_ruled_deadline(struct effects *effects, const struct change *change) {
+    char digits[NUMBER_INTEGER_SIZE];
+    int64_t unix_ms = timeline_to_unix(effects->instance->keyspace, object_deadline(change->object));
+    struct slice argv[] = {SLICE("PEXPIREAT"), change->key, number_format_integer(digits, unix_ms)};
+    effects_emit(effects, &(struct effect){.db = change->db, .argv = argv, .argc = COUNT_OF(argv)});
+}
+
 static void notify(struct feed_listener *listener, const struct change *change) {
+    if (change->class == CHANGE_RULED) {
+        emit_ruled_deadline(CONTAINER_OF(listener, struct effects, listener), change);
+        return;
+    }
     bool is_field = change->class == CHANGE_FIELD_EXPIRED && change->field.data;
     struct slice argv[] = {is_field ? SLICE("HDEL") : SLICE("DEL"), change->key, change->field};
     emit(CONTAINER_OF(listener, struct effects, listener),
@@ -98,7 +111,7 @@ void effects_destroy(struct effects *effects) {
 void effects_attach(struct effects *effects, struct effect_sink *sink) {
     chain_append(&effects->sinks, &sink->link);
     feed_listen(effects->instance->keyspace, &effects->listener,
-                CHANGE_EXPIRED | CHANGE_EVICTED | CHANGE_FIELD_EXPIRED);
+                CHANGE_EXPIRED | CHANGE_EVICTED | CHANGE_FIELD_EXPIRED | CHANGE_RULED);
 }
 
 /* The listener stays: a sink may leave from inside the feed, where only its own listener may be removed. */

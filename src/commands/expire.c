@@ -83,7 +83,7 @@ static void expire(struct call *call, enum deadline_unit unit) {
                    (!conditions || !(conditions & ~conditions_met(object_deadline(entry.object), deadline_ms)));
     if (applies) {
         int64_t latest_ms = conditions & IF_EARLIER ? object_deadline(entry.object) - 1 : NO_DEADLINE;
-        deadline_ms = deadline_jitter(call, entry.key, unit, deadline_ms);
+        deadline_ms = deadline_jitter(call, &entry, unit, deadline_ms);
         keys_expire(call, &entry, MIN(deadline_ms, latest_ms));
     }
     reply_integer(call->out, applies);

@@ -128,7 +128,7 @@ static void set_with_options(struct call *call, const struct set_options *option
     else
         reply_null(call->out);
     if (sets && options->amount) {
-        store_until(call, &entry, call->argv[2], deadline_jitter(call, entry.key, options->unit, deadline_ms));
+        store_until(call, &entry, call->argv[2], deadline_jitter(call, &entry, options->unit, deadline_ms));
     } else if (sets) {
         bool keeps = options->keeps_deadline && entry.object;
         store(call, &entry, call->argv[2], keeps ? object_deadline(entry.object) : NO_DEADLINE);
@@ -167,7 +167,7 @@ static void set_for(struct call *call, enum deadline_unit unit) {
         return;
     struct entry entry;
     call_find_to_write(call, call->argv[1], &entry);
-    store_until(call, &entry, call->argv[3], deadline_jitter(call, entry.key, unit, deadline_ms));
+    store_until(call, &entry, call->argv[3], deadline_jitter(call, &entry, unit, deadline_ms));
     reply_ok(call->out);
 }
 

@@ -110,7 +110,7 @@ static void run_getex(struct call *call) {
         return;
     strings_reply_value(call, &entry);
     if (entry.object && options.amount)
-        keys_expire(call, &entry, deadline_jitter(call, entry.key, options.unit, deadline_ms));
+        keys_expire(call, &entry, deadline_jitter(call, &entry, options.unit, deadline_ms));
     else if (entry.object && options.persists)
         keys_persist(call, &entry);
 }

@@ -23,6 +23,8 @@ enum change_class {
     CHANGE_SWAPPING = 1 << 12, /* with `other_db` */
     /* Announced by a plain SET and its relatives, with the `object` whose TTL is about to be lost. */
     CHANGE_TTL_WIPED = 1 << 13,
+    /* With the `object` whose deadline is a rule's, and not that of the command that has just written it. */
+    CHANGE_RULED = 1 << 14,
 };
 
 #define CHANGE_ANY_WRITE                                                                                      \

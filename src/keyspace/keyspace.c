@@ -84,6 +84,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     struct table *table = keyspace->tables[db];
     entry->key = key;
     entry->db = db;
+    entry->rule = NULL;
     bool is_offered = key.data == keyspace->offered.key.data && key.length == keyspace->offered.key.length;
     entry->hash = is_offered ? keyspace->offered.hash : hashing_of(key, keyspace->seed);
     entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
@@ -126,9 +127,9 @@ static void replace(struct table *table, struct entry *entry, struct object *obj
     entry->layout = table->layout;
 }
 
-static inline void note_write(struct keyspace *keyspace, const struct entry *entry, struct object *object) {
+static inline void note_write(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     if (UNLIKELY(keyspace->rules.in_force))
-        ruling_note_write(keyspace, rule_for_key(&keyspace->rules, entry->key), entry, object, entry->object);
+        ruling_note_write(keyspace, rule_for_entry(&keyspace->rules, entry), entry, object, entry->object);
 }
 
 static inline void tell_miniatures(struct keyspace *keyspace, const struct entry *entry) {
@@ -168,7 +169,7 @@ void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct objec
 }
 
 void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struct slice value, int64_t deadline_ms) {
-    struct rule *rule = rule_for_key(&keyspace->rules, entry->key);
+    struct rule *rule = rule_for_entry(&keyspace->rules, entry);
     if (UNLIKELY(rule))
         deadline_ms = ruling_bound_string(keyspace, rule, entry, deadline_ms);
     if (entry->object) {

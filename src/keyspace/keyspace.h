@@ -21,6 +21,7 @@ struct entry {
     struct object *stored;
     struct position position;
     struct footprint before_edit;
+    struct rule *rule; /* once one has been matched */
 };
 
 enum find_flag {

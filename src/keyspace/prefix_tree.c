@@ -45,6 +45,12 @@ void prefix_tree_build(struct prefix_tree *tree, struct memory *memory, struct p
     CHECK(count <= PREFIX_TREE_MAX_COUNT);
     prefix_tree_free(tree);
     *tree = (struct prefix_tree){{.memory = memory}, {.memory = memory}};
+    for (size_t i = 0; i < count; i++) {
+        size_t length = MIN(prefixes[i]->bytes.length, sizeof(uint64_t));
+        prefixes[i]->head = prefixes[i]->head_mask = 0;
+        memcpy(&prefixes[i]->head, prefixes[i]->bytes.data, length);
+        memset(&prefixes[i]->head_mask, UINT8_MAX, length);
+    }
     if (count)
         add_node(tree, prefixes, prefixes + count, NULL);
 }

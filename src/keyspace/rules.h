@@ -49,13 +49,11 @@ static inline bool rule_gives_ttl(const struct rule *rule) {
 }
 
 /* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
-int64_t rules_jitter(struct keyspace *keyspace, struct slice key, int64_t deadline_ms);
+int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms);
 
-/* Gets a key whose deadline is a rule's and not its command's. It must not find or change keys. */
-typedef void ruling_visitor(void *context, uint32_t db, struct slice key, int64_t deadline_ms);
-/* Call after each command that writes, with no entry held: gives the keys that it wrote their default-ttl and max-ttl,
-   and announces "expire" for each. `visit` may be NULL. */
-void rules_enforce(struct keyspace *keyspace, ruling_visitor *visit, void *context);
+/* Call after each command that writes, with no entry held. Gives the keys that it wrote their default-ttl and max-ttl,
+   and announces each as CHANGE_RULED and as "expire". */
+void rules_enforce(struct keyspace *keyspace);
 bool rules_await_enforcement(const struct keyspace *keyspace);
 
 /* The words after the prefix, as "default-ttl 10m max-ttl 1h". */

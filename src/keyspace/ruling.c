@@ -30,7 +30,7 @@ static int64_t add_jitter(struct keyspace *keyspace, struct rule *rule, int64_t 
     const struct rule_terms *terms = &rule->terms;
     int64_t ttl_ms = deadline_ms - keyspace->time.now_ms, most_ms = terms->jitter_ms;
     if (terms->jitter_percent)
-        most_ms = ttl_ms / 100 * terms->jitter_percent + ttl_ms % 100 * terms->jitter_percent / 100;
+        most_ms = MIN(ttl_ms, INT64_MAX / 100) * terms->jitter_percent / 100;
     most_ms = MIN(most_ms, terms->max_ttl_ms ? terms->max_ttl_ms - ttl_ms : NO_DEADLINE - 1 - deadline_ms);
     if (most_ms <= 0)
         return deadline_ms;
@@ -38,10 +38,10 @@ static int64_t add_jitter(struct keyspace *keyspace, struct rule *rule, int64_t 
     return deadline_ms + (int64_t)random_below(&keyspace->random, (uint64_t)most_ms + 1);
 }
 
-int64_t rules_jitter(struct keyspace *keyspace, struct slice key, int64_t deadline_ms) {
+int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms) {
     if (LIKELY(!keyspace->rules.any_jitter) || deadline_ms <= keyspace->time.now_ms || !rules_deadlines(keyspace))
         return deadline_ms;
-    struct rule *rule = rule_for_key(&keyspace->rules, key);
+    struct rule *rule = rule_for_entry(&keyspace->rules, entry);
     return rule ? add_jitter(keyspace, rule, deadline_ms) : deadline_ms;
 }
 
@@ -73,7 +73,8 @@ int64_t ruling_bound_string(struct keyspace *keyspace, struct rule *rule, const 
                             int64_t deadline_ms) {
     if (!is_broken_by(keyspace, rule, deadline_ms))
         return deadline_ms;
-    remember(keyspace, entry, true);
+    if (keyspace->heard_classes & (CHANGE_RULED | CHANGE_GENERIC))
+        remember(keyspace, entry, true);
     return bound(keyspace, rule, deadline_ms);
 }
 
@@ -91,36 +92,30 @@ void ruling_note_write(struct keyspace *keyspace, struct rule *rule, const struc
         remember(keyspace, entry, false);
 }
 
-static void enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key,
-                    ruling_visitor *visit, void *context) {
-    if (visit || !header->is_bound) {
-        struct entry entry;
-        if (!keyspace_find(keyspace, header->db, key, FIND_QUIETLY, &entry))
-            return;
-        struct rule *rule = rule_for_key(&keyspace->rules, key);
-        int64_t deadline_ms = object_deadline(entry.object);
-        if (rule && is_broken_by(keyspace, rule, deadline_ms)) {
-            deadline_ms = bound(keyspace, rule, deadline_ms);
-            keyspace_set_deadline(keyspace, &entry, deadline_ms);
-        } else if (!header->is_bound || deadline_ms == NO_DEADLINE) {
-            return;
-        }
-        if (visit)
-            visit(context, header->db, key, deadline_ms);
-    }
-    feed_announce(keyspace, CHANGE_GENERIC, "expire", header->db, key);
+static void enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key) {
+    struct entry entry;
+    if (!keyspace_find(keyspace, header->db, key, FIND_QUIETLY, &entry))
+        return;
+    struct rule *rule = rule_for_entry(&keyspace->rules, &entry);
+    int64_t deadline_ms = object_deadline(entry.object);
+    if (rule && is_broken_by(keyspace, rule, deadline_ms))
+        keyspace_set_deadline(keyspace, &entry, bound(keyspace, rule, deadline_ms));
+    else if (!header->is_bound || deadline_ms == NO_DEADLINE)
+        return;
+    feed_publish(keyspace, &(struct change){CHANGE_RULED, "expire", entry.db, .key = key, .object = entry.object});
+    feed_announce(keyspace, CHANGE_GENERIC, "expire", entry.db, key);
 }
 
 bool rules_await_enforcement(const struct keyspace *keyspace) {
     return keyspace->rules.written.length != 0;
 }
 
-void rules_enforce(struct keyspace *keyspace, ruling_visitor *visit, void *context) {
+void rules_enforce(struct keyspace *keyspace) {
     struct buffer *written = &keyspace->rules.written;
     for (size_t at = 0; at < written->length;) {
         struct written_key header;
         memcpy(&header, written->data + at, sizeof header);
-        enforce(keyspace, &header, (struct slice){written->data + at + sizeof header, header.length}, visit, context);
+        enforce(keyspace, &header, (struct slice){written->data + at + sizeof header, header.length});
         at += sizeof header + header.length;
     }
     written->length = 0;

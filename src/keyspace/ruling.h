@@ -20,6 +20,12 @@ static inline struct rule *rule_for_key(const struct rules *rules, struct slice 
     return prefix ? CONTAINER_OF(prefix, struct rule, prefix) : NULL;
 }
 
+static inline struct rule *rule_for_entry(const struct rules *rules, struct entry *entry) {
+    if (UNLIKELY(rules->in_force) && !entry->rule)
+        entry->rule = rule_for_key(rules, entry->key);
+    return entry->rule;
+}
+
 /* Call before `object` goes into the index under the entry's key, in place of `old`, which may be NULL. */
 void ruling_note_write(struct keyspace *keyspace, struct rule *rule, const struct entry *entry, struct object *object,
                        const struct object *old);

@@ -64,7 +64,9 @@ static bool parse_deadline(struct restore *restore) {
         return true;
     if (!deadline_parse(call, call->argv[2], unit, 1, &restore->deadline_ms))
         return false;
-    restore->deadline_ms = deadline_jitter(call, restore->key, unit, restore->deadline_ms);
+    struct entry entry;
+    keyspace_find(call->keyspace, call->client->db, restore->key, FIND_QUIETLY, &entry);
+    restore->deadline_ms = deadline_jitter(call, &entry, unit, restore->deadline_ms);
     return true;
 }
 

@@ -8,7 +8,7 @@
 #include "support/engine.h"
 
 enum {
-    NAME_BYTES = 6,
+    NAME_BYTES = 12,
     CORE_KEYS = 5000
 };
 
@@ -16,11 +16,11 @@ static void set_rule(struct engine *engine, struct slice prefix, struct rule_ter
     assert_true(rules_set(engine->keyspace, prefix, &terms, &(struct text){0}));
 }
 
-/* From few letters, so that names often start alike. */
+/* From few letters and mostly from one, so that names often start alike. */
 static struct slice random_name(struct random *random, char to[NAME_BYTES], size_t most) {
     size_t length = random_below(random, most + 1);
     for (size_t i = 0; i < length; i++)
-        to[i] = "\0a:\xff"[random_below(random, 4)];
+        to[i] = "\0a:\xff"[random_below(random, 3) ? 0 : random_below(random, 4)];
     return (struct slice){to, length};
 }
 
@@ -56,7 +56,7 @@ static void matches_and_pins_follow_every_change(void **state) {
     for (size_t step = 1; step <= 60000; step++) {
         char bytes[NAME_BYTES];
         uint64_t choice = random_below(&random, 100);
-        struct slice name = random_name(&random, bytes, choice < 4 ? 3 : NAME_BYTES);
+        struct slice name = random_name(&random, bytes, choice < 4 ? NAME_BYTES - 2 : NAME_BYTES);
         assert_ptr_equal(rules_match(engine.keyspace, name), match_plainly(engine.keyspace, name));
         if (choice < 2)
             set_rule(&engine, name, (struct rule_terms){.pin = choice == 0});
@@ -68,7 +68,7 @@ static void matches_and_pins_follow_every_change(void **state) {
             keyspace_upkeep_step(engine.keyspace);
         else
             engine_set(&engine, choice % 2, name, (struct slice){"value", choice % 5}, NO_DEADLINE);
-        if (step % 9000 == 0)
+        if (step % 4500 == 0)
             rules_clear(engine.keyspace);
         if (step % 1000 == 0)
             check_all_pins(&engine);
@@ -108,9 +108,11 @@ static void jitter_never_overflows(void **state) {
     (void)state;
     struct engine engine = engine_open(engine_seed(8));
     set_rule(&engine, SLICE(""), (struct rule_terms){.jitter_percent = 100});
+    struct entry entry;
+    keyspace_find(engine.keyspace, 0, SLICE("k"), FIND_QUIETLY, &entry);
     for (int64_t short_by_ms = 1; short_by_ms < INT64_MAX / 4; short_by_ms *= 2) {
         int64_t deadline_ms = NO_DEADLINE - short_by_ms;
-        assert_in_range(rules_jitter(engine.keyspace, SLICE("k"), deadline_ms), deadline_ms, NO_DEADLINE - 1);
+        assert_in_range(rules_jitter(engine.keyspace, &entry, deadline_ms), deadline_ms, NO_DEADLINE - 1);
     }
     engine_close(&engine);
 }
