@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/number.h"
+#include "commands/dispatch.h"
 #include "commands/families.h"
 #include "commands/repeats.h"
 #include "commands/scanning.h"
@@ -131,11 +132,18 @@ static bool parse_add(struct call *call, unsigned *options, size_t *first, doubl
     return true;
 }
 
+/* A member takes more than its arguments, for which there is room already. Over many members that adds up. */
+static bool make_room_for(struct call *call, size_t member_count) {
+    const size_t extra_bytes_each = 16, extra_bytes = member_count * extra_bytes_each;
+    return extra_bytes <= MEMORY_PAGE_BYTES || call_make_room(call, dispatch_room_needed(call) + extra_bytes);
+}
+
 static void add(struct call *call, unsigned options) {
     size_t first, outcomes[OUTCOME_COUNT] = {0};
     double score = 0;
     struct entry entry;
-    if (!parse_add(call, &options, &first, &score) || !call_write(call, call->argv[1], TYPE_ZSET, &entry))
+    if (!parse_add(call, &options, &first, &score) || !make_room_for(call, (call->argc - first) / 2) ||
+        !call_write(call, call->argv[1], TYPE_ZSET, &entry))
         return;
     if (entry.object || !(options & ADD_XX)) {
         keyspace_edit(call->keyspace, &entry, TYPE_ZSET);

@@ -269,3 +269,18 @@ def test_a_store_evicts_to_make_its_room(client, wire, command):
     client.config_set("maxmemory", client.info("memory")["used_memory"])
     assert wire.call(*command) == 50_000
     assert 500 < client.info("stats")["evicted_keys"] < 3500
+
+
+def test_the_log_replays_pops_and_stores(start_ebb):
+    server = start_ebb("--appendonly", "yes")
+    wire, waiter, client = server.wire(), server.wire(), server.client()
+    waiter.send("BZMPOP", 0, 2, "absent", "z", "MAX", "COUNT", 2)
+    wait_for_blocked(client, 1)
+    fill(wire, "z", range(300))
+    wire.pipeline([["BZPOPMIN", "absent", "z", 0], ["ZMPOP", 1, "z", "MIN"], ["ZINCRBY", "z", 0.1, "m7"],
+                   ["ZUNIONSTORE", "twice", 2, "z", "z"], ["SORT", "z", "ALPHA", "STORE", "l"], ["BLPOP", "l", 0],
+                   ["BLMPOP", 0, 1, "l", "RIGHT", "COUNT", 3], ["BLMOVE", "l", "l", "LEFT", "RIGHT", 0]])
+    reads = [["ZRANGE", "z", 0, -1, "WITHSCORES"], ["ZRANGE", "twice", 0, -1, "WITHSCORES"], ["LRANGE", "l", 0, -1]]
+    before = wire.pipeline(reads)
+    assert [len(reply) for reply in before] == [592, 592, 292]
+    assert server.restart(kill=True).wire().pipeline(reads) == before
