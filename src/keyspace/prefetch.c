@@ -1,5 +1,6 @@
 #include "keyspace/prefetch.h"
 
+#include "base/cache_line.h"
 #include "base/hashing.h"
 #include "keyspace/state.h"
 
@@ -10,7 +11,7 @@ enum {
 struct hashed_key prefetch_bucket(const struct keyspace *keyspace, uint32_t db, struct slice key) {
     uint64_t hash = hashing_of(key, keyspace->seed);
     if (keyspace->tables[db])
-        __builtin_prefetch(position_bucket(table_home(keyspace->tables[db], hash_place(hash))));
+        cache_line_load(position_bucket(table_home(keyspace->tables[db], hash_place(hash))));
     return (struct hashed_key){key, hash};
 }
 
@@ -23,19 +24,19 @@ void prefetch_object(const struct keyspace *keyspace, uint32_t db, uint64_t hash
     unsigned matches = bucket_match(bucket, hash_tag(hash));
     if (matches) {
         const char *object = (const char *)table_object(table, bucket, (unsigned)__builtin_ctz(matches));
-        __builtin_prefetch(object);
-        __builtin_prefetch(object + 63);
+        cache_line_load(object);
+        cache_line_load(object + 63);
     } else if (to_write || bucket->overflows) {
-        __builtin_prefetch(bucket + 1);
+        cache_line_load(bucket + 1);
     }
     if (!to_write)
         return;
-    __builtin_prefetch(home.segment);
+    cache_line_load(home.segment);
     if (table->deadline_count) {
         /* The directory has the bucket count too, so this need not wait for the segment's header. */
         unsigned bucket_count =
             directory_bucket_count(table->directory[table_directory_index(table, hash_place(hash))]);
-        __builtin_prefetch((const int64_t *)&home.segment->buckets[bucket_count] + home.bucket);
+        cache_line_load((const int64_t *)&home.segment->buckets[bucket_count] + home.bucket);
     }
     if (!matches)
         ghost_prefetch(&keyspace->adaptive.ghost, hash);

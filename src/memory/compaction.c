@@ -2,6 +2,7 @@
  * Giving memory back. A slab is drained from its top down, into the holes of its class, so every page's worth of holes
  * frees a page: there is no need to empty a whole slab.
  */
+#include "base/cache_line.h"
 #include "memory/slab.h"
 
 enum {
@@ -60,7 +61,7 @@ static void begin_drain(struct memory *memory, struct span *slab) {
     char *start = arena_address(&memory->arena, slab);
     /* The holes are linked in no order, and each miss would wait for the one before. */
     for (uint32_t offset = 0; offset < slab->used_bytes; offset += MAX(slab->slot_bytes, 64))
-        __builtin_prefetch(start + offset);
+        cache_line_load(start + offset);
     memset(drain->holes, 0, sizeof drain->holes);
     for (uint32_t offset = slab->first_hole; offset != NO_HOLE; offset = slab_next_hole(start + offset)) {
         uint32_t slot = offset / slab->slot_bytes;

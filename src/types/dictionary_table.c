@@ -1,5 +1,7 @@
 #include "types/dictionary_table.h"
 
+#include "base/cache_line.h"
+
 enum {
     SPILL_OVER_BYTES = 256,
     CACHE_LINE_BYTES = 64,
@@ -26,7 +28,7 @@ static inline void probe_start(struct probe *probe, const struct pages *pages, u
     probe->index = SIZE_MAX;
     /* The tags and offsets are fetched together with the header that says where they are. */
     for (size_t line = 1; line < INDEX_CACHE_LINES; line++)
-        __builtin_prefetch((const char *)probe->leaf + line * CACHE_LINE_BYTES);
+        cache_line_load((const char *)probe->leaf + line * CACHE_LINE_BYTES);
 }
 
 static inline bool probe_next(struct probe *probe, const struct pages *pages) {

@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "base/cache_line.h"
 #include "base/check.h"
 
 /* A vacant place of the table holds the next vacant number, shifted to be odd and so unlike a pointer. */
@@ -130,7 +131,7 @@ static void let_go_of_some(struct pages *pages, size_t limit) {
         if (!is_vacant(pages->table[number]))
             let_go(pages, pages->table[number], number);
         if (number >= 8)
-            __builtin_prefetch(pages->table[number - 8]);
+            cache_line_load(pages->table[number - 8]);
     }
     if (!pages->end && pages->twin) {
         pages->twin->twin = NULL;

@@ -1,5 +1,6 @@
 #include "types/zset_paged.h"
 
+#include "base/cache_line.h"
 #include "base/random.h"
 #include "types/zset_table.h"
 #include "types/zset_tree.h"
@@ -25,7 +26,7 @@ struct pages *zset_paged_create(struct memory *memory) {
 static void prefetch_leaf(const struct pages *pages, uint32_t leaf, size_t size) {
     uintptr_t start = (uintptr_t)pages_read(pages, leaf);
     for (size_t offset = 0; offset < size; offset += CACHE_LINE_BYTES)
-        __builtin_prefetch((const void *)(start + offset)); /* NOLINT(performance-no-int-to-ptr) */
+        cache_line_load((const void *)(start + offset)); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 bool zset_paged_find(const struct pages *pages, struct slice member, struct zset_place *place) {

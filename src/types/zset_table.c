@@ -1,5 +1,7 @@
 #include "types/zset_table.h"
 
+#include "base/cache_line.h"
+
 enum {
     SPLIT_COUNT = 320,
     MERGE_COUNT = 160, /* of two segments together */
@@ -81,8 +83,8 @@ const struct zset_pair *zset_table_next(const struct pages *pages, uint32_t hash
 
 void zset_table_prefetch(const struct pages *pages, uint32_t hash) {
     struct signpost signpost = signpost_for(pages, hash);
-    __builtin_prefetch(segment_of(pages, signpost));
-    __builtin_prefetch(&segment_of(pages, signpost)->pairs[home_of(signpost, hash)]);
+    cache_line_load(segment_of(pages, signpost));
+    cache_line_load(&segment_of(pages, signpost)->pairs[home_of(signpost, hash)]);
 }
 
 static void fill_empty(struct zset_pair *pairs, size_t count) {

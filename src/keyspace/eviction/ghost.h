@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/cache_line.h"
 #include "memory/memory.h"
 
 struct ghost {
@@ -39,7 +40,7 @@ static inline uint8_t ghost_fingerprint(uint64_t hash) {
 
 static inline void ghost_prefetch(const struct ghost *ghost, uint64_t hash) {
     if (ghost->length && ghost_index(ghost, hash) < ghost->length)
-        __builtin_prefetch(&ghost->slots[ghost_index(ghost, hash)]);
+        cache_line_load(&ghost->slots[ghost_index(ghost, hash)]);
 }
 
 static inline void ghost_remember(struct ghost *ghost, uint64_t hash, bool was_reused) {

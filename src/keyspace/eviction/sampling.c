@@ -1,5 +1,6 @@
 #include "keyspace/eviction/sampling.h"
 
+#include "base/cache_line.h"
 #include "keyspace/state.h"
 
 /* Steps of the golden ratio visit all buckets about equally often, which random ones do not, and unlike a sweep in
@@ -61,14 +62,14 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     for (size_t i = 0; i < buckets; i++) {
         tables[i] = pick_table(keyspace, pool, total_keys);
         positions[i] = table_home(tables[i], hash_place(*hand += HAND_STEP));
-        __builtin_prefetch(position_bucket(positions[i]));
-        __builtin_prefetch(positions[i].segment);
+        cache_line_load(position_bucket(positions[i]));
+        cache_line_load(positions[i].segment);
     }
     size_t count = 0;
     for (size_t i = 0; i < buckets; i++) {
         EACH_SLOT (slot, seek(keyspace, tables[i], &positions[i], pool)) {
             struct object *object = table_object(tables[i], position_bucket(positions[i]), slot);
-            __builtin_prefetch(object);
+            cache_line_load(object);
             sample[count++] = (struct candidate){.table = tables[i],
                                                  .object = object,
                                                  .place = positions[i].segment->first_place,

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/cache_line.h"
 #include "base/chain.h"
 #include "keyspace/index/segment.h"
 #include "memory/buffer.h"
@@ -105,7 +106,7 @@ static inline struct object *table_object_at(const struct table *table, struct p
 static inline void table_prefetch_objects(const struct table *table, const struct bucket *bucket, unsigned slots) {
     EACH_SLOT (slot, slots) {
         /* The header and a usual key, which may lie across two lines. */
-        __builtin_prefetch(table_object(table, bucket, slot));
-        __builtin_prefetch((const char *)table_object(table, bucket, slot) + 31);
+        cache_line_load(table_object(table, bucket, slot));
+        cache_line_load((const char *)table_object(table, bucket, slot) + 31);
     }
 }
