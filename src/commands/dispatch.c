@@ -17,8 +17,6 @@ enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */
     REPLY_LIMIT_MIN_BYTES = 64 * MIB,
     SHOWN_BYTES = 128,
-    /* An object starts loading this many commands before it is needed. */
-    PREFETCH_DISTANCE = 4,
 };
 
 #define REPLY_LIMIT_MAX_BYTES (4 * GIB)
@@ -310,50 +308,41 @@ bool dispatch_request(struct client *client, const struct slice *argv, size_t ar
     return serve(client, command, &(struct request){.argv = argv, .argc = argc}, &ticks) == OUTCOME_DONE;
 }
 
-/* A request's command, and its first key if it has one. */
-struct preview {
-    struct command *command;
-    struct hashed_key hashed;
-};
-
-static inline struct preview preview_of(const struct client *client, const struct request *request) {
-    struct preview preview = {.command =
-                                  command_table_resolve(client->instance->commands, request->argv, request->argc)};
-    size_t first = preview.command ? (size_t)preview.command->row.keys.first : 0;
-    if (first && first < request->argc)
-        preview.hashed = prefetch_bucket(client->instance->keyspace, client->db, request->argv[first]);
-    return preview;
-}
-
-static inline void load_object(const struct client *client, const struct preview *preview) {
-    if (preview->hashed.key.data)
-        prefetch_object(client->instance->keyspace, client->db, preview->hashed.hash,
-                        preview->command->row.flags & COMMAND_WRITE);
+/* Finds each request's command, and starts loading its first key. */
+static void preview(const struct client *client, const struct request *requests, size_t count,
+                    struct command **commands, struct coming_key *keys) {
+    for (size_t i = 0; i < count; i++) {
+        struct command *command = command_table_resolve(client->instance->commands, requests[i].argv, requests[i].argc);
+        size_t first = command ? (size_t)command->row.keys.first : 0;
+        bool has_key = first && first < requests[i].argc;
+        commands[i] = command;
+        keys[i].key = has_key ? requests[i].argv[first] : (struct slice){0};
+        keys[i].to_write = has_key && command->row.flags & COMMAND_WRITE;
+    }
+    prefetch_coming(client->instance->keyspace, client->db, keys, count);
 }
 
 size_t dispatch_batch(void *owner, const struct request *requests, size_t count) {
     struct client *client = owner;
     struct instance *instance = client->instance;
-    struct preview previews[CONNECTION_BATCH_MAX];
+    struct command *commands[CONNECTION_BATCH_MAX];
+    struct coming_key keys[CONNECTION_BATCH_MAX];
     CHECK(count <= CONNECTION_BATCH_MAX);
-    for (size_t i = 0; i < count; i++)
-        previews[i] = preview_of(client, &requests[i]);
+    preview(client, requests, count, commands, keys);
     size_t limit_bytes = room_limit(instance->keyspace), taken = 0;
     if (!(client->flags & CLIENT_REPLICA))
         client->out->limit_bytes = limit_bytes ? MAX(limit_bytes, REPLY_LIMIT_MIN_BYTES) : REPLY_LIMIT_MAX_BYTES;
     uint64_t ticks = clock_ticks();
-    for (size_t loaded = 0; taken < count && connection_is_ready(client->connection); taken++) {
-        for (; loaded < count && loaded <= taken + PREFETCH_DISTANCE; loaded++)
-            load_object(client, &previews[loaded]);
-        prefetch_offer_hash(instance->keyspace, previews[taken].hashed);
+    for (; taken < count && connection_is_ready(client->connection); taken++) {
+        prefetch_offer_hash(instance->keyspace, keys[taken].key.data ? &keys[taken] : NULL);
         if (UNLIKELY(instance->stopping) ||
-            serve(client, previews[taken].command, &requests[taken], &ticks) == OUTCOME_POSTPONED) {
+            serve(client, commands[taken], &requests[taken], &ticks) == OUTCOME_POSTPONED) {
             chain_append(&instance->postponed, &client->postponed_link);
             connection_pause(client->connection);
             break;
         }
     }
-    prefetch_offer_hash(instance->keyspace, (struct hashed_key){0});
+    prefetch_offer_hash(instance->keyspace, NULL);
     client->active_us = instance->monotonic_us;
     return taken;
 }

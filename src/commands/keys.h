@@ -21,10 +21,7 @@ static inline bool keys_inspect(struct call *call, struct slice key, struct entr
 
 /* For a command all of whose arguments are keys: call it before finding each, so that their cache misses overlap. */
 static inline void keys_prefetch(struct call *call, size_t argument) {
-    enum {
-        GROUP = 32
-    };
     size_t left = call->argc - argument;
-    if (argument % GROUP == 1 && left > 1)
-        prefetch_keys(call->keyspace, call->client->db, call->argv + argument, MIN(left, GROUP));
+    if (argument % PREFETCH_KEYS_MAX == 1 && left > 1)
+        prefetch_keys(call->keyspace, call->client->db, call->argv + argument, MIN(left, PREFETCH_KEYS_MAX));
 }

@@ -85,8 +85,9 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     entry->key = key;
     entry->db = db;
     entry->rule = NULL;
-    bool is_offered = key.data == keyspace->offered.key.data && key.length == keyspace->offered.key.length;
-    entry->hash = is_offered ? keyspace->offered.hash : hashing_of(key, keyspace->seed);
+    const struct coming_key *offered = keyspace->offered;
+    bool is_offered = offered && key.data == offered->key.data && key.length == offered->key.length;
+    entry->hash = is_offered ? offered->hash : hashing_of(key, keyspace->seed);
     entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
     if (entry->object) {
         if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||

@@ -5,54 +5,101 @@
 #include "keyspace/state.h"
 
 enum {
-    GROUP_KEYS = 32
+    LINES_PER_KEY_MAX = 4,
+    /* A key that is not at home is nearly always in one of the next two buckets. */
+    BUCKETS_FOLLOWED = 3
 };
 
-struct hashed_key prefetch_bucket(const struct keyspace *keyspace, uint32_t db, struct slice key) {
-    uint64_t hash = hashing_of(key, keyspace->seed);
-    if (keyspace->tables[db])
-        cache_line_load(position_bucket(table_home(keyspace->tables[db], hash_place(hash))));
-    return (struct hashed_key){key, hash};
+/*
+ * A prefetch holds its place in the CPU's window until its page has been looked up, so page lookups overlap only
+ * between prefetches that are a few instructions apart. Hence addresses are gathered first, and loaded in a burst.
+ */
+struct burst {
+    size_t count;
+    const void *lines[PREFETCH_KEYS_MAX * LINES_PER_KEY_MAX];
+};
+
+struct probe {
+    const struct coming_key *key;
+    struct position position;
+    unsigned bucket_count;
+};
+
+static inline void gather(struct burst *burst, const void *address) {
+    burst->lines[burst->count++] = address;
 }
 
-void prefetch_object(const struct keyspace *keyspace, uint32_t db, uint64_t hash, bool to_write) {
-    const struct table *table = keyspace->tables[db];
-    if (!table)
-        return;
-    struct position home = table_home(table, hash_place(hash));
-    const struct bucket *bucket = position_bucket(home);
+static void load(struct burst *burst) {
+    for (size_t i = 0; i < burst->count; i++)
+        cache_line_load(burst->lines[i]);
+    burst->count = 0;
+}
+
+static inline struct probe start_probe(const struct keyspace *keyspace, const struct table *table,
+                                       const struct coming_key *key, struct burst *burst) {
+    uint64_t place = hash_place(key->hash);
+    struct probe probe = {key, table_home(table, place), table_bucket_count(table, place)};
+    gather(burst, position_bucket(probe.position));
+    if (!key->to_write)
+        return probe;
+    gather(burst, probe.position.segment);
+    if (table->deadline_count)
+        gather(burst, (const int64_t *)&probe.position.segment->buckets[probe.bucket_count] + probe.position.bucket);
+    ghost_prefetch(&keyspace->adaptive.ghost, key->hash);
+    return probe;
+}
+
+/* Returns whether the search goes on to another bucket. */
+static inline bool advance_probe(const struct table *table, struct probe *probe, struct burst *burst) {
+    const struct bucket *bucket = position_bucket(probe->position);
+    uint64_t hash = probe->key->hash;
     unsigned matches = bucket_match(bucket, hash_tag(hash));
     if (matches) {
         const char *object = (const char *)table_object(table, bucket, (unsigned)__builtin_ctz(matches));
-        cache_line_load(object);
-        cache_line_load(object + 63);
-    } else if (to_write || bucket->overflows) {
-        cache_line_load(bucket + 1);
+        gather(burst, object);
+        gather(burst, object + 63);
+        return false;
     }
-    if (!to_write)
-        return;
-    cache_line_load(home.segment);
-    if (table->deadline_count) {
-        /* The directory has the bucket count too, so this need not wait for the segment's header. */
-        unsigned bucket_count =
-            directory_bucket_count(table->directory[table_directory_index(table, hash_place(hash))]);
-        cache_line_load((const int64_t *)&home.segment->buckets[bucket_count] + home.bucket);
+    if (!bucket_passes_on(bucket, hash) && (!probe->key->to_write || bucket_match(bucket, 0)))
+        return false;
+    probe->position.bucket = probe->position.bucket + 1 == probe->bucket_count ? 0 : probe->position.bucket + 1;
+    gather(burst, position_bucket(probe->position));
+    return true;
+}
+
+void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count) {
+    const struct table *table = keyspace->tables[db];
+    struct probe probes[PREFETCH_KEYS_MAX];
+    struct burst burst;
+    size_t open = burst.count = 0;
+    CHECK(count <= PREFETCH_KEYS_MAX);
+    for (struct coming_key *key = keys; key < keys + count; key++) {
+        if (!key->key.data)
+            continue;
+        key->hash = hashing_of(key->key, keyspace->seed);
+        if (table)
+            probes[open++] = start_probe(keyspace, table, key, &burst);
     }
-    if (!matches)
-        ghost_prefetch(&keyspace->adaptive.ghost, hash);
+    load(&burst);
+    for (int round = 0; open && round < BUCKETS_FOLLOWED; round++) {
+        size_t probed = open;
+        open = 0;
+        for (size_t i = 0; i < probed; i++) {
+            if (advance_probe(table, &probes[i], &burst))
+                probes[open++] = probes[i];
+        }
+        load(&burst);
+    }
 }
 
 void prefetch_keys(const struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {
-    uint64_t hashes[GROUP_KEYS];
-    for (size_t done = 0; done < count; done += GROUP_KEYS) {
-        size_t group = MIN(count - done, GROUP_KEYS);
-        for (size_t i = 0; i < group; i++)
-            hashes[i] = prefetch_bucket(keyspace, db, keys[done + i]).hash;
-        for (size_t i = 0; i < group; i++)
-            prefetch_object(keyspace, db, hashes[i], false);
-    }
+    struct coming_key coming[PREFETCH_KEYS_MAX];
+    CHECK(count <= PREFETCH_KEYS_MAX);
+    for (size_t i = 0; i < count; i++)
+        coming[i] = (struct coming_key){.key = keys[i]};
+    prefetch_coming(keyspace, db, coming, count);
 }
 
-void prefetch_offer_hash(struct keyspace *keyspace, struct hashed_key hashed) {
-    keyspace->offered = hashed;
+void prefetch_offer_hash(struct keyspace *keyspace, const struct coming_key *key) {
+    keyspace->offered = key;
 }

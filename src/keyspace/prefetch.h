@@ -1,20 +1,23 @@
 /*
  * Hiding cache misses. Finding a key misses twice, on its bucket and then on its object, so a caller that knows its
- * next keys starts each load some way ahead of the next stage. Keys may change between the stages.
+ * next keys loads all their buckets and then all their objects. The keys may change before they are found.
  */
 #pragma once
 
 #include "keyspace/keyspace.h"
 
-struct hashed_key {
-    struct slice key;
-    uint64_t hash;
+enum {
+    PREFETCH_KEYS_MAX = 32
 };
 
-struct hashed_key prefetch_bucket(const struct keyspace *keyspace, uint32_t db, struct slice key);
-/* With `to_write`, also what a change to the key reads. */
-void prefetch_object(const struct keyspace *keyspace, uint32_t db, uint64_t hash, bool to_write);
-/* Both stages, for keys that are about to be read. */
+struct coming_key {
+    struct slice key; /* with no data, it is passed over */
+    bool to_write;    /* also load what a change to the key reads */
+    uint64_t hash;    /* set by prefetch_coming */
+};
+
+void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count);
+/* The same for up to PREFETCH_KEYS_MAX keys that are about to be read. */
 void prefetch_keys(const struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count);
-/* Saves keyspace_find from hashing those very bytes again. Offer {0} before they change. */
-void prefetch_offer_hash(struct keyspace *keyspace, struct hashed_key hashed);
+/* Saves keyspace_find from hashing those very bytes again. Offer NULL before they change. */
+void prefetch_offer_hash(struct keyspace *keyspace, const struct coming_key *key);

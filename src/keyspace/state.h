@@ -32,7 +32,7 @@ struct keyspace {
     uint32_t database_count;
     struct chain live_tables;
     bool editing;
-    struct hashed_key offered;
+    const struct coming_key *offered;
     struct timeline time;
     int64_t next_tick_ms;
 

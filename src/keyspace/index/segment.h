@@ -116,6 +116,11 @@ static inline unsigned bucket_match(const struct bucket *bucket, uint8_t tag) {
 #endif
 }
 
+/* Whether a key with this hash may lie beyond the bucket. */
+static inline bool bucket_passes_on(const struct bucket *bucket, uint64_t hash) {
+    return bucket->overflows >> hash_lane_shift(hash) & 15;
+}
+
 static inline unsigned bucket_occupied(const struct bucket *bucket) {
     return bucket_match(bucket, 0) ^ ALL_SLOTS;
 }

@@ -48,9 +48,9 @@ static inline __attribute__((always_inline)) struct object *search(const struct 
                 return object;
             }
         }
-        if (LIKELY(!(bucket->overflows >> hash_lane_shift(hash) & 15)))
+        if (LIKELY(!bucket_passes_on(bucket, hash)))
             return NULL;
-        if (++position.bucket == position.segment->bucket_count)
+        if (++position.bucket == table_bucket_count(table, hash_place(hash)))
             position.bucket = 0;
         if (position.bucket == home)
             return NULL;

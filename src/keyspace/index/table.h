@@ -88,6 +88,10 @@ static inline struct segment *table_segment(const struct table *table, uint64_t 
     return (struct segment *)(link - directory_bucket_count(link));
 }
 
+static inline unsigned table_bucket_count(const struct table *table, uint64_t place) {
+    return directory_bucket_count(table->directory[table_directory_index(table, place)]);
+}
+
 /* The first slot of the bucket where a search for this place starts. */
 static inline struct position table_home(const struct table *table, uint64_t place) {
     size_t index = table_directory_index(table, place);
