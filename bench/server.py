@@ -104,6 +104,11 @@ class Server:
             raise BenchError("the server ended")
         return time.clock_gettime(clock.value)
 
+    def children_cpu_s(self) -> float:
+        """The same of its forked children that have ended."""
+        fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
     @contextlib.contextmanager
     def watch_memory(self) -> Iterator[list[tuple[float, float]]]:
         """Fills a list with (seconds, resident bytes), every 20 ms and at the end."""

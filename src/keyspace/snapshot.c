@@ -33,6 +33,12 @@ void snapshot_save(struct keyspace *keyspace, struct table *table, struct positi
         sink->save(sink, table->snapshot_db, table_object_at(table, position));
 }
 
+void snapshot_hurry(struct keyspace *keyspace, const struct entry *entry) {
+    struct table *table = keyspace->tables[entry->db];
+    CHECK(entry->object && entry->layout == table->layout);
+    snapshot_preserve(keyspace, table, entry->position);
+}
+
 static unsigned unsaved_slots(const struct table *table, const struct bucket *bucket) {
     return bucket_flagged(bucket, SLOT_MARK, table->saved_mark ^ SLOT_MARK);
 }

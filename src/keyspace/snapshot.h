@@ -17,6 +17,8 @@ struct snapshot_sink {
 void snapshot_begin(struct keyspace *keyspace, struct snapshot_sink *sink);
 /* Saves a few dozen keys. Returns false when all have been saved, which ends the snapshot. */
 bool snapshot_step(struct keyspace *keyspace);
+/* Saves a key that has just been found, unless it is saved already. */
+void snapshot_hurry(struct keyspace *keyspace, const struct entry *entry);
 /* The sink hears no more. Upkeep finishes the sweep, or snapshot_step does; until then the snapshot is running. */
 void snapshot_abandon(struct keyspace *keyspace);
 bool snapshot_is_running(const struct keyspace *keyspace);

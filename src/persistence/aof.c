@@ -258,6 +258,10 @@ static const struct metric_row metric_rows[] = {
     {"persistence", "aof_rewrites", METRIC_COUNTER, FIELD(files.rewrites.started), .help = "Rewrites begun."},
     {"persistence", "aof_rewrites_consecutive_failures", METRIC_GAUGE, FIELD(files.rewrites.failures_in_a_row),
      .help = "Rewrites that have failed since the last success."},
+    {"persistence", "aof_last_cow_size", METRIC_GAUGE, FIELD(files.image.sink.peak_bytes),
+     .help = "The most bytes of old values that the latest rewrite held."},
+    {"persistence", "aof_pending_rewrite", METRIC_GAUGE, .read = read_is_scheduled,
+     .help = "The same as aof_rewrite_scheduled."},
     {"persistence", "aof_current_size", METRIC_GAUGE, .read = read_size, .help = "Bytes in the log's files."},
     {"persistence", "aof_base_size", METRIC_GAUGE, FIELD(files.base_bytes), .help = "Bytes in the log's base."},
 };

@@ -16,6 +16,8 @@ enum {
     SHOWN_BYTES = 128
 };
 
+#define SKIP_ADVICE "; run BGREWRITEAOF on the server that wrote it, or 'rdb-skip-unsupported yes' loads the rest"
+
 /* One file being replayed. */
 struct run {
     struct rdb_host host;
@@ -59,7 +61,7 @@ static bool apply(struct run *run, const struct slice *argv, size_t argc) {
     bool can_skip = !slice_is(argv[0], "select") && !(run->client->flags & CLIENT_MULTI_FAILED);
     if (!can_skip || !run->storage->skip_foreign) {
         describe_refusal(run, argv, argc, run->error);
-        return text_fail(run->error, "%s", can_skip ? "; 'rdb-skip-unsupported yes' loads the rest" : "");
+        return text_fail(run->error, "%s", can_skip ? SKIP_ADVICE : "");
     }
     struct text refusal = {0};
     describe_refusal(run, argv, argc, &refusal);

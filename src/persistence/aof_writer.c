@@ -1,7 +1,7 @@
 /*
- * The serving thread writes to the page cache before it replies, so that a crash of the process loses nothing. Under
- * `always` it also syncs then, once for all the clients of a turn. Under `everysec` a thread syncs; a write would block
- * behind that, so effects wait in memory until it is done, and writers wait if too many do.
+ * The serving thread writes to the page cache before it replies. Under `always` it also syncs then, once for all the
+ * clients of a turn. Under `everysec` a thread syncs; a write would block behind that, so meanwhile replies go out and
+ * effects wait in memory, and writers wait if too many do.
  */
 #include "persistence/aof_writer.h"
 

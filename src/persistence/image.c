@@ -20,6 +20,7 @@ enum {
     WRITE_BYTES = 24 * KIB,
     VECTORS_PER_STEP = 4,
     ROOMY_BACKLOG_BYTES = 64 * MIB,
+    PAGES_FREED_PER_STEP = 256,
     DELAY_POLL_MS = 5,
 };
 
@@ -32,6 +33,7 @@ struct large_key {
     struct chain link;
     struct object *view;
     uint32_t db;
+    bool is_written;
 };
 
 struct images {
@@ -41,7 +43,7 @@ struct images {
     struct task beginning;
     struct timer waking;
     struct gate gate;
-    bool has_postponed;
+    bool has_postponed, awaits_large_keys;
 
     struct image_sink *sink; /* of the running image */
     struct snapshot_sink snapshot;
@@ -75,6 +77,14 @@ static size_t bytes_held_by(const struct object *view) {
     return blob->references == 1 ? blob->length : 0;
 }
 
+static struct large_key *first_large_key(const struct images *images) {
+    return CONTAINER_OF(images->large_keys.next, struct large_key, link);
+}
+
+static size_t old_value_bytes(const struct images *images) {
+    return backlog_bytes(images) + (images->large_key_count ? bytes_held_by(first_large_key(images)->view) : 0);
+}
+
 /* Old values may take what memory is free, within reason; when none is, only a small queue's worth. */
 static bool is_over_budget(const struct images *images) {
     size_t queue_bytes = storage_queue_bytes(images->storage);
@@ -97,11 +107,25 @@ static void queue_large_key(struct images *images, uint32_t db, const struct obj
     images->large_key_count++;
 }
 
-static void drop_large_key(struct images *images) {
-    struct large_key *key = CONTAINER_OF(chain_pop(&images->large_keys), struct large_key, link);
-    keyspace_discard(images->instance->keyspace, key->view);
+static void forget_large_key(struct images *images, struct large_key *key) {
+    chain_remove(&key->link);
     memory_free(images->instance->memory, key);
     images->large_key_count--;
+}
+
+static void drop_large_key(struct images *images, struct large_key *key) {
+    keyspace_discard(images->instance->keyspace, key->view);
+    forget_large_key(images, key);
+}
+
+/* Writes go on copying pages for as long as the view exists, so it is freed here, where it counts against them. */
+static void thaw_large_key(struct images *images, struct large_key *key) {
+    if (object_type(key->view) == TYPE_STRING) {
+        drop_large_key(images, key);
+    } else if (pages_free_some(object_external(key->view), PAGES_FREED_PER_STEP)) {
+        memory_free(images->instance->memory, key->view);
+        forget_large_key(images, key);
+    }
 }
 
 static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct object *object) {
@@ -120,15 +144,12 @@ static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct o
     }
 }
 
-static void stream_large_key(struct images *images) {
-    struct large_key *key = CONTAINER_OF(images->large_keys.next, struct large_key, link);
+static void stream_large_key(struct images *images, struct large_key *key) {
     if (!images->cursor)
         rdb_encode_key(&images->encoder, &images->main.records, key->db, key->view);
     images->cursor = rdb_encode_piece(&images->encoder, &images->main.records.bytes, key->view, images->cursor);
-    if (images->cursor)
-        return;
-    drop_large_key(images);
-    if (images->later.records.db == RDB_NO_DB)
+    key->is_written = !images->cursor;
+    if (!key->is_written || images->later.records.db == RDB_NO_DB)
         return;
     spill(&images->main);
     spill(&images->later);
@@ -140,14 +161,35 @@ static void stream_large_key(struct images *images) {
 static void release_writers(struct images *images) {
     if (images->has_postponed)
         instance_retry_postponed(images->instance);
-    images->has_postponed = false;
+    images->has_postponed = images->awaits_large_keys = false;
+}
+
+/* Each argument of a write may copy a page of a frozen collection. If that could pass the budget in one go, the
+   collection is saved first. */
+static bool would_copy_too_much(struct images *images, struct call *call) {
+    size_t budget_bytes = storage_queue_bytes(images->storage) + room_free_bytes(call->keyspace) / 2;
+    struct entry entry;
+    if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->call ||
+        call->command->row.keys.first != 1 ||
+        !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_QUIETLY, &entry) ||
+        object_type(entry.object) == TYPE_STRING || object_type(entry.object) == TYPE_LIST ||
+        value_bytes(call->memory, entry.object) <= budget_bytes || !object_is_external(entry.object))
+        return false;
+    snapshot_hurry(call->keyspace, &entry);
+    return images->large_key_count && ((const struct pages *)object_external(entry.object))->twin;
 }
 
 static enum verdict check_call(struct gate *gate, struct call *call) {
     struct images *images = CONTAINER_OF(gate, struct images, gate);
-    if (!storage_call_may_write(call) || !is_over_budget(images))
+    if (!storage_call_may_write(call))
         return VERDICT_PASS;
-    images->has_postponed = images->snapshot.congested = true;
+    if (is_over_budget(images))
+        images->snapshot.congested = true;
+    else if (would_copy_too_much(images, call))
+        images->awaits_large_keys = true;
+    else
+        return VERDICT_PASS;
+    images->has_postponed = true;
     return VERDICT_POSTPONE;
 }
 
@@ -166,7 +208,7 @@ static void stop(struct images *images) {
     if (!images->is_swept)
         snapshot_abandon(images->instance->keyspace);
     while (images->large_key_count)
-        drop_large_key(images);
+        drop_large_key(images, first_large_key(images));
     clear_lane(&images->main);
     clear_lane(&images->later);
     images->sink = NULL;
@@ -183,6 +225,7 @@ static void begin_next(struct images *images) {
     images->encoder = storage_encoder(images->storage);
     struct rdb_header header = {.dialect = images->encoder.dialect};
     images->is_swept = true; /* there is nothing to abandon, should `begin` cancel */
+    sink->peak_bytes = 0;
     sink->begin(sink, &header);
     if (!images->sink)
         return;
@@ -235,7 +278,8 @@ static bool advance(struct images *images) {
         emit(images, buffer_slice(bytes));
         bytes->length = 0;
     } else if (images->large_key_count) {
-        stream_large_key(images);
+        struct large_key *key = first_large_key(images);
+        (key->is_written ? thaw_large_key : stream_large_key)(images, key);
     } else if (is_delayed(images)) {
         return false;
     } else if (!images->is_swept) {
@@ -256,8 +300,9 @@ bool images_step(struct images *images) {
     bool may_go_on = images->sink && advance(images);
     if (!images->sink)
         return !chain_is_empty(&images->waiting);
+    images->sink->peak_bytes = MAX(images->sink->peak_bytes, old_value_bytes(images));
     images->snapshot.congested = is_over_budget(images);
-    if (!images->snapshot.congested)
+    if (!images->snapshot.congested && !(images->awaits_large_keys && images->large_key_count))
         release_writers(images);
     return may_go_on;
 }
@@ -298,8 +343,18 @@ static void wake(struct timer *timer) {
     (void)timer;
 }
 
-static double read_backlog(void *owner) {
-    return (double)backlog_bytes(owner);
+static double read_old_values(void *owner) {
+    return (double)old_value_bytes(owner);
+}
+
+static double read_peak(void *owner) {
+    const struct images *images = owner;
+    return images->sink ? (double)images->sink->peak_bytes : 0;
+}
+
+static double read_percent(void *owner) {
+    const struct images *images = owner;
+    return 100.0 * (double)images->saved_keys / (double)MAX(images->total_keys, 1);
 }
 
 static const struct metric_row metric_rows[] = {
@@ -307,8 +362,11 @@ static const struct metric_row metric_rows[] = {
      .help = "Keys that the running snapshot has taken."},
     {"persistence", "current_save_keys_total", METRIC_GAUGE, offsetof(struct images, total_keys),
      .help = "Keys that the running snapshot holds."},
-    {"persistence", "current_cow_size", METRIC_GAUGE, .read = read_backlog,
+    {"persistence", "current_cow_size", METRIC_GAUGE, .read = read_old_values,
      .help = "Bytes of old values that wait for the running snapshot."},
+    {"persistence", "current_cow_peak", METRIC_GAUGE, .read = read_peak, .help = "The peak of current_cow_size in the running snapshot."},
+    {"persistence", "current_fork_perc", METRIC_GAUGE, .read = read_percent, .decimals = 2,
+     .help = "The percentage of its keys that the running snapshot has taken."},
 };
 
 struct images *images_create(struct storage *storage) {

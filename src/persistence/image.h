@@ -23,6 +23,7 @@ struct image_sink {
     bool (*is_full)(struct image_sink *sink);
     /* All has been written. The sink is its owner's again. */
     void (*end)(struct image_sink *sink);
+    uint64_t peak_bytes; /* the most that old values have taken while its image ran */
 };
 
 /* The cut comes as soon as the present command has ended and earlier images have. */

@@ -1,6 +1,7 @@
 #include "persistence/loading.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/log.h"
@@ -17,6 +18,7 @@ struct loading {
     struct storage *storage;
     struct instance *instance;
     struct gate gate;
+    const struct rdb_load *image; /* while one is read */
     bool has_cleared;
     int64_t began_us, began_wall_us, served_us, reported_us;
     uint64_t total_bytes, finished_bytes, loaded_bytes;
@@ -98,8 +100,16 @@ void loading_settle(struct loading *loading) {
         serve(loading);
 }
 
+static bool is_delayed(const struct loading *loading) {
+    int64_t delay_us = loading->storage->key_load_delay_us;
+    return delay_us > 0 && (clock_monotonic_us() - loading->began_us) / delay_us < (int64_t)loading->image->loaded_keys;
+}
+
 static bool report_progress(void *context, uint64_t offset) {
-    return loading_progress(context, offset);
+    struct loading *loading = context;
+    while (loading_progress(loading, offset) && is_delayed(loading))
+        usleep(SERVE_PERIOD_US);
+    return !loading->instance->stopping;
 }
 
 bool loading_read_image(struct loading *loading, struct rdb_load *load, int fd, uint64_t size, struct text *error) {
@@ -111,8 +121,11 @@ bool loading_read_image(struct loading *loading, struct rdb_load *load, int fd, 
     load->skips_foreign = storage->skip_foreign;
     load->ignores_checksum = !storage->verify_files;
     load->tries_any_version = storage->version_check == VERSION_CHECK_RELAXED;
+    loading->image = load;
     if (!rdb_load_file(load, fd, size, error))
         return false;
+    if (is_delayed(loading) && !report_progress(loading, load->size_bytes))
+        return text_fail(error, "the load was interrupted");
     loading->loaded_keys = load->loaded_keys;
     loading->due_keys = load->due_keys;
     loading->trimmed_keys = load->trimmed_keys;

@@ -11,11 +11,19 @@
 
 enum {
     OVERHEAD_BYTES = 24, /* about what a key or an element takes beyond its bytes */
+    BATCH_BYTES = 16 * KIB,
     NODE_PLAIN = 1,
     NODE_PACKED = 2,
     SCORE_NAN = 253,
     SCORE_INFINITY,
     SCORE_MINUS_INFINITY,
+};
+
+/* Elements on their way into a collection, which takes many at once much faster than one by one. */
+struct batch {
+    size_t count, length;
+    struct element elements[COLLECTION_BATCH_MAX];
+    char bytes[BATCH_BYTES];
 };
 
 /* A collection being read. */
@@ -25,6 +33,7 @@ struct build {
     const struct encoding *encoding;
     const struct collection_type *type;
     struct object *object;
+    struct batch *batch;
     int64_t earliest_ms;
 };
 
@@ -36,16 +45,44 @@ struct encoding {
     bool is_timed, has_earliest;
 };
 
-static void add(struct build *build, const struct element *element) {
+static void add_all(struct build *build, const struct element *elements, size_t count) {
+    if (count && !build->input->failed && !build->type->add_all(build->input->memory, &build->object, elements, count))
+        rdb_input_fail(build->input, "a member comes twice");
+}
+
+static void empty_batch(struct build *build) {
+    add_all(build, build->batch->elements, build->batch->count);
+    build->batch->count = build->batch->length = 0;
+}
+
+static inline struct slice keep(struct batch *batch, struct slice bytes) {
+    char *copy = batch->bytes + batch->length;
+    if (bytes.length)
+        memcpy(copy, bytes.data, bytes.length);
+    batch->length += bytes.length;
+    return (struct slice){copy, bytes.length};
+}
+
+static inline void gather(struct build *build, const struct element *element, size_t size) {
+    struct batch *batch = build->batch;
+    if (UNLIKELY(batch->count == COLLECTION_BATCH_MAX || batch->length + size > BATCH_BYTES))
+        empty_batch(build);
+    if (UNLIKELY(size > BATCH_BYTES))
+        add_all(build, element, 1);
+    else
+        batch->elements[batch->count++] = (struct element){keep(batch, element->member), keep(batch, element->value),
+                                                           element->deadline_ms, element->score};
+}
+
+static inline void add(struct build *build, const struct element *element) {
+    size_t size = element->member.length + element->value.length;
     struct rdb_input *input = build->input;
     if (UNLIKELY(element->deadline_ms < build->decoder->due_before_ms))
         build->decoder->due_fields++;
     else if (UNLIKELY(isnan(element->score)))
         rdb_input_fail(input, "a score is not a number");
-    else if (!input->failed &&
-             rdb_input_afford(input, element->member.length + element->value.length + OVERHEAD_BYTES) &&
-             !build->type->add(input->memory, &build->object, element))
-        rdb_input_fail(input, "a member comes twice");
+    else if (!input->failed && rdb_input_afford(input, size + OVERHEAD_BYTES))
+        gather(build, element, size);
 }
 
 static struct element element_of(struct slice member) {
@@ -205,7 +242,9 @@ static struct object *decode_collection(struct rdb_decoder *decoder, const struc
     struct rdb_input *input = &decoder->input;
     rdb_input_afford(input, key.length + OVERHEAD_BYTES);
     struct object *empty = object_create(input->memory, encoding->type, key, 0, deadline_ms);
-    struct build build = {decoder, input, encoding, collection_type_of(empty), empty, 0};
+    struct batch batch;
+    batch.count = batch.length = 0;
+    struct build build = {decoder, input, encoding, collection_type_of(empty), empty, &batch, 0};
     if (encoding->has_earliest)
         build.earliest_ms = rdb_read_signed(input, 8);
     if (encoding->read_item) {
@@ -214,6 +253,7 @@ static struct object *decode_collection(struct rdb_decoder *decoder, const struc
     } else {
         read_packed(&build);
     }
+    empty_batch(&build);
     if (!input->failed && !input->refused_bytes && !value_is_empty(build.object))
         return build.object;
     if (input->refused_bytes)

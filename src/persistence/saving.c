@@ -308,6 +308,8 @@ static const struct metric_row metric_rows[] = {
      .help = "Seconds that the last save took, or -1."},
     {"persistence", "rdb_current_bgsave_time_sec", METRIC_GAUGE, .read = read_running_seconds,
      .help = "Seconds that the running save has taken, or -1."},
+    {"persistence", "rdb_last_cow_size", METRIC_GAUGE, offsetof(struct saving, file.sink.peak_bytes),
+     .help = "The most bytes of old values that the latest background save held."},
     {"persistence", "rdb_saves", METRIC_COUNTER, offsetof(struct saving, attempts.started), .help = "Saves begun."},
     {"persistence", "rdb_saves_consecutive_failures", METRIC_GAUGE, offsetof(struct saving, attempts.failures_in_a_row),
      .help = "Saves that have failed since the last success."},

@@ -72,6 +72,8 @@ static const struct option_row option_rows[] = {
      .help = "Whether a snapshot or DUMP payload of an unknown version is refused, or tried."},
     {"rdb-key-save-delay", .type = OPTION_INTEGER, FIELD(key_delay_us), .most = INT32_MAX, .initial = "0",
      .help = "Microseconds that a background snapshot takes for each key at least, for tests."},
+    {"key-load-delay", .type = OPTION_INTEGER, FIELD(key_load_delay_us), .least = INT32_MIN, .most = INT32_MAX,
+     .initial = "0", .help = "Microseconds that loading a snapshot takes for each key at least, for tests."},
 };
 
 void storage_open(struct storage *storage, struct instance *instance) {

@@ -15,7 +15,7 @@ struct storage {
     bool compress, verify_files, verify_payloads, skip_foreign;
     int dialect;       /* enum rdb_dialect */
     int version_check; /* enum version_check */
-    int64_t key_delay_us;
+    int64_t key_delay_us, key_load_delay_us;
 };
 
 enum version_check {

@@ -76,7 +76,6 @@ static const struct option_row inert_rows[] = {
     {"propagation-error-behavior", TEXT("ignore")},
     {"rdb-del-sync-files", FLAG("no")},
     {"rdb-save-incremental-fsync", FLAG("yes")},
-    {"key-load-delay", SIGNED("0")},
     {"sanitize-dump-payload", TEXT("yes")},
     {"aof-rewrite-incremental-fsync", FLAG("yes")},
     {"aof-timestamp-enabled", FLAG("no")},

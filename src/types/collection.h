@@ -3,6 +3,10 @@
 
 #include "types/object.h"
 
+enum {
+    COLLECTION_BATCH_MAX = 512
+};
+
 struct element {
     struct slice member; /* or a hash's field */
     struct slice value;  /* hashes */
@@ -24,8 +28,13 @@ struct collection_type {
     uint64_t (*walk)(const struct object *object, uint64_t cursor, size_t limit, element_visitor *visit, void *context);
     /* Adds an element, to a list at its tail. False, with no change, when the member is there already. */
     bool (*add)(struct memory *memory, struct object **object, const struct element *element);
+    /* The same for up to COLLECTION_BATCH_MAX at once, which is faster. On false only some may have been added. */
+    bool (*add_all)(struct memory *memory, struct object **object, const struct element *elements, size_t count);
 };
 
 extern const struct collection_type list_type, set_type, zset_type, hash_type;
 
 const struct collection_type *collection_type_of(const struct object *object);
+/* For the types' own `add_all`: the slow way, and whether no member of a batch comes twice. */
+bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count);
+bool collection_members_differ(const struct element *elements, size_t count);

@@ -122,6 +122,28 @@ bool dictionary_put(struct memory *memory, struct object **object, const struct 
     return is_new;
 }
 
+static bool parse_integers(const struct element *elements, size_t count, int64_t *numbers) {
+    for (size_t i = 0; i < count; i++) {
+        if (!number_parse_integer(elements[i].member, &numbers[i]))
+            return false;
+    }
+    return true;
+}
+
+bool dictionary_add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+    if (!count || object_value(*object).length)
+        return collection_add_each(memory, object, elements, count);
+    int64_t numbers[COLLECTION_BATCH_MAX];
+    if (object_type(*object) == TYPE_SET && parse_integers(elements, count, numbers))
+        return integer_pack_fill(memory, object, numbers, count) ||
+               collection_add_each(memory, object, elements, count);
+    enum put_result result = dictionary_pack_fill(memory, object, elements, count);
+    if (result != PUT_TOO_LARGE)
+        return result == PUT_ADDED;
+    move_to_table(memory, object);
+    return collection_add_each(memory, object, elements, count);
+}
+
 void dictionary_set_deadline(struct memory *memory, struct object **hash, struct slice field, int64_t deadline_ms) {
     if (!object_is_external(*hash)) {
         dictionary_pack_set_deadline(memory, hash, field, deadline_ms);

@@ -18,6 +18,8 @@ bool dictionary_find(const struct object *object, struct slice member, struct el
 /* Returns whether the member is new; if it is not, `replaces` says whether it takes the value and the deadline. The
    element must not point into the same dictionary. */
 bool dictionary_put(struct memory *memory, struct object **object, const struct element *element, bool replaces);
+/* As in `struct collection_type`. */
+bool dictionary_add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count);
 /* For a field that exists. */
 void dictionary_set_deadline(struct memory *memory, struct object **hash, struct slice field, int64_t deadline_ms);
 /* `member` may point into the dictionary. */

@@ -80,10 +80,14 @@ bool dictionary_pack_find(const struct object *object, struct slice member, stru
     return true;
 }
 
-static bool fits(const struct object *object, const struct record *record, size_t replaced_size) {
+static inline size_t max_bytes_with(const struct record *record) {
     bool is_long = MAX(record->element.member.length, record->element.value.length) > PACK_SHORT_STRING_BYTES;
+    return is_long ? PACK_MAX_BYTES_WITH_LONG_STRING : PACK_MAX_BYTES;
+}
+
+static bool fits(const struct object *object, const struct record *record, size_t replaced_size) {
     size_t size = object_value(object).length - replaced_size + record->size;
-    return record->size <= replaced_size || size <= (is_long ? PACK_MAX_BYTES_WITH_LONG_STRING : PACK_MAX_BYTES);
+    return record->size <= replaced_size || size <= max_bytes_with(record);
 }
 
 static enum put_result append(struct memory *memory, struct object **object, const struct record *record) {
@@ -114,6 +118,33 @@ enum put_result dictionary_pack_put(struct memory *memory, struct object **objec
     record_write((uint8_t *)at, &record, has_values);
     note_deadline(memory, object, old.element.deadline_ms, record.element.deadline_ms);
     return PUT_PRESENT;
+}
+
+enum put_result dictionary_pack_fill(struct memory *memory, struct object **object, const struct element *elements,
+                                     size_t count) {
+    bool has_values = object_type(*object) == TYPE_HASH;
+    if (count > (has_values ? PACK_MAX_FIELDS : PACK_MAX_MEMBERS))
+        return PUT_TOO_LARGE;
+    size_t size = EARLIEST_AT;
+    int64_t earliest_ms = NO_DEADLINE;
+    for (size_t i = 0; i < count; i++) {
+        struct record record = record_of(&elements[i], has_values, (struct spill){0});
+        earliest_ms = MIN(earliest_ms, record.element.deadline_ms);
+        size += record.size;
+        if (size > max_bytes_with(&record))
+            return PUT_TOO_LARGE;
+    }
+    if (!collection_members_differ(elements, count))
+        return PUT_PRESENT;
+    uint8_t *to = (uint8_t *)object_splice(memory, object, 0, 0, size) + EARLIEST_AT;
+    for (size_t i = 0; i < count; i++) {
+        struct record record = record_of(&elements[i], has_values, (struct spill){0});
+        record_write(to, &record, has_values);
+        to += record.size;
+    }
+    set_count(*object, count);
+    note_deadline(memory, object, NO_DEADLINE, earliest_ms);
+    return PUT_ADDED;
 }
 
 void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member,

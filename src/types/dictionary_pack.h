@@ -24,6 +24,9 @@ int64_t dictionary_pack_earliest_deadline(const struct object *object);
 bool dictionary_pack_find(const struct object *object, struct slice member, struct element *element);
 enum put_result dictionary_pack_put(struct memory *memory, struct object **object, const struct element *element,
                                     bool replaces);
+/* For an empty dictionary, and at least one element. Nothing changes unless all are added. */
+enum put_result dictionary_pack_fill(struct memory *memory, struct object **object, const struct element *elements,
+                                     size_t count);
 /* The field must exist. */
 void dictionary_pack_set_deadline(struct memory *memory, struct object **object, struct slice member,
                                   int64_t deadline_ms);

@@ -15,4 +15,4 @@ static bool add(struct memory *memory, struct object **hash, const struct elemen
 }
 
 const struct collection_type hash_type = {
-    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add};
+    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};

@@ -57,14 +57,29 @@ size_t integer_pack_take(struct memory *memory, struct object **set, int64_t num
     return integers.count;
 }
 
-static void widen(struct memory *memory, struct object **set, size_t width) {
-    int64_t numbers[INTEGER_PACK_MAX_COUNT];
-    size_t count = object_value(*set).length ? integer_pack_take(memory, set, numbers) : 0;
+static void write_all(struct memory *memory, struct object **set, const int64_t *numbers, size_t count, size_t width) {
     char *to = object_splice(memory, set, 0, 0, 1 + count * width);
     *to++ = (char)width;
     for (size_t i = 0; i < count; i++)
         to = mempcpy(to, &numbers[i], width);
     (*set)->flags |= OBJECT_VARIANT;
+}
+
+static void widen(struct memory *memory, struct object **set, size_t width) {
+    int64_t numbers[INTEGER_PACK_MAX_COUNT];
+    size_t count = object_value(*set).length ? integer_pack_take(memory, set, numbers) : 0;
+    write_all(memory, set, numbers, count, width);
+}
+
+bool integer_pack_fill(struct memory *memory, struct object **set, const int64_t *numbers, size_t count) {
+    if (!count || count > INTEGER_PACK_MAX_COUNT)
+        return false;
+    for (size_t i = 1; i < count; i++) {
+        if (numbers[i - 1] >= numbers[i])
+            return false;
+    }
+    write_all(memory, set, numbers, count, MAX(width_of(numbers[0]), width_of(numbers[count - 1])));
+    return true;
 }
 
 void integer_pack_insert(struct memory *memory, struct object **set, size_t index, int64_t number) {

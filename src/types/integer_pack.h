@@ -20,6 +20,8 @@ int64_t integer_pack_at(const struct object *set, size_t index);
 /* Sets `index` to where the number is, or would be. */
 bool integer_pack_find(const struct object *set, int64_t number, size_t *index);
 void integer_pack_insert(struct memory *memory, struct object **set, size_t index, int64_t number);
+/* For an empty set. False, with no change, unless the numbers ascend and fit. */
+bool integer_pack_fill(struct memory *memory, struct object **set, const int64_t *numbers, size_t count);
 void integer_pack_remove(struct memory *memory, struct object **set, size_t index);
 /* Empties the set into `numbers`, and returns how many there were. */
 size_t integer_pack_take(struct memory *memory, struct object **set, int64_t numbers[INTEGER_PACK_MAX_COUNT]);

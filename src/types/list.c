@@ -381,4 +381,38 @@ static bool add(struct memory *memory, struct object **object, const struct elem
     return true;
 }
 
-const struct collection_type list_type = {.encoding = encoding, .count = list_count, .walk = walk, .add = add};
+/* Appends as many elements as the last run has room for, up to a large one, and returns how many. */
+static size_t fill_last_run(struct memory *memory, struct object **object, const struct element *elements,
+                            size_t count) {
+    size_t index = list_count(*object), taken = 0;
+    struct run run = locate(*object, index);
+    struct run_gap gap = run_seek(&run, index), end = gap;
+    uint8_t bytes[LEAF_MAX_BYTES], *at = bytes;
+    for (struct encoded encoded; taken < count; taken++) {
+        encode(&encoded, elements[taken].member);
+        unsigned tag = encoded.item.tag;
+        if (tag == RUN_TAG_LARGE || gap.offset + (size_t)(at - bytes) + size_between(end, end, tag) > LEAF_MAX_BYTES)
+            break;
+        at = mempcpy(run_write_joint(at, end.before, tag), encoded.item.payload, run_payload_size(tag));
+        end.before = tag;
+    }
+    if (!taken)
+        return 0;
+    size_t size = (size_t)(run_write_joint(at, end.before, 0) - bytes);
+    run.count += taken;
+    memcpy(splice(memory, object, &run, gap, gap, size), bytes, size);
+    if (run.page != NO_PAGE)
+        list_tree_recount(object_external(*object), run.page, run.first, (int64_t)taken);
+    return taken;
+}
+
+static bool add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+    for (size_t done = 0; done < count;) {
+        done += fill_last_run(memory, object, elements + done, count - done);
+        if (done < count)
+            add(memory, object, &elements[done++]);
+    }
+    return true;
+}
+
+const struct collection_type list_type = {.encoding = encoding, .count = list_count, .walk = walk, .add = add, .add_all = add_all};

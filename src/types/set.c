@@ -22,4 +22,4 @@ static bool add(struct memory *memory, struct object **set, const struct element
 }
 
 const struct collection_type set_type = {
-    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add};
+    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};

@@ -10,13 +10,6 @@ enum {
     EMBSTR_MAX_BYTES = 44
 };
 
-const struct collection_type *collection_type_of(const struct object *object) {
-    static const struct collection_type *const types[TYPE_COUNT] = {
-        [TYPE_LIST] = &list_type, [TYPE_SET] = &set_type, [TYPE_ZSET] = &zset_type, [TYPE_HASH] = &hash_type};
-    CHECK(object_type(object) != TYPE_STRING);
-    return types[object_type(object)];
-}
-
 const char *value_type_name(enum object_type type) {
     static const char *const names[TYPE_COUNT] = {
         [TYPE_STRING] = "string", [TYPE_LIST] = "list", [TYPE_SET] = "set", [TYPE_ZSET] = "zset", [TYPE_HASH] = "hash"};

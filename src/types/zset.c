@@ -116,11 +116,15 @@ static void repack_if_small(struct memory *memory, struct object **object) {
     }
 }
 
+/* Redis's small sets lose the sign of a zero. */
+static struct zset_record packed_record(struct slice member, double score, uint32_t hash) {
+    return (struct zset_record){member, score == 0 ? 0 : score, hash, NO_PAGE};
+}
+
 static void put_in_packed(struct memory *memory, struct object **object, const struct zset_place *place, double score) {
     if (place->found)
         packed_cut(memory, object, place->index, 1);
-    /* Redis's small sets lose the sign of a zero. */
-    struct zset_record record = {place->member, score == 0 ? 0 : score, place->hash, NO_PAGE};
+    struct zset_record record = packed_record(place->member, score, place->hash);
     struct zset_run run = packed_run(*object);
     if (run.count < LISTPACK_MAX_COUNT && record.member.length <= ZSET_INLINE_MAX_BYTES &&
         zset_run_size_with(run.size, &record) <= ZSET_RUN_MAX_BYTES) {
@@ -203,4 +207,36 @@ static bool add(struct memory *memory, struct object **object, const struct elem
     return true;
 }
 
-const struct collection_type zset_type = {.encoding = encoding, .count = zset_count, .walk = walk, .add = add};
+static bool precedes(const struct element *a, const struct element *b) {
+    return a->score < b->score || (a->score == b->score && slice_compare(a->member, b->member) < 0);
+}
+
+/* False, with no change, unless the elements are in order, differ and fit. */
+static bool fill_packed(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+    struct zset_record records[LISTPACK_MAX_COUNT];
+    if (!count || count > COUNT_OF(records))
+        return false;
+    size_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct element *element = &elements[i];
+        if (element->member.length > ZSET_INLINE_MAX_BYTES || (i && !precedes(element - 1, element)))
+            return false;
+        records[i] = packed_record(element->member, element->score, packed_hash(element->member));
+        size = zset_run_size_with(size, &records[i]);
+    }
+    if (size > ZSET_RUN_MAX_BYTES || !collection_members_differ(elements, count))
+        return false;
+    zset_run_write((uint8_t *)object_splice(memory, object, 0, 0, size), records, count);
+    return true;
+}
+
+static bool add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+    bool is_new = !object_value(*object).length;
+    if (is_new && count > LISTPACK_MAX_COUNT)
+        unpack(memory, object);
+    else if (is_new && fill_packed(memory, object, elements, count))
+        return true;
+    return collection_add_each(memory, object, elements, count);
+}
+
+const struct collection_type zset_type = {.encoding = encoding, .count = zset_count, .walk = walk, .add = add, .add_all = add_all};

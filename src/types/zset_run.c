@@ -108,6 +108,17 @@ size_t zset_run_insert(uint8_t *bytes, size_t size, size_t index, const struct z
     return size + INDEX_BYTES + added;
 }
 
+void zset_run_write(uint8_t *to, const struct zset_record *records, size_t count) {
+    uint8_t *tags = to + COUNT_BYTES, *slots = tags + count, *start = slots + SLOT_BYTES * count;
+    write_u16(to, count);
+    for (size_t i = 0, end = 0; i < count; i++) {
+        unsigned description = write_record(start + end, &records[i]);
+        end += record_size(&records[i]);
+        tags[i] = (uint8_t)records[i].hash;
+        write_u16(slots + SLOT_BYTES * i, end | description);
+    }
+}
+
 size_t zset_run_cut(uint8_t *bytes, size_t size, size_t index, size_t count) {
     struct zset_run run = zset_run_open(bytes, size, NULL);
     if (count == run.count)

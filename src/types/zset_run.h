@@ -119,5 +119,7 @@ size_t zset_run_size_with(size_t size, const struct zset_record *record);
 /* These take a run's bytes and its present size, need room for the result, and return the new size. */
 size_t zset_run_insert(uint8_t *bytes, size_t size, size_t index, const struct zset_record *record);
 size_t zset_run_cut(uint8_t *bytes, size_t size, size_t index, size_t count);
+/* Writes a run of records that are in order. */
+void zset_run_write(uint8_t *to, const struct zset_record *records, size_t count);
 /* Writes one run from two that are not empty, and returns its size. */
 size_t zset_run_join(uint8_t *to, const struct zset_run *low, const struct zset_run *high);

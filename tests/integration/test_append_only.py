@@ -129,6 +129,27 @@ def test_a_single_file_from_before_redis_7(ebb):
     assert ebb.restart().client().get("n") == b"3"
 
 
+def test_a_single_file_of_commands_with_a_torn_tail(ebb):
+    ebb.stop()
+    commands = [("SELECT", 2), ("HMSET", "h", "f", "v"), ("EVAL", "redis.call('INCR', 'n')", 0), ("INCR", "n")]
+    (ebb.dir / "appendonly.aof").write_bytes(b"".join(encode(*command) for command in commands)[:-3])
+    expected = {(2, b"h"): ("hash", -1, {b"f": (b"v", -1)}), (2, b"n"): ("string", -1, b"1")}
+    assert contents(ebb.restart(*LOGGING)) == expected == contents(ebb.restart(kill=True))
+
+
+def test_a_log_larger_than_maxmemory_is_trimmed_or_refused(start_ebb):
+    ebb = start_ebb(*LOGGING)
+    run_all(ebb, [("SET", n, noise(10_000)) for n in range(2500)])
+    ebb.stop()
+    assert "needs a maxmemory of about" in refusal(start_ebb(*LOGGING, "--maxmemory", "16mb", dir=ebb.dir, wait=False))
+    client = ebb.restart(*LOGGING, "--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru").client()
+    assert client.info()["used_memory"] <= 16 * 2**20
+    client.config_set("maxmemory", 0)
+    keys = sorted(client.keys())
+    assert 500 < len(keys) < 1700
+    assert sorted(ebb.restart(*LOGGING).client().keys()) == keys
+
+
 GOOD = encode("SET", "a", 1)
 TRANSACTION = encode("MULTI") + encode("INCR", "a") + encode("EXEC")
 
@@ -206,6 +227,19 @@ def test_a_failed_sync_is_made_good_by_a_rewrite(start_ebb, policy):
     wait_until(lambda: re.search("(?s)Refusing writes: cannot sync.*Accepting writes again", ebb.log()))
     assert is_acknowledged(ebb, "SET", "second", 1)
     assert sorted(ebb.restart().client().keys()) == [b"first", b"second"]
+
+
+@pytest.mark.threads
+def test_a_rewrite_that_finds_no_room_leaves_the_log_whole(start_ebb):
+    ebb = start_ebb(*ALWAYS)
+    run_all(ebb, [("SET", "large", noise(500_000))])
+    resource.prlimit(ebb.pid, resource.RLIMIT_FSIZE, (100_000, resource.RLIM_INFINITY))
+    run_all(ebb, [("BGREWRITEAOF",)])
+    assert wait_for_background_work(ebb.client())["aof_last_bgrewrite_status"] == "err"
+    assert is_acknowledged(ebb, "SET", "later", 1)
+    assert sorted(ebb.restart(kill=True).client().keys()) == [b"large", b"later"]
+    rewrite(ebb)
+    assert len(files_of(ebb)) == 3
 
 
 def write_until_killed(wire, rng, count):

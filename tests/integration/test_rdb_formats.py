@@ -1,5 +1,7 @@
 """Snapshots and DUMP payloads: Ebb's own, those of the real servers, old encodings and damaged ones."""
+import itertools
 import os
+import random
 import re
 import shutil
 import struct
@@ -7,7 +9,7 @@ import struct
 import pytest
 
 from support import OK, ROOT, Error
-from support.datasets import FAR_MS, contents, fill, refusal, run_all
+from support.datasets import FAR_MS, contents, fill, noise, refusal, run_all
 
 FIXTURES = ROOT / "tests/fixtures/persistence"
 NO_SAVES = ("--save", "")
@@ -129,6 +131,33 @@ def test_old_encodings(start_ebb, start_peer, folder_with, reader):
     assert contents(start_ebb(dir=folder) if reader == "ebb" else start_peer(reader, dir=folder)) == OLD_CONTENTS
 
 
+@pytest.mark.parametrize("version", [b"REDIS%04d" % number for number in range(6, 15)] + [b"VALKEY080"])
+def test_every_version_is_read(start_ebb, folder_with, version):
+    assert contents(start_ebb(*NO_SAVES, dir=folder_with(version + OLD_IMAGE[9:]))) == OLD_CONTENTS
+
+
+def test_collections_of_every_size_load_and_can_be_changed(start_ebb):
+    """The sizes lie about the bounds of the packed forms, and of the batches in which elements are loaded."""
+    ebb, rng = start_ebb(*NO_SAVES, "--enable-debug-command", "yes"), random.Random(6)
+    commands, changes = [], []
+    for size, longest in itertools.product([1, 2, 127, 128, 129, 511, 512, 513, 1100], [0, 12, 70, 300]):
+        members = [b"%d" % (n * 70_000 - 10**7) + b"x" * rng.randrange(longest + 1) for n in range(size)]
+        if longest == 300:
+            members[rng.randrange(size)] = noise(rng.choice([600, 2049, 17_000]))
+        key = f"{size}:{longest}"
+        commands += [("RPUSH", f"l{key}", *members), ("SADD", f"s{key}", *members),
+                     ("HSET", f"h{key}", *(word for member in members for word in (member, member[:longest]))),
+                     ("HPEXPIREAT", f"h{key}", FAR_MS, "FIELDS", 1, rng.choice(members)),
+                     ("ZADD", f"z{key}", *(word for member in members for word in (rng.randrange(9) / 3, member)))]
+        changes += [("RPOP", f"l{key}"), ("LINDEX", f"l{key}", size // 2), ("SREM", f"s{key}", members[-1]),
+                    ("HDEL", f"h{key}", members[-1]), ("ZREM", f"z{key}", members[-1])]
+    model = start_ebb(*NO_SAVES)
+    run_all(model, commands)
+    run_all(ebb, [*commands, ("DEBUG", "RELOAD")])
+    assert ebb.wire().pipeline(changes) == model.wire().pipeline(changes)
+    assert contents(ebb) == contents(model)
+
+
 def test_field_ttls_of_the_release_candidates(start_ebb, folder_with):
     image = image_of(b"\x16\x01h\x02\x81" + struct.pack(">Q", FAR_MS) + b"\x01f\x01v\0\x01g\x01w", version=b"0012")
     expected = {(0, b"h"): ("hash", -1, {b"f": (b"v", FAR_MS), b"g": (b"w", -1)})}
@@ -168,6 +197,8 @@ DAMAGED = {
     "compressed string is damaged": image_of(b"\0\x01k\xc3\x02\x80" + struct.pack(">I", 2**31) + b"\0a"),
     "packed collection is damaged": image_of(b"\x0d\x01k" + ziplist(b"\x01f")),
     "member comes twice": image_of(b"\x02\x01k\x02\x01a\x01a"),
+    'member comes twice, in the key "integers"': image_of(b"\x02\x08integers\x02\xc0\x01\xc0\x01"),
+    'member comes twice, in the key "scored"': image_of(b"\x03\x06scored\x02\x01a\x011\x01a\x012"),
     "key comes twice": image_of(b"\0\x01k\x01v" * 2),
     "score is not a number": image_of(b"\x03\x01k\x01\x01a\xfd"),
     "unknown type 99": image_of(b"\x63\x01k"),

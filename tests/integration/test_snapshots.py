@@ -25,6 +25,14 @@ def copy_of(server, start_ebb, *flags):
     return start_ebb(*NO_SAVES, *flags, dir=folder)
 
 
+def progress_of(server):
+    try:
+        info = server.client().info("persistence")
+    except redis.ConnectionError:
+        return None
+    return info if info.get("loading_loaded_bytes") else None
+
+
 def test_a_stop_saves_and_a_start_loads(ebb):
     fill(ebb, field_ttls=True)
     before = contents(ebb)
@@ -52,6 +60,25 @@ def test_save_points(start_ebb):
     client.mset({"a": 1, "b": 2})
     wait_until(lambda: client.info()["rdb_changes_since_last_save"] == 0)
     assert client.lastsave() > started and client.info()["rdb_saves"] == 1
+
+
+def test_a_load_shows_its_progress_and_a_stop_leaves_the_file_alone(ebb):
+    run_all(ebb, [("SET", n, noise(1000, n)) for n in range(1000)])
+    ebb.stop()
+    image = (ebb.dir / "dump.rdb").read_bytes()
+    ebb.flags = ["--key-load-delay", 10**9]
+    ebb.start(wait=False)
+    info = wait_until(lambda: progress_of(ebb))
+    assert info["loading"] == 1 and info["loading_loaded_bytes"] < info["loading_total_bytes"] == len(image)
+    assert ebb.wire().call("GET", 0).text.startswith("LOADING")
+    ebb.stop()
+    assert (ebb.dir / "dump.rdb").read_bytes() == image
+
+
+def test_info_has_the_fields_of_redis(start_ebb, start_peer):
+    expected = set(start_peer("redis7", "--appendonly", "yes").client().info("persistence"))
+    about_forks = {"current_cow_size_age", "module_fork_in_progress", "module_fork_last_cow_size"}
+    assert expected - set(start_ebb().client().info("persistence")) <= about_forks
 
 
 def test_flushall_empties_the_snapshot(ebb):
@@ -106,6 +133,22 @@ def test_a_full_cache_saves_within_its_limit_and_refuses_no_write(start_ebb):
     run_all(ebb, [*writes, ("BGSAVE",), *writes])
     assert wait_for_background_work(ebb.client())["rdb_last_bgsave_status"] == "ok"
     assert ebb.client().info()["used_memory_peak"] <= 1.05 * 24 * 2**20
+
+
+@pytest.mark.parametrize("width", [5, 2000])
+def test_a_full_cache_saves_a_large_hash_that_is_being_rewritten(start_ebb, width):
+    def hash_writes(value):
+        return [("HSET", "hash", *(word for n in range(at, at + width) for word in (n, value)))
+                for at in range(0, 60_000, width)]
+
+    ebb = start_ebb(*NO_SAVES, "--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru")
+    old, new = noise(100, 1), noise(100, 2)
+    run_all(ebb, [*(("SET", n, noise(2000)) for n in range(12_000)), *hash_writes(old), ("BGSAVE",), *hash_writes(new)])
+    info = wait_for_background_work(ebb.client())
+    assert info["rdb_last_bgsave_status"] == "ok" and info["rdb_last_cow_size"] < 2 * 2**20
+    assert ebb.client().info()["used_memory_peak"] <= 1.05 * 24 * 2**20
+    assert ebb.wire().call("HVALS", "hash") == [new] * 60_000
+    assert copy_of(ebb, start_ebb).wire().call("HVALS", "hash") == [old] * 60_000
 
 
 def test_what_fell_due_meanwhile_does_not_load(start_ebb):
