@@ -364,7 +364,8 @@ static const struct metric_row metric_rows[] = {
      .help = "Keys that the running snapshot holds."},
     {"persistence", "current_cow_size", METRIC_GAUGE, .read = read_old_values,
      .help = "Bytes of old values that wait for the running snapshot."},
-    {"persistence", "current_cow_peak", METRIC_GAUGE, .read = read_peak, .help = "The peak of current_cow_size in the running snapshot."},
+    {"persistence", "current_cow_peak", METRIC_GAUGE, .read = read_peak,
+     .help = "The peak of current_cow_size in the running snapshot."},
     {"persistence", "current_fork_perc", METRIC_GAUGE, .read = read_percent, .decimals = 2,
      .help = "The percentage of its keys that the running snapshot has taken."},
 };

@@ -14,5 +14,8 @@ static bool add(struct memory *memory, struct object **hash, const struct elemen
     return dictionary_put(memory, hash, element, false);
 }
 
-const struct collection_type hash_type = {
-    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};
+const struct collection_type hash_type = {.encoding = encoding,
+                                          .count = dictionary_count,
+                                          .walk = dictionary_walk,
+                                          .add = add,
+                                          .add_all = dictionary_add_all};

@@ -415,4 +415,5 @@ static bool add_all(struct memory *memory, struct object **object, const struct 
     return true;
 }
 
-const struct collection_type list_type = {.encoding = encoding, .count = list_count, .walk = walk, .add = add, .add_all = add_all};
+const struct collection_type list_type = {
+    .encoding = encoding, .count = list_count, .walk = walk, .add = add, .add_all = add_all};

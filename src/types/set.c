@@ -21,5 +21,8 @@ static bool add(struct memory *memory, struct object **set, const struct element
     return set_add(memory, set, element->member);
 }
 
-const struct collection_type set_type = {
-    .encoding = encoding, .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};
+const struct collection_type set_type = {.encoding = encoding,
+                                         .count = dictionary_count,
+                                         .walk = dictionary_walk,
+                                         .add = add,
+                                         .add_all = dictionary_add_all};

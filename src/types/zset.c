@@ -239,4 +239,5 @@ static bool add_all(struct memory *memory, struct object **object, const struct 
     return collection_add_each(memory, object, elements, count);
 }
 
-const struct collection_type zset_type = {.encoding = encoding, .count = zset_count, .walk = walk, .add = add, .add_all = add_all};
+const struct collection_type zset_type = {
+    .encoding = encoding, .count = zset_count, .walk = walk, .add = add, .add_all = add_all};

@@ -160,7 +160,8 @@ def test_a_torn_tail_is_cut_with_a_warning(start_ebb, tail):
     ebb = start_ebb(*LOGGING)
     ebb.stop()
     part(ebb, "1.incr.aof").write_bytes(GOOD + tail)
-    assert f"at offset {len(GOOD)}" in refusal(start_ebb(*LOGGING, "--aof-load-truncated", "no", dir=ebb.dir, wait=False))
+    strict = start_ebb(*LOGGING, "--aof-load-truncated", "no", dir=ebb.dir, wait=False)
+    assert f"at offset {len(GOOD)}" in refusal(strict)
     assert contents(ebb.start()) == {(0, b"a"): ("string", -1, b"1")}
     assert "torn tail" in ebb.log() and part(ebb, "1.incr.aof").read_bytes() == GOOD
 

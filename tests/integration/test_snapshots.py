@@ -135,18 +135,22 @@ def test_a_full_cache_saves_within_its_limit_and_refuses_no_write(start_ebb):
     assert ebb.client().info()["used_memory_peak"] <= 1.05 * 24 * 2**20
 
 
-@pytest.mark.parametrize("width", [5, 2000])
+@pytest.mark.parametrize("width", [10, 2000])
 def test_a_full_cache_saves_a_large_hash_that_is_being_rewritten(start_ebb, width):
-    def hash_writes(value):
-        return [("HSET", "hash", *(word for n in range(at, at + width) for word in (n, value)))
-                for at in range(0, 60_000, width)]
+    def write_hash(value, *first):
+        for start in range(0, 60_000, 2000):
+            writes = [("HSET", "hash", *(word for n in range(at, at + width) for word in (n, value)))
+                      for at in range(start, start + 2000, width)]
+            run_all(ebb, writes if start else [*first, *writes])
 
-    ebb = start_ebb(*NO_SAVES, "--maxmemory", "24mb", "--maxmemory-policy", "allkeys-lru")
+    ebb = start_ebb(*NO_SAVES, "--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru")
     old, new = noise(100, 1), noise(100, 2)
-    run_all(ebb, [*(("SET", n, noise(2000)) for n in range(12_000)), *hash_writes(old), ("BGSAVE",), *hash_writes(new)])
+    run_all(ebb, [("SET", n, noise(4000)) for n in range(8000)])
+    write_hash(old)
+    write_hash(new, ("BGSAVE",))
     info = wait_for_background_work(ebb.client())
     assert info["rdb_last_bgsave_status"] == "ok" and info["rdb_last_cow_size"] < 2 * 2**20
-    assert ebb.client().info()["used_memory_peak"] <= 1.05 * 24 * 2**20
+    assert ebb.client().info()["used_memory_peak"] <= 1.05 * 32 * 2**20
     assert ebb.wire().call("HVALS", "hash") == [new] * 60_000
     assert copy_of(ebb, start_ebb).wire().call("HVALS", "hash") == [old] * 60_000
 
