@@ -58,3 +58,13 @@ void metrics_reset(struct metrics *metrics) {
 double metric_value(const struct metric_row *row, void *owner) {
     return row->read ? row->read(owner) : (double)*field_of(row, owner);
 }
+
+double metrics_read(const struct metrics *metrics, const char *name) {
+    for (const struct declaration *declaration = metrics->declarations;; declaration++) {
+        CHECK(declaration < metrics->declarations + metrics->count);
+        for (size_t row = 0; row < declaration->count; row++) {
+            if (strcmp(declaration->rows[row].name, name) == 0)
+                return metric_value(&declaration->rows[row], declaration->owner);
+        }
+    }
+}

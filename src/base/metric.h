@@ -37,3 +37,5 @@ typedef void metric_visitor(void *context, const struct metric_row *row, void *o
 void metrics_each(const struct metrics *metrics, metric_visitor *visit, void *context);
 /* The value of a counter or a gauge. */
 double metric_value(const struct metric_row *row, void *owner);
+/* The same, by its name, which must have been declared. */
+double metrics_read(const struct metrics *metrics, const char *name);

@@ -27,7 +27,7 @@ static void describe_rule(struct output *out, const struct rule *rule) {
     const struct {
         const char *name;
         uint64_t count;
-    } fields[] = {{"acted", counts->jittered + counts->defaulted + counts->capped + counts->pinned},
+    } fields[] = {{"acted", rule_acts(rule)},
                   {"jittered", counts->jittered},
                   {"defaulted", counts->defaulted},
                   {"capped", counts->capped},

@@ -31,8 +31,8 @@ static void select_database(struct call *call) {
     reply_ok(call->out);
 }
 
-/* Its time depends on the length of the guess alone. */
-static bool is_password(struct slice password, struct slice guess) {
+bool session_is_password(const struct instance *instance, struct slice guess) {
+    struct slice password = slice_of(instance->password);
     volatile unsigned difference = password.length != guess.length;
     for (size_t i = 0, at = 0; i < guess.length; i++, at = (at + 1) % password.length)
         difference |= (unsigned char)(guess.data[i] ^ password.data[at]);
@@ -40,8 +40,8 @@ static bool is_password(struct slice password, struct slice guess) {
 }
 
 static bool authenticate(struct call *call, struct slice user, struct slice guess) {
-    struct slice password = slice_of(call->instance->password);
-    if (!slice_equal(user, SLICE("default")) || (password.length && !is_password(password, guess))) {
+    const struct instance *instance = call->instance;
+    if (!slice_equal(user, SLICE("default")) || (*instance->password && !session_is_password(instance, guess))) {
         call_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
         return false;
     }

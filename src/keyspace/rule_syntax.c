@@ -82,8 +82,7 @@ static void format_term(struct text *to, const char *name, int64_t duration_ms) 
     duration_format(to, duration_ms);
 }
 
-void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms) {
-    (needs_quotes(prefix) ? text_append_quoted : text_append)(to, prefix);
+void rule_format_terms(struct text *to, const struct rule_terms *terms) {
     size_t bare_length = to->length;
     format_term(to, "jitter", terms->jitter_ms);
     if (terms->jitter_percent)
@@ -94,6 +93,11 @@ void rule_format(struct text *to, struct slice prefix, const struct rule_terms *
         text_printf(to, " pin");
     if (to->length == bare_length)
         text_printf(to, " none");
+}
+
+void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms) {
+    (needs_quotes(prefix) ? text_append_quoted : text_append)(to, prefix);
+    rule_format_terms(to, terms);
 }
 
 /* No term starts with '#', so a comment may follow them. */

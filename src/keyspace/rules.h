@@ -48,6 +48,10 @@ static inline bool rule_gives_ttl(const struct rule *rule) {
     return rule && (rule->terms.default_ttl_ms || rule->terms.max_ttl_ms);
 }
 
+static inline uint64_t rule_acts(const struct rule *rule) {
+    return rule->counts.jittered + rule->counts.defaulted + rule->counts.capped + rule->counts.pinned;
+}
+
 /* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
 int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms);
 
@@ -58,6 +62,8 @@ bool rules_await_enforcement(const struct keyspace *keyspace);
 
 /* The words after the prefix, as "default-ttl 10m max-ttl 1h". */
 bool rule_parse_terms(const struct slice *words, size_t count, struct rule_terms *terms, struct text *error);
+/* Appends them, each after a space. */
+void rule_format_terms(struct text *to, const struct rule_terms *terms);
 /* The prefix, quoted if it needs to be, and the terms: what follows `rule` in the configuration. */
 void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms);
 /* Declares the `rule` directive and the metrics. */

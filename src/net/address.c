@@ -12,12 +12,11 @@ union address {
 };
 
 /* Its family is AF_UNSPEC when the connection has gone. */
-static union address address_of(const struct connection *connection, bool of_peer) {
+static union address address_of(int fd, bool of_peer) {
     union address address;
     socklen_t size = sizeof address;
     memset(&address, 0, sizeof address);
-    if (of_peer ? getpeername(connection->watch.fd, &address.any, &size)
-                : getsockname(connection->watch.fd, &address.any, &size))
+    if (of_peer ? getpeername(fd, &address.any, &size) : getsockname(fd, &address.any, &size))
         address.any.sa_family = AF_UNSPEC;
     return address;
 }
@@ -38,23 +37,27 @@ static void format(const union address *address, char to[CONNECTION_ADDRESS_SIZE
 }
 
 void connection_local_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]) {
-    union address local = address_of(connection, false);
+    union address local = address_of(connection->watch.fd, false);
     format(&local, address);
 }
 
 void connection_peer_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]) {
-    union address peer = address_of(connection, true);
+    union address peer = address_of(connection->watch.fd, true);
     if (peer.any.sa_family == AF_UNIX)
         connection_local_address(connection, address);
     else
         format(&peer, address);
 }
 
-bool connection_is_local(const struct connection *connection) {
-    union address peer = address_of(connection, true);
+bool socket_is_local(int fd) {
+    union address peer = address_of(fd, true);
     if (peer.any.sa_family == AF_INET)
         return ntohl(peer.v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
     if (peer.any.sa_family == AF_INET6)
         return IN6_IS_ADDR_LOOPBACK(&peer.v6.sin6_addr);
     return peer.any.sa_family == AF_UNIX;
+}
+
+bool connection_is_local(const struct connection *connection) {
+    return socket_is_local(connection->watch.fd);
 }

@@ -87,3 +87,4 @@ void connection_peer_address(const struct connection *connection, char address[C
 void connection_local_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]);
 /* Whether the peer is on loopback or a Unix socket. */
 bool connection_is_local(const struct connection *connection);
+bool socket_is_local(int fd);

@@ -2,6 +2,7 @@
 
 #include "commands/auditor.h"
 #include "commands/families.h"
+#include "dashboard/dashboard.h"
 #include "persistence/persistence.h"
 #include "scripting/scripting.h"
 #include "server/compatibility.h"
@@ -43,9 +44,9 @@ struct process *modules_install(struct instance *instance, const struct configur
     /* It forks and blocks signals, which must come before any thread. */
     struct process *process = process_install(instance);
     memory_limit_install(instance);
-    reception_install(instance);
+    struct auditor *auditor = auditor_install(instance, machine_usable_bytes);
+    reception_install(instance, dashboard_install(instance, auditor));
     install_families(instance);
-    auditor_install(instance, machine_usable_bytes);
     scripting_install(instance);
     install_administration(instance, configuration);
     struct persistence *persistence = persistence_install(instance);

@@ -5,13 +5,14 @@
 
 struct persistence;
 struct configuration;
+struct dashboard;
 struct process;
 
 /* Installs every module. Returns the one that the main function has to tell when the server is ready. */
 struct process *modules_install(struct instance *instance, const struct configuration *configuration);
 
 /* The modules of this folder that offer nothing else. */
-void reception_install(struct instance *instance);
+void reception_install(struct instance *instance, struct dashboard *dashboard);
 void memory_limit_install(struct instance *instance);
 void config_commands_install(struct instance *instance, const struct configuration *configuration);
 void info_install(struct instance *instance);

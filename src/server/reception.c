@@ -11,6 +11,7 @@
 #include "base/metric.h"
 #include "base/option.h"
 #include "base/words.h"
+#include "dashboard/dashboard.h"
 #include "net/listener.h"
 #include "server/module.h"
 #include "server/modules.h"
@@ -22,14 +23,23 @@ enum {
     KEEPALIVE_MAX_S = 32767, /* the kernel's limit */
 };
 
+/* A TCP port, on each of the addresses. */
+struct door {
+    struct listener_owner owner;
+    const char *name; /* its option's */
+    int64_t port;
+    struct listener *listeners[ADDRESSES_MAX];
+};
+
 struct reception {
     struct module module;
-    struct listener_owner owner;
+    struct door main, http;
+    struct dashboard *dashboard;
     char *addresses, *socket_path, *zone;
-    int64_t port, backlog, keepalive_s, clients_max;
+    int64_t backlog, keepalive_s, clients_max;
     mode_t socket_mode;
     bool protected_mode;
-    struct listener *tcp[ADDRESSES_MAX], *local;
+    struct listener *local;
     uint64_t rejected;
 };
 
@@ -53,7 +63,7 @@ static void tune(const struct reception *reception, int fd) {
 }
 
 static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
-    struct reception *reception = CONTAINER_OF(owner, struct reception, owner);
+    struct reception *reception = CONTAINER_OF(owner, struct reception, main.owner);
     struct instance *instance = reception->module.instance;
     if (in_reserve || instance->client_count >= (size_t)reception->clients_max) {
         turn_away(reception, fd, "-ERR max number of clients reached\r\n");
@@ -71,47 +81,81 @@ static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
     reception->rejected++;
 }
 
-static void close_tcp(struct reception *reception) {
+static void accepted_http(struct listener_owner *owner, int fd, bool in_reserve) {
+    struct reception *reception = CONTAINER_OF(owner, struct reception, http.owner);
+    if (in_reserve)
+        close(fd);
+    else
+        dashboard_accept(reception->dashboard, fd, reception->protected_mode && !socket_is_local(fd));
+}
+
+static void close_door(struct door *door) {
     for (size_t i = 0; i < ADDRESSES_MAX; i++) {
-        listener_close(reception->tcp[i]);
-        reception->tcp[i] = NULL;
+        listener_close(door->listeners[i]);
+        door->listeners[i] = NULL;
     }
 }
 
+static void announce(const struct reception *reception, const struct door *door, const char *address) {
+    struct log *log = reception->module.instance->log;
+    bool is_v6 = strchr(address, ':'), is_any = strchr(address, '*') || !address[strspn(address, "0.:")];
+    if (door == &reception->main)
+        log_write(log, LOG_LEVEL_NOTICE, "Listening on %s port %" PRId64, address, door->port);
+    else if (is_any)
+        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at http://%s:%" PRId64 "/, and on every other %s address",
+                  is_v6 ? "[::1]" : "127.0.0.1", door->port, is_v6 ? "IPv6" : "IPv4");
+    else
+        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at http://%s%s%s:%" PRId64 "/", is_v6 ? "[" : "", address,
+                  is_v6 ? "]" : "", door->port);
+}
+
 /* A leading '-' marks an address that the machine need not have. */
-static bool open_address(struct reception *reception, const char *address, struct listener **listener,
-                         struct text *error) {
+static bool open_address(struct reception *reception, struct door *door, const char *address,
+                         struct listener **listener, struct text *error) {
     bool optional = *address == '-';
     address += optional;
     struct text cause = {0};
-    *listener = listener_open_tcp(&reception->owner, address, (int)reception->port, (int)reception->backlog, &cause);
+    *listener = listener_open_tcp(&door->owner, address, (int)door->port, (int)reception->backlog, &cause);
     bool absent = !*listener && (errno == EADDRNOTAVAIL || errno == EAFNOSUPPORT || errno == EPROTONOSUPPORT);
     bool acceptable = *listener || (optional && absent);
     if (*listener)
-        log_write(reception->module.instance->log, LOG_LEVEL_NOTICE, "Listening on %s port %" PRId64, address,
-                  reception->port);
+        announce(reception, door, address);
     if (!acceptable)
-        text_printf(error, "Failed to bind to %s port %" PRId64 ": %s", address, reception->port, cause.data);
+        text_printf(error, "Failed to bind to %s %s %" PRId64 ": %s", address, door->name, door->port, cause.data);
     text_free(&cause);
     return acceptable;
 }
 
-static bool open_tcp(void *owner, struct text *error) {
-    struct reception *reception = owner;
+static bool open_door(struct reception *reception, struct door *door, struct text *error) {
     struct words addresses;
     if (!words_split(&addresses, slice_of(reception->addresses)))
         return text_fail(error, "unbalanced quotes in bind");
-    close_tcp(reception);
+    close_door(door);
     bool opened = addresses.count <= ADDRESSES_MAX || text_fail(error, "Too many bind addresses specified.");
-    for (size_t i = 0; opened && reception->port && i < addresses.count; i++)
-        opened = open_address(reception, addresses.items[i].data, &reception->tcp[i], error);
+    for (size_t i = 0; opened && door->port && i < addresses.count; i++)
+        opened = open_address(reception, door, addresses.items[i].data, &door->listeners[i], error);
     words_free(&addresses);
     return opened;
 }
 
+static bool open_main(void *owner, struct text *error) {
+    struct reception *reception = owner;
+    return open_door(reception, &reception->main, error);
+}
+
+static bool open_http(void *owner, struct text *error) {
+    struct reception *reception = owner;
+    return open_door(reception, &reception->http, error) &&
+           dashboard_switch(reception->dashboard, reception->http.port != 0, error);
+}
+
+static bool open_tcp(void *owner, struct text *error) {
+    return open_main(owner, error) && open_http(owner, error);
+}
+
 static bool open_local(struct reception *reception, struct text *error) {
     struct text cause = {0};
-    reception->local = listener_open_unix(&reception->owner, reception->socket_path, reception->socket_mode,
+    reception->local = listener_open_unix(&reception->main.owner, reception->socket_path, reception->socket_mode,
                                           (int)reception->backlog, &cause);
     if (reception->local)
         log_write(reception->module.instance->log, LOG_LEVEL_NOTICE, "Listening on %s", reception->socket_path);
@@ -152,7 +196,7 @@ static bool start(struct service *service, struct text *error) {
     if (*reception->socket_path)
         return open_local(reception, error);
     for (size_t i = 0; i < ADDRESSES_MAX; i++) {
-        if (reception->tcp[i])
+        if (reception->main.listeners[i])
             return true;
     }
     return text_fail(error, "Configured to not listen anywhere: check port, bind and unixsocket");
@@ -160,7 +204,8 @@ static bool start(struct service *service, struct text *error) {
 
 static void destroy(struct service *service) {
     struct reception *reception = module_of(service);
-    close_tcp(reception);
+    close_door(&reception->main);
+    close_door(&reception->http);
     listener_close(reception->local);
     module_free(service);
 }
@@ -190,8 +235,10 @@ static const struct option_row option_rows[] = {
     {"bind", .type = OPTION_TEXT, .flags = OPTION_WORDS, FIELD(addresses), .initial = "127.0.0.1 -::1",
      .apply = open_tcp,
      .help = "Up to 16 addresses to listen on; `*` and `::*` mean all, and `-` marks one as optional."},
-    {"port", .type = OPTION_INTEGER, FIELD(port), .most = 65535, .initial = "6379", .apply = open_tcp,
+    {"port", .type = OPTION_INTEGER, FIELD(main.port), .most = 65535, .initial = "6379", .apply = open_main,
      .help = "The TCP port; 0 for none."},
+    {"http-port", .type = OPTION_INTEGER, FIELD(http.port), .most = 65535, .initial = "0", .apply = open_http,
+     .help = "The port of the dashboard, /metrics and /healthz, on the same addresses; 0 for none."},
     {"unixsocket", .type = OPTION_TEXT, .flags = OPTION_AT_START, FIELD(socket_path), .initial = "",
      .help = "The path of a Unix socket to listen on."},
     {"unixsocketperm", .type = OPTION_CUSTOM, .flags = OPTION_AT_START, .parse = parse_mode, .format = format_mode,
@@ -209,16 +256,18 @@ static const struct option_row option_rows[] = {
 };
 
 static const struct metric_row metric_rows[] = {
-    {"server", "tcp_port", METRIC_GAUGE, FIELD(port), .help = "The TCP port."},
+    {"server", "tcp_port", METRIC_GAUGE, FIELD(main.port), .help = "The TCP port."},
     {"clients", "maxclients", METRIC_GAUGE, FIELD(clients_max), .help = "Clients that may be connected at once."},
     {"stats", "rejected_connections", METRIC_COUNTER, FIELD(rejected),
      .help = "Clients turned away by maxclients or protected mode."},
 };
 
-void reception_install(struct instance *instance) {
+void reception_install(struct instance *instance, struct dashboard *dashboard) {
     struct reception *reception =
         module_create(instance, sizeof *reception, (struct service){.start = start, .destroy = destroy});
-    reception->owner = (struct listener_owner){instance->memory, instance->loop, accepted};
+    reception->main = (struct door){{instance->memory, instance->loop, accepted}, .name = "port"};
+    reception->http = (struct door){{instance->memory, instance->loop, accepted_http}, .name = "http-port"};
+    reception->dashboard = dashboard;
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), reception);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), reception);
 }

@@ -1,0 +1,18 @@
+# cmake -DFILES=list -DOUTPUT=file -P embed.cmake writes the definition of page_files, which page.h declares.
+set(type.html "text/html")
+set(type.css "text/css")
+set(type.js "text/javascript")
+set(type.svg "image/svg+xml")
+
+set(source "#include \"dashboard/page.h\"\n\nconst struct page_file page_files[] = {\n")
+foreach(file IN LISTS FILES)
+  get_filename_component(name ${file} NAME)
+  get_filename_component(extension ${file} LAST_EXT)
+  if(DEFINED type${extension})
+    file(SIZE ${file} size)
+    file(READ ${file} content HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" content "${content}")
+    string(APPEND source "    {\"/${name}\", \"${type${extension}}; charset=utf-8\", {\"${content}\", ${size}}},\n")
+  endif()
+endforeach()
+file(WRITE ${OUTPUT} "${source}    {0},\n};\n")

@@ -1,0 +1,256 @@
+#include "dashboard/http.h"
+
+#include <errno.h>
+#include <microhttpd.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include "base/chain.h"
+#include "base/clock.h"
+
+enum {
+    CONNECTIONS_MAX = 24,
+    CLOSING_MAX = 8,              /* further ones that have been shut, and that the library has yet to notice */
+    CONNECTION_BYTES = 32 * 1024, /* for the headers of a request and of its reply */
+    /* To take a reply and send the whole of the next request. The library's own timeout starts again at each byte. */
+    PATIENCE_US = 10 * 1000000,
+};
+
+struct visitor {
+    struct chain link, queue_link;
+    struct MHD_Connection *connection;
+    int64_t deadline_us;
+    bool is_stranger, has_turn;
+};
+
+struct http {
+    struct memory *memory;
+    struct loop *loop;
+    http_handler *handle;
+    void *context;
+    struct MHD_Daemon *daemon;
+    struct watch sockets;  /* the library's epoll descriptor */
+    struct watch again;    /* always writable, and watched while work is left. A timer would not fire during a load. */
+    struct chain visitors; /* in order of deadline */
+    struct chain queue;    /* those that are suspended until their turn */
+    size_t visitor_count;
+    bool adopts_stranger;
+};
+
+static const char *const common_headers[][2] = {
+    {"Cache-Control", "no-store"},
+    {"Content-Security-Policy", "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+                                "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+                                "require-trusted-types-for 'script'"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Referrer-Policy", "no-referrer"},
+    {"X-Content-Type-Options", "nosniff"},
+};
+
+static struct visitor *visitor_of(struct chain *link) {
+    return CONTAINER_OF(link, struct visitor, link);
+}
+
+static void renew(struct http *http, struct visitor *visitor) {
+    visitor->deadline_us = clock_monotonic_us() + PATIENCE_US;
+    chain_remove(&visitor->link);
+    chain_append(&http->visitors, &visitor->link);
+}
+
+static void forget(struct http *http, struct visitor *visitor) {
+    http->visitor_count -= chain_is_linked(&visitor->link);
+    chain_remove(&visitor->link);
+}
+
+static void resume(struct visitor *visitor) {
+    if (!chain_is_linked(&visitor->queue_link))
+        return;
+    chain_remove(&visitor->queue_link);
+    MHD_resume_connection(visitor->connection);
+}
+
+/* The library then finds the socket dead, and closes it. */
+static void dismiss(struct http *http, struct visitor *visitor) {
+    shutdown(MHD_get_connection_info(visitor->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
+    forget(http, visitor);
+    resume(visitor);
+}
+
+static void note_connection(void *context, struct MHD_Connection *connection, void **place,
+                            enum MHD_ConnectionNotificationCode event) {
+    struct http *http = context;
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+        forget(http, *place);
+        memory_free(http->memory, *place);
+        return;
+    }
+    struct visitor *visitor = *place = memory_allocate(http->memory, MEMORY_FIXED, sizeof *visitor);
+    *visitor = (struct visitor){.connection = connection, .is_stranger = http->adopts_stranger};
+    http->visitor_count++;
+    renew(http, visitor);
+}
+
+/* Takes the body. */
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http_reply *reply) {
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer_with_free_callback(reply->body.length, reply->body.data, free);
+    if (!response) {
+        text_free(&reply->body);
+        return MHD_NO;
+    }
+    bool is_whole = MHD_add_response_header(response, "Content-Type", reply->type);
+    for (size_t i = 0; i < COUNT_OF(common_headers); i++)
+        is_whole &= MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
+    if (reply->status == HTTP_UNAUTHORIZED)
+        is_whole &= MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"Ebb\", charset=\"UTF-8\"");
+    if (reply->status == HTTP_METHOD_NOT_ALLOWED)
+        is_whole &= MHD_add_response_header(response, "Allow", "GET, HEAD");
+    enum MHD_Result result = is_whole ? MHD_queue_response(connection, reply->status, response) : MHD_NO;
+    MHD_destroy_response(response);
+    return result;
+}
+
+static void make_reply(struct http *http, const struct visitor *visitor, const char *path, struct http_reply *reply) {
+    char *password = NULL, *user = MHD_basic_auth_get_username_password(visitor->connection, &password);
+    struct http_request request = {.path = path,
+                                   .host = MHD_lookup_connection_value(visitor->connection, MHD_HEADER_KIND, "Host"),
+                                   .password = password,
+                                   .after =
+                                       MHD_lookup_connection_value(visitor->connection, MHD_GET_ARGUMENT_KIND, "after"),
+                                   .is_stranger = visitor->is_stranger};
+    http->handle(http->context, &request, reply);
+    MHD_free(user);
+    MHD_free(password);
+}
+
+/* Called when the headers have come, for each piece of a body, when the request is whole, and after a suspension. */
+static enum MHD_Result take_request(void *context, struct MHD_Connection *connection, const char *path,
+                                    const char *method, const char *version, const char *upload,
+                                    size_t *upload_bytes, // NOLINT(readability-non-const-parameter): the library's type
+                                    void **request_state) {
+    (void)version, (void)upload;
+    struct http *http = context;
+    struct visitor *visitor = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct http_reply reply = {.status = HTTP_OK, .type = "text/plain; charset=utf-8"};
+    if (*upload_bytes || !chain_is_linked(&visitor->link))
+        return MHD_NO;
+    if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
+        reply.status = HTTP_METHOD_NOT_ALLOWED;
+        text_printf(&reply.body, "Everything here is read-only: use GET.\n");
+        return send_reply(connection, &reply);
+    }
+    if (!*request_state) {
+        *request_state = visitor;
+        return MHD_YES;
+    }
+    if (!visitor->has_turn) {
+        chain_append(&http->queue, &visitor->queue_link);
+        MHD_suspend_connection(connection);
+        return MHD_YES;
+    }
+    visitor->has_turn = false;
+    renew(http, visitor);
+    make_reply(http, visitor, path, &reply);
+    return send_reply(connection, &reply);
+}
+
+static void plan_next_run(struct http *http, bool is_needed) {
+    CHECK(loop_watch(http->loop, &http->again, is_needed ? EPOLLOUT : 0));
+}
+
+static void run_library(struct http *http) {
+    MHD_UNSIGNED_LONG_LONG wait_ms;
+    MHD_run(http->daemon);
+    plan_next_run(http, !chain_is_empty(&http->queue) || MHD_get_timeout(http->daemon, &wait_ms));
+}
+
+static void serve_sockets(struct watch *watch, uint32_t events) {
+    (void)events;
+    run_library(CONTAINER_OF(watch, struct http, sockets));
+}
+
+static void serve_queue(struct watch *watch, uint32_t events) {
+    (void)events;
+    struct http *http = CONTAINER_OF(watch, struct http, again);
+    if (!chain_is_empty(&http->queue)) {
+        struct visitor *visitor = CONTAINER_OF(http->queue.next, struct visitor, queue_link);
+        visitor->has_turn = true;
+        resume(visitor);
+    }
+    run_library(http);
+}
+
+static bool start(struct http *http) {
+    /* With these flags the library runs only when it is called, and on the sockets that it is given. */
+    http->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL,
+                                    take_request, http, MHD_OPTION_NOTIFY_CONNECTION, note_connection, http,
+                                    MHD_OPTION_CONNECTION_LIMIT, (unsigned)(CONNECTIONS_MAX + CLOSING_MAX),
+                                    MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES, MHD_OPTION_END);
+    if (!http->daemon)
+        return false;
+    http->sockets.fd = MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    http->again.fd = eventfd(0, EFD_CLOEXEC);
+    return http->again.fd >= 0 && loop_watch(http->loop, &http->sockets, EPOLLIN) &&
+           loop_watch(http->loop, &http->again, 0);
+}
+
+struct http *http_open(struct memory *memory, struct loop *loop, http_handler *handle, void *context) {
+    struct http *http = memory_allocate(memory, MEMORY_FIXED, sizeof *http);
+    *http = (struct http){.memory = memory,
+                          .loop = loop,
+                          .handle = handle,
+                          .context = context,
+                          .sockets = {.fd = -1, .ready = serve_sockets, .while_busy = true},
+                          .again = {.fd = -1, .ready = serve_queue, .while_busy = true}};
+    chain_init(&http->visitors);
+    chain_init(&http->queue);
+    if (start(http))
+        return http;
+    int cause = errno;
+    http_close(http);
+    errno = cause;
+    return NULL;
+}
+
+void http_close(struct http *http) {
+    if (!http)
+        return;
+    CHAIN_EACH (link, &http->visitors)
+        dismiss(http, visitor_of(link));
+    loop_unwatch(http->loop, &http->sockets);
+    loop_unwatch(http->loop, &http->again);
+    if (http->again.fd >= 0)
+        close(http->again.fd);
+    if (http->daemon) {
+        /* The library stops only once no connection is suspended, and resumes them in a run. */
+        MHD_run(http->daemon);
+        MHD_stop_daemon(http->daemon);
+    }
+    memory_free(http->memory, http);
+}
+
+void http_adopt(struct http *http, int fd, bool is_stranger) {
+    struct sockaddr_storage peer;
+    socklen_t size = sizeof peer;
+    if (getpeername(fd, (struct sockaddr *)&peer, &size) != 0) {
+        close(fd);
+        return;
+    }
+    if (http->visitor_count >= CONNECTIONS_MAX) {
+        dismiss(http, visitor_of(http->visitors.next));
+        run_library(http);
+    }
+    /* Without a thread of its own, the library calls note_connection at once. It closes the socket if it fails. */
+    http->adopts_stranger = is_stranger;
+    MHD_add_connection(http->daemon, fd, (struct sockaddr *)&peer, size);
+    plan_next_run(http, true);
+}
+
+void http_tick(struct http *http) {
+    int64_t now_us = clock_monotonic_us();
+    while (!chain_is_empty(&http->visitors) && visitor_of(http->visitors.next)->deadline_us <= now_us) {
+        dismiss(http, visitor_of(http->visitors.next));
+        plan_next_run(http, true);
+    }
+}

@@ -1,0 +1,170 @@
+#include "dashboard/prometheus.h"
+
+#include "audit/wording.h"
+#include "base/duration.h"
+#include "base/metric.h"
+#include "base/number.h"
+#include "dashboard/exposition.h"
+#include "keyspace/capacity.h"
+#include "keyspace/database.h"
+#include "keyspace/rules.h"
+
+enum {
+    DATABASES_MAX = 256
+};
+
+/* Prometheus counts time in seconds, and keeps some endings for its own types. */
+static const struct respelling {
+    const char *word, *replacement;
+    double divisor;
+} respellings[] = {
+    {"total", "", 1},       {"count", "", 1},         {"sec", "seconds", 1},
+    {"ms", "seconds", 1e3}, {"usec", "seconds", 1e6}, {"milliseconds", "seconds", 1e3},
+};
+
+/* INFO's name as Prometheus would have it. Returns what to divide the value by. */
+static double respell(const struct metric_row *row, struct text *name) {
+    double divisor = 1;
+    for (struct slice rest = slice_of(row->name); rest.length;) {
+        struct slice word = slice_cut(&rest, '_');
+        for (const struct respelling *each = respellings; each < respellings + COUNT_OF(respellings); each++) {
+            if (slice_is(word, each->word)) {
+                word = slice_of(each->replacement);
+                divisor = each->divisor;
+            }
+        }
+        text_append(name, name->length && word.length ? SLICE("_") : SLICE(""));
+        text_append(name, word);
+    }
+    text_append(name, slice_of(row->type == METRIC_COUNTER ? "_total" : row->type == METRIC_TEXT ? "_info" : ""));
+    return divisor;
+}
+
+static void write_row(void *to, const struct metric_row *row, void *owner) {
+    /* Prometheus works out rates from the counters. */
+    if (row->type == METRIC_LINES || slice_starts_with(slice_of(row->name), SLICE("instantaneous_")))
+        return;
+    struct text name = {0}, words = {0};
+    double divisor = respell(row, &name);
+    struct exposition metric = exposition_start(to, name.data, row->help);
+    if (row->type == METRIC_TEXT) {
+        row->write(owner, &words);
+        exposition_add_labelled(&metric, "value", text_slice(&words), 1);
+    } else {
+        exposition_add(&metric, NULL, 0, metric_value(row, owner) / divisor);
+    }
+    text_free(&name);
+    text_free(&words);
+}
+
+static void write_databases(const struct keyspace *keyspace, bool with_ttl, struct exposition metric) {
+    for (uint32_t db = 0, written = 0; db < database_count(keyspace) && written < DATABASES_MAX; db++) {
+        char digits[NUMBER_INTEGER_SIZE];
+        struct database_size size = database_size(keyspace, db);
+        if (db && !size.keys)
+            continue;
+        exposition_add_labelled(&metric, "db", number_format_integer(digits, db),
+                                (double)(with_ttl ? size.keys_with_deadline : size.keys));
+        written++;
+    }
+}
+
+static void write_commands(const struct instance *instance, size_t offset, struct exposition metric) {
+    for (struct command *command = command_table_first(instance->commands); command; command = command_after(command)) {
+        const uint64_t *count = (const void *)((const char *)command + offset);
+        if (command->calls || command->rejected_calls)
+            exposition_add_labelled(&metric, "command", slice_of(command->row.name), (double)*count);
+    }
+}
+
+static void write_traffic(const struct instance *instance, struct text *to) {
+    write_commands(instance, offsetof(struct command, calls),
+                   exposition_start(to, "command_calls_total", "Times that each command ran."));
+    write_commands(instance, offsetof(struct command, failed_calls),
+                   exposition_start(to, "command_failures_total", "Times that it ran and answered an error."));
+    write_commands(
+        instance, offsetof(struct command, rejected_calls),
+        exposition_start(to, "command_rejections_total", "Times that it was refused, as for lack of memory."));
+}
+
+static void write_rules(const struct keyspace *keyspace, struct text *to) {
+    struct exposition metric = exposition_start(to, "prefix_rule_actions_total", "Times that each rule acted.");
+    for (size_t i = 0; i < rules_count(keyspace); i++) {
+        const struct rule *rule = rules_at(keyspace, i);
+        if (rule->prefix.bytes.length <= AUDIT_KEY_BYTES)
+            exposition_add_labelled(&metric, "prefix", rule->prefix.bytes, (double)rule_acts(rule));
+    }
+}
+
+static void write_capacity(const struct keyspace *keyspace, struct text *to) {
+    struct capacity_curve curve;
+    if (capacity_curve(keyspace, &curve) != CAPACITY_KNOWN)
+        return;
+    struct exposition metric =
+        exposition_start(to, "capacity_hit_ratio", "The hit ratio to expect at a multiple of the present maxmemory.");
+    for (int i = 0; i < CAPACITY_POINTS; i++) {
+        char digits[NUMBER_DOUBLE_SIZE];
+        double factor = (double)(1 << i) / (1 << CAPACITY_PRESENT_POINT);
+        exposition_add_labelled(&metric, "factor", number_format_double(digits, factor), curve.points[i].hit_ratio);
+    }
+}
+
+static void write_prefixes(const struct prefix_row *rows, size_t count, size_t offset, struct exposition metric) {
+    for (const struct prefix_row *row = rows; row < rows + count; row++) {
+        const uint64_t *total = (const void *)((const char *)&row->totals + offset);
+        exposition_add_labelled(&metric, "prefix", audit_prefix_slice(&row->prefix), (double)*total);
+    }
+}
+
+static bool are_alike(const struct finding *a, const struct finding *b) {
+    return a->severity == b->severity && strcmp(a->id, b->id) == 0 &&
+           slice_equal(audit_prefix_slice(&a->prefix), audit_prefix_slice(&b->prefix));
+}
+
+static void write_findings(const struct audit_report *report, struct exposition metric) {
+    const struct finding *end = report->findings + report->finding_count;
+    for (const struct finding *finding = report->findings; finding < end; finding++) {
+        size_t earlier = 0, alike = 0;
+        for (const struct finding *other = report->findings; other < end; other++) {
+            alike += are_alike(finding, other);
+            earlier += other < finding && are_alike(finding, other);
+        }
+        const struct label labels[] = {{"id", slice_of(finding->id)},
+                                       {"level", slice_of(wording_severity(finding->severity))},
+                                       {"prefix", audit_prefix_slice(&finding->prefix)}};
+        if (!earlier)
+            exposition_add(&metric, labels, COUNT_OF(labels), (double)alike);
+    }
+}
+
+static void write_audit(const struct audit_report *report, struct text *to) {
+    const size_t keys = offsetof(struct key_totals, keys);
+    struct exposition metric = exposition_start(to, "audit_timestamp_seconds", "When the last audit started.");
+    exposition_add(&metric, NULL, 0, (double)report->started_unix_ms / SECOND_MS);
+    metric = exposition_start(to, "audit_duration_seconds", "How long it took.");
+    exposition_add(&metric, NULL, 0, (double)report->duration_ms / SECOND_MS);
+    write_findings(report, exposition_start(to, "audit_findings", "What it found."));
+    write_prefixes(report->prefixes, report->prefix_count, keys,
+                   exposition_start(to, "audit_prefix_keys", "Keys under each of the heaviest prefixes."));
+    write_prefixes(report->prefixes, report->prefix_count, offsetof(struct key_totals, keys_by_ttl[TTL_NONE]),
+                   exposition_start(to, "audit_prefix_keys_without_ttl", "Those of them that have no TTL."));
+    write_prefixes(report->prefixes, report->prefix_count, offsetof(struct key_totals, bytes),
+                   exposition_start(to, "audit_prefix_bytes", "Bytes under each of the heaviest prefixes."));
+    write_prefixes(report->evicted, report->evicted_count, keys,
+                   exposition_start(to, "audit_prefix_evicted_keys", "Keys that had been evicted, by prefix."));
+    write_prefixes(report->wiped, report->wiped_count, keys,
+                   exposition_start(to, "audit_prefix_wiped_ttls", "TTLs that a plain SET had wiped, by prefix."));
+}
+
+void prometheus_write(const struct instance *instance, const struct audit_report *report, struct text *to) {
+    struct exposition version = exposition_start(to, "version_info", "Ebb's version.");
+    exposition_add_labelled(&version, "value", SLICE(EBB_VERSION), 1);
+    metrics_each(instance->metrics, write_row, to);
+    write_databases(instance->keyspace, false, exposition_start(to, "keys", "Keys in each database."));
+    write_databases(instance->keyspace, true, exposition_start(to, "keys_with_ttl", "Those of them that have a TTL."));
+    write_traffic(instance, to);
+    write_rules(instance->keyspace, to);
+    write_capacity(instance->keyspace, to);
+    if (report)
+        write_audit(report, to);
+}

@@ -1,0 +1,8 @@
+/* /metrics: the rows of the registry, and the figures that need labels. */
+#pragma once
+
+#include "audit/report.h"
+#include "commands/instance.h"
+
+/* `report` is the last audit's, or NULL. */
+void prometheus_write(const struct instance *instance, const struct audit_report *report, struct text *to);

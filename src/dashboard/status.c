@@ -1,0 +1,70 @@
+#include "dashboard/status.h"
+
+#include <math.h>
+
+#include "audit/wording.h"
+#include "base/metric.h"
+#include "keyspace/capacity.h"
+#include "keyspace/database.h"
+#include "keyspace/rules.h"
+#include "keyspace/settings.h"
+
+enum {
+    RULES_SHOWN = 100
+};
+
+static void write_keys(const struct keyspace *keyspace, struct json *json) {
+    uint64_t keys = 0;
+    for (uint32_t db = 0; db < database_count(keyspace); db++)
+        keys += database_size(keyspace, db).keys;
+    json_count(json, "keys", keys);
+}
+
+static void write_capacity(const struct keyspace *keyspace, struct json *json) {
+    static const char *const states[] = {[CAPACITY_KNOWN] = "known",
+                                         [CAPACITY_SWITCHED_OFF] = "off",
+                                         [CAPACITY_NO_LIMIT] = "no-limit",
+                                         [CAPACITY_NO_READS] = "no-reads"};
+    struct capacity_curve curve;
+    enum capacity_status status = capacity_curve(keyspace, &curve);
+    json_string(json, "capacity_state", states[status]);
+    json_open(json, "capacity", '[');
+    for (size_t i = 0; status == CAPACITY_KNOWN && i < CAPACITY_POINTS; i++) {
+        json_open(json, NULL, '{');
+        json_count(json, "limit_bytes", curve.points[i].limit_bytes);
+        json_count(json, "hits_per_million", (uint64_t)round(curve.points[i].hit_ratio * 1e6));
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void write_rules(const struct keyspace *keyspace, struct json *json) {
+    json_count(json, "rule_count", rules_count(keyspace));
+    json_open(json, "rules", '[');
+    for (size_t i = 0; i < MIN(rules_count(keyspace), RULES_SHOWN); i++) {
+        const struct rule *rule = rules_at(keyspace, i);
+        struct text terms = {0};
+        rule_format_terms(&terms, &rule->terms);
+        json_open(json, NULL, '{');
+        json_string(json, "prefix", wording_name(rule->prefix.bytes).text);
+        json_string(json, "terms", terms.data + 1);
+        json_count(json, "acted", rule_acts(rule));
+        json_close(json, '}');
+        text_free(&terms);
+    }
+    json_close(json, ']');
+}
+
+void status_write(struct instance *instance, struct json *json) {
+    json_string(json, "version", EBB_VERSION);
+    json_bool(json, "is_replica", instance->is_replica);
+    json_bool(json, "is_loading", metrics_read(instance->metrics, "loading") != 0);
+    json_count(json, "uptime_ms", (uint64_t)(instance->monotonic_us - instance->started_us) / 1000);
+    json_count_or_null(json, "unix_ms", instance->wall_us / 1000);
+    json_count(json, "port", (uint64_t)metrics_read(instance->metrics, "tcp_port"));
+    json_count(json, "clients", instance->client_count);
+    json_string(json, "policy", eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
+    write_keys(instance->keyspace, json);
+    write_capacity(instance->keyspace, json);
+    write_rules(instance->keyspace, json);
+}
