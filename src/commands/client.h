@@ -43,7 +43,9 @@ struct client {
     const struct command *last_command;
     int64_t created_us, active_us; /* monotonic */
     uint64_t id;
-    uint64_t last_effect; /* effects_position after its last write */
+    uint64_t last_effect;   /* effects_position after its last write */
+    int64_t last_offset;    /* the same in the replication stream */
+    uint64_t spooled_bytes; /* that wait for a replica outside `out` */
     struct suspension *suspension;
     struct chain link, postponed_link;
     /* Terminated strings in fixed memory, or NULL; freed with the client. */

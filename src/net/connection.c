@@ -1,6 +1,8 @@
 #include "net/connection.h"
 
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -139,7 +141,7 @@ static void settle(struct connection *connection) {
     if (connection->output.first ? !connection->congested : connection->closing)
         enqueue(&network->to_flush, &connection->flush_link);
     uint32_t events = connection->congested ? EPOLLOUT : 0;
-    if (!connection->closing && !connection->input_ended)
+    if (!connection->closing && !connection->input_ended && !connection->unread)
         events |= !connection->full ? EPOLLIN : connection->paused ? EPOLLRDHUP : 0;
     if (!loop_watch(network->loop, &connection->watch, events))
         connection_close(connection);
@@ -157,7 +159,7 @@ static void ready(struct watch *watch, uint32_t events) {
         return;
     if (events & EPOLLOUT)
         connection->congested = false;
-    if (events & EPOLLIN && !connection->closing)
+    if (events & EPOLLIN && !connection->closing && !connection->unread)
         intake_read(connection);
     else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))
         connection_close(connection);
@@ -292,6 +294,17 @@ void connection_make_stream(struct connection *connection, void (*drained)(void 
     connection->drained = drained;
     connection->drained_context = context;
     connection->output.limit_bytes = 0;
+}
+
+void connection_stop_reading(struct connection *connection) {
+    connection->unread = true;
+    connection_send_soon(connection);
+}
+
+int64_t connection_silence_ms(const struct connection *connection) {
+    struct tcp_info info;
+    bool is_known = getsockopt(connection->watch.fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) == 0;
+    return is_known ? info.tcpi_last_data_recv : UINT32_MAX;
 }
 
 int connection_fd(const struct connection *connection) {

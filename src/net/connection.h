@@ -79,9 +79,13 @@ void connection_set_spared(struct connection *connection, bool spared);
 /* For a replica: its requests run whatever the backlog, it is never dropped for memory, and `drained` is called with
    `context` whenever all that was queued has been sent. */
 void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context);
+/* For a primary's, whose owner reads the socket itself. */
+void connection_stop_reading(struct connection *connection);
 
 int connection_fd(const struct connection *connection);
 size_t connection_input_size(const struct connection *connection);
+/* How long ago a byte last came over TCP, be it no request. */
+int64_t connection_silence_ms(const struct connection *connection);
 /* As CLIENT LIST shows them: "127.0.0.1:6379", "[::1]:6379" or "/path:0". */
 void connection_peer_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]);
 void connection_local_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]);

@@ -28,7 +28,8 @@ struct client_limits {
 static bool passes_output_limit(const struct client_limits *limits, struct client *client) {
     enum client_class class = client_class_of(client);
     const struct output_limit *limit = &limits->outputs[class == CLIENT_CLASS_PRIMARY ? CLIENT_CLASS_NORMAL : class];
-    int64_t bytes = (int64_t)output_size(client->out), now_us = client->instance->monotonic_us;
+    int64_t bytes = (int64_t)(output_size(client->out) + client->spooled_bytes),
+            now_us = client->instance->monotonic_us;
     if (!limit->soft_bytes || bytes < limit->soft_bytes)
         client->over_soft_limit_since_us = 0;
     else if (!client->over_soft_limit_since_us)
@@ -47,7 +48,7 @@ static void check_output(void *context, void *owner) {
     connection_peer_address(client->connection, address);
     log_write(client->instance->log, LOG_LEVEL_WARNING,
               "Closing client %" PRIu64 " at %s: its %zu unsent bytes pass client-output-buffer-limit", client->id,
-              address, output_size(client->out));
+              address, output_size(client->out) + (size_t)client->spooled_bytes);
     connection_close(client->connection);
     limits->dropped++;
 }
@@ -71,7 +72,7 @@ static void tick(struct service *service) {
     struct client_limits *limits = module_of(service);
     CHAIN_EACH (link, &limits->module.instance->clients) {
         struct client *client = CONTAINER_OF(link, struct client, link);
-        if (client->over_soft_limit_since_us && !connection_is_closing(client->connection))
+        if ((client->over_soft_limit_since_us || client->spooled_bytes) && !connection_is_closing(client->connection))
             check_output(limits, client);
         if (limits->timeout_s)
             check_idleness(limits, client);

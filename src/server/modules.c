@@ -4,6 +4,7 @@
 #include "commands/families.h"
 #include "dashboard/dashboard.h"
 #include "persistence/persistence.h"
+#include "replication/replication.h"
 #include "scripting/scripting.h"
 #include "server/compatibility.h"
 #include "server/machine.h"
@@ -50,6 +51,7 @@ struct process *modules_install(struct instance *instance, const struct configur
     scripting_install(instance);
     install_administration(instance, configuration);
     struct persistence *persistence = persistence_install(instance);
+    replication_install(instance, persistence);
     debug_install(instance, persistence);
 
     /* Last, as it stands in for what the others have not declared. */

@@ -107,10 +107,6 @@ static void write_executable(void *owner, struct text *to) {
     text_append(to, (struct slice){path, (size_t)MAX(length, 0)});
 }
 
-static void write_role(void *owner, struct text *to) {
-    text_printf(to, "%s", instance_of(owner)->is_replica ? "slave" : "master");
-}
-
 static double cpu_seconds(bool in_kernel) {
     struct rusage usage;
     CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
@@ -164,7 +160,6 @@ static const struct metric_row own_rows[] = {
      .help = "KiB a second that came from clients of late."},
     {"stats", "instantaneous_output_kbps", METRIC_GAUGE, .read = read_output_rate, .decimals = 2,
      .help = "KiB a second that went to clients of late."},
-    {"replication", "role", METRIC_TEXT, .write = write_role, .help = "Whether the server follows another."},
     {"cpu", "used_cpu_sys", METRIC_COUNTER, .read = read_system_cpu, .decimals = 6,
      .help = "CPU seconds in the kernel."},
     {"cpu", "used_cpu_user", METRIC_COUNTER, .read = read_user_cpu, .decimals = 6, .help = "CPU seconds outside it."},

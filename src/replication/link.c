@@ -1,0 +1,444 @@
+#include "replication/link.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "base/number.h"
+#include "keyspace/database.h"
+#include "replication/applier.h"
+#include "replication/dialer.h"
+#include "replication/handshake.h"
+#include "replication/history.h"
+#include "replication/replicas.h"
+#include "replication/role.h"
+
+enum {
+    INPUT_BYTES = 64 * KIB,
+    READS_PER_TURN = 4,
+    LINE_MAX_BYTES = 4 * KIB,
+    RETRY_MIN_MS = 50,
+    RETRY_MAX_MS = 2000,
+    /* A full sync costs the primary dearly, so one that fails is repeated less eagerly. */
+    SYNC_RETRY_MIN_MS = 250,
+    SYNC_RETRY_MAX_MS = 60000,
+};
+
+struct link {
+    struct replication *replication;
+    struct instance *instance;
+    enum link_stage stage;
+    bool asks_to_take_over, has_lost_data;
+    struct timer retry;
+    unsigned failures, failed_syncs; /* in a row */
+    struct text error;               /* the last one, until the link is up */
+    int64_t heard_us, told_us;
+    int64_t down_us; /* 0 if it has never been up */
+    int64_t told_offset;
+
+    struct dialer dialer;
+    struct watch watch; /* its `fd` is -1 when there is none */
+    char *input;
+    size_t held_bytes; /* at the start of `input`, from the last read */
+    bool is_paused;
+    struct handshake handshake;
+    struct download *download;
+    uint64_t downloaded_bytes;
+    struct applier applier;
+};
+
+static void note(const struct link *link, enum log_level level, const char *what, const char *detail) {
+    const struct endpoint *primary = &link->replication->settings.primary;
+    log_write(link->instance->log, level, "Primary %s:%" PRId64 ": %s%s", primary->host, primary->port, what, detail);
+}
+
+static void hang_up(struct link *link, enum link_stage stage) {
+    struct client *client = link->applier.client;
+    if (link->stage == LINK_UP)
+        link->down_us = link->instance->monotonic_us;
+    link->stage = stage;
+    loop_stop_timer(link->instance->loop, &link->retry);
+    dialer_cancel(&link->dialer);
+    handshake_free(&link->handshake);
+    applier_close(&link->applier);
+    if (client)
+        connection_close(client->connection);
+    if (link->download)
+        download_abandon(link->download);
+    link->download = NULL;
+    loop_unwatch(link->instance->loop, &link->watch);
+    if (link->watch.fd >= 0)
+        close(link->watch.fd);
+    link->watch.fd = -1;
+    link->held_bytes = 0;
+    link->is_paused = false;
+}
+
+static int64_t doubled_ms(int64_t least_ms, unsigned times, int64_t most_ms) {
+    return MIN(least_ms << MIN(times, 16U), most_ms);
+}
+
+/* The jitter keeps replicas that lost their primary together from coming back together. */
+static int64_t retry_delay_ms(struct link *link, bool was_syncing) {
+    int64_t delay_ms = was_syncing ? doubled_ms(SYNC_RETRY_MIN_MS, link->failed_syncs++, SYNC_RETRY_MAX_MS)
+                                   : doubled_ms(RETRY_MIN_MS, link->failures++, RETRY_MAX_MS);
+    return delay_ms / 2 + (int64_t)(random_seed() % (uint64_t)(delay_ms / 2));
+}
+
+static void end_handover(struct link *link, const char *failure) {
+    bool was_asked = link->asks_to_take_over;
+    link->asks_to_take_over = false;
+    if (was_asked)
+        role_end_handover(link->replication->role, failure);
+}
+
+static void fail(struct link *link, const char *cause) {
+    bool is_news = !slice_equal(text_slice(&link->error), slice_of(cause));
+    bool was_syncing = link->stage == LINK_DOWNLOADING || link->stage == LINK_LOADING;
+    note(link, is_news ? LOG_LEVEL_WARNING : LOG_LEVEL_VERBOSE,
+         was_syncing ? "the full sync failed: " : "the link is down: ", cause);
+    text_free(&link->error);
+    text_printf(&link->error, "%s", cause);
+    hang_up(link, LINK_RESTING);
+    loop_start_timer(link->instance->loop, &link->retry, retry_delay_ms(link, was_syncing));
+    end_handover(link, cause);
+}
+
+static void fail_with(struct link *link, struct text *error) {
+    fail(link, text_slice(error).data);
+    text_free(error);
+}
+
+static void disown_history(struct link *link, const char *reason) {
+    replicas_drop_all(link->replication->replicas, reason);
+    history_close(link->replication);
+}
+
+/* Trying again would meet the same command, and skipping it would hide that the data differs. */
+static void stop(struct link *link, struct text *error) {
+    note(link, LOG_LEVEL_WARNING, "replication has stopped until REPLICAOF is given again: ", error->data);
+    text_free(&link->error);
+    link->error = *error;
+    hang_up(link, LINK_STOPPED);
+    disown_history(link, "this server has stopped following its own primary");
+}
+
+static void set_paused(struct link *link, bool is_paused) {
+    link->is_paused = is_paused;
+    link->heard_us = link->instance->monotonic_us;
+    if (is_paused)
+        loop_unwatch(link->instance->loop, &link->watch);
+    else if (!loop_watch(link->instance->loop, &link->watch, EPOLLIN))
+        fail(link, strerror(errno));
+}
+
+static void tell_offset(struct link *link) {
+    struct connection *connection = link->applier.client->connection;
+    struct output *out = connection_output(connection);
+    /* A primary that does not read would make these pile up. */
+    if (out->sealed_bytes > INPUT_BYTES)
+        return;
+    link->applier.is_asked_for_offset = false;
+    link->told_us = link->instance->monotonic_us;
+    link->told_offset = replication_offset(link->replication);
+    reply_array(out, 3);
+    reply_bulk(out, SLICE("REPLCONF"));
+    reply_bulk(out, SLICE("ACK"));
+    reply_bulk_integer(out, link->told_offset);
+    connection_send_soon(connection);
+}
+
+/* As a client the primary shows in CLIENT LIST and can be killed, and is told offsets only after the log has them. */
+static void go_up(struct link *link) {
+    int fd = fcntl(link->watch.fd, F_DUPFD_CLOEXEC, 0);
+    struct client *client = fd < 0 ? NULL : client_accept(link->instance, fd);
+    if (!client) {
+        fail(link, strerror(errno));
+        return;
+    }
+    connection_stop_reading(client->connection);
+    applier_open(&link->applier, link->replication, client);
+    link->stage = LINK_UP;
+    link->heard_us = link->instance->monotonic_us;
+    link->failures = link->failed_syncs = 0;
+    text_free(&link->error);
+    tell_offset(link);
+}
+
+static void resume_stream(struct link *link) {
+    struct replication *replication = link->replication;
+    const char *id = link->handshake.position.id;
+    if (strcmp(id, replication->history.id) != 0) {
+        history_branch(replication, id);
+        replicas_drop_all(replication->replicas, "it has to learn the stream's new id");
+    }
+    note(link, LOG_LEVEL_NOTICE, "going on from its backlog", "");
+    go_up(link);
+}
+
+static void load(struct link *link) {
+    struct download *download = link->download;
+    struct rdb_position loaded, position = link->handshake.position;
+    struct text error = {0};
+    bool is_emptied;
+    link->download = NULL;
+    link->stage = LINK_LOADING;
+    disown_history(link, "this server's data is being replaced");
+    if (!download_load(download, &loaded, &is_emptied, &error)) {
+        link->has_lost_data |= is_emptied;
+        fail_with(link, &error);
+        return;
+    }
+    link->has_lost_data = false;
+    position.stream_db = MAX(loaded.stream_db, 0);
+    if (position.stream_db >= database_count(link->instance->keyspace)) {
+        fail(link, "it writes to a database beyond 'databases'");
+        return;
+    }
+    history_adopt(link->replication, &position);
+    note(link, LOG_LEVEL_NOTICE, "the full sync is done", "");
+    go_up(link);
+}
+
+static void skip(struct slice *input, size_t size) {
+    *input = (struct slice){input->data + size, input->length - size};
+}
+
+/* Each of the `take_` functions returns whether the rest of the input can be taken without reading more. */
+static bool take_image(struct link *link, struct slice *input) {
+    const struct handshake *handshake = &link->handshake;
+    bool has_mark = handshake->mark[0];
+    size_t size = has_mark ? input->length - MIN(input->length, ID_LENGTH)
+                           : MIN(input->length, handshake->image_bytes - link->downloaded_bytes);
+    download_write(link->download, (struct slice){input->data, size});
+    link->downloaded_bytes += size;
+    skip(input, size);
+    bool is_whole = has_mark ? slice_equal(*input, (struct slice){handshake->mark, ID_LENGTH})
+                             : link->downloaded_bytes == handshake->image_bytes;
+    if (is_whole) {
+        skip(input, has_mark ? ID_LENGTH : 0);
+        load(link);
+    } else if (download_is_full(link->download)) {
+        set_paused(link, true);
+    }
+    return is_whole;
+}
+
+static void resume_download(void *context) {
+    set_paused(context, false);
+}
+
+static void begin_download(struct link *link) {
+    struct text error = {0};
+    link->stage = LINK_DOWNLOADING;
+    link->downloaded_bytes = 0;
+    link->download = download_begin(link->replication->persistence, resume_download, link, &error);
+    if (link->download)
+        note(link, LOG_LEVEL_NOTICE, "receiving a full sync", "");
+    else
+        fail_with(link, &error);
+}
+
+/* They are short, and each waits for the answer to the last, so the socket has room. */
+static void send_requests(struct link *link) {
+    struct buffer *requests = &link->handshake.requests;
+    ssize_t sent = requests->length ? send(link->watch.fd, requests->data, requests->length, MSG_NOSIGNAL) : 0;
+    if (sent != (ssize_t)requests->length)
+        fail(link, strerror(sent < 0 ? errno : EMSGSIZE));
+    buffer_free(requests);
+}
+
+static bool take_line(struct link *link, struct slice *input) {
+    if (!memchr(input->data, '\n', input->length)) {
+        if (input->length > LINE_MAX_BYTES)
+            fail(link, "it does not speak Redis's protocol");
+        return false;
+    }
+    struct slice line = slice_cut(input, '\n');
+    line.length -= line.length && line.data[line.length - 1] == '\r';
+    struct text error = {0};
+    enum handshake_outcome outcome = handshake_hear(&link->handshake, line, &error);
+    if (outcome == HANDSHAKE_CONTINUE || handshake_awaits_image(&link->handshake)) {
+        link->stage = LINK_AWAITS_IMAGE;
+        end_handover(link, NULL);
+    }
+    if (outcome == HANDSHAKE_GOES_ON)
+        send_requests(link);
+    else if (outcome == HANDSHAKE_FAILED)
+        fail_with(link, &error);
+    else if (outcome == HANDSHAKE_CONTINUE)
+        resume_stream(link);
+    else
+        begin_download(link);
+    return true;
+}
+
+/* No gate holds the stream back, so the link itself waits where a client's write would. */
+static bool must_hold_stream(const struct link *link) {
+    return images_hold_writes(persistence_images(link->replication->persistence)) ||
+           replicas_are_congested(link->replication->replicas);
+}
+
+static bool take_stream(struct link *link, struct slice *input) {
+    struct text error = {0};
+    if (!applier_feed(&link->applier, *input, &error))
+        stop(link, &error);
+    else if (link->applier.is_asked_for_offset)
+        tell_offset(link);
+    if (link->stage == LINK_UP && must_hold_stream(link))
+        set_paused(link, true);
+    skip(input, input->length);
+    return false;
+}
+
+static void take(struct link *link, struct slice input) {
+    for (bool goes_on = true; goes_on && input.length && link->watch.fd >= 0;) {
+        goes_on = link->stage == LINK_UP            ? take_stream(link, &input)
+                  : link->stage == LINK_DOWNLOADING ? take_image(link, &input)
+                                                    : take_line(link, &input);
+    }
+    link->held_bytes = link->watch.fd >= 0 ? input.length : 0;
+    memmove(link->input, input.data, link->held_bytes);
+}
+
+/* Returns whether more may be waiting. */
+static bool read_once(struct link *link) {
+    size_t room_bytes = INPUT_BYTES - link->held_bytes;
+    ssize_t got = recv(link->watch.fd, link->input + link->held_bytes, room_bytes, 0);
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        fail(link, got ? strerror(errno) : "it closed the connection");
+    if (got <= 0)
+        return false;
+    link->heard_us = link->instance->monotonic_us;
+    link->replication->stats.input_bytes += (size_t)got;
+    network_stats(link->instance->network)->input_bytes += (size_t)got;
+    take(link, (struct slice){link->input, link->held_bytes + (size_t)got});
+    return (size_t)got == room_bytes;
+}
+
+static void ready(struct watch *watch, uint32_t events) {
+    (void)events;
+    struct link *link = CONTAINER_OF(watch, struct link, watch);
+    for (int reads = 0; reads < READS_PER_TURN && watch->registered && !link->instance->stopping; reads++) {
+        if (!read_once(link))
+            return;
+    }
+}
+
+static void greet(struct dialer *dialer, int fd, const char *cause) {
+    struct link *link = CONTAINER_OF(dialer, struct link, dialer);
+    link->watch.fd = fd;
+    if (fd < 0 || !loop_watch(link->instance->loop, &link->watch, EPOLLIN)) {
+        fail(link, cause ? cause : strerror(errno));
+        return;
+    }
+    link->stage = LINK_GREETING;
+    handshake_start(&link->handshake, link->replication, link->asks_to_take_over);
+    send_requests(link);
+}
+
+static void dial(struct timer *timer) {
+    struct link *link = CONTAINER_OF(timer, struct link, retry);
+    if (!link->input)
+        link->input = memory_allocate(link->instance->memory, MEMORY_FIXED, INPUT_BYTES);
+    link->stage = LINK_DIALING;
+    link->heard_us = link->instance->monotonic_us;
+    dialer_start(&link->dialer, &link->replication->settings.primary);
+}
+
+void link_follow(struct link *link, bool asks_to_take_over) {
+    CHECK(link->stage != LINK_LOADING);
+    bool follows = link->replication->settings.primary.host[0];
+    hang_up(link, follows ? LINK_RESTING : LINK_NONE);
+    text_free(&link->error);
+    link->asks_to_take_over = asks_to_take_over;
+    link->failures = link->failed_syncs = 0;
+    link->down_us = 0;
+    link->has_lost_data &= follows;
+    if (follows)
+        loop_start_timer(link->instance->loop, &link->retry, 0);
+}
+
+void link_tick(struct link *link) {
+    const struct replication *replication = link->replication;
+    if (link->stage < LINK_DIALING || link->stage > LINK_UP)
+        return;
+    if (!link->is_paused && seconds_since(replication, link->heard_us) > replication->settings.timeout_s)
+        fail(link, "it has been silent for repl-timeout");
+    else if (link->stage == LINK_UP &&
+             (link->told_offset != replication_offset(replication) || seconds_since(replication, link->told_us) >= 1))
+        tell_offset(link);
+}
+
+/* This is also called now and then during a load, when nothing else of the link's is. */
+void link_before_replies(struct link *link) {
+    if (link->stage == LINK_UP && link->is_paused && !must_hold_stream(link))
+        set_paused(link, false);
+    if (link->stage == LINK_LOADING && seconds_since(link->replication, link->told_us) >= 1) {
+        link->told_us = link->instance->monotonic_us;
+        (void)send(link->watch.fd, "\n", 1, MSG_NOSIGNAL);
+    }
+}
+
+void link_forget_client(struct link *link, const struct client *client) {
+    if (client == link->applier.client)
+        fail(link, "the connection was closed");
+}
+
+enum link_stage link_stage(const struct link *link) {
+    return link->stage;
+}
+
+bool link_has_lost_data(const struct link *link) {
+    return link->has_lost_data;
+}
+
+static void report_transfer(const struct link *link, struct text *to) {
+    uint64_t total_bytes = link->handshake.image_bytes;
+    text_printf(to, "master_sync_total_bytes:%" PRIu64 "\r\nmaster_sync_read_bytes:%" PRIu64 "\r\n", total_bytes,
+                link->downloaded_bytes);
+    text_printf(to, "master_sync_last_io_seconds_ago:%" PRId64 "\r\n",
+                seconds_since(link->replication, link->heard_us));
+}
+
+void link_report(const struct link *link, struct text *to) {
+    const struct replication *replication = link->replication;
+    bool is_up = link->stage == LINK_UP, is_syncing = link->stage >= LINK_AWAITS_IMAGE && link->stage < LINK_UP;
+    text_printf(to, "master_link_status:%s\r\nmaster_last_io_seconds_ago:%" PRId64 "\r\n", is_up ? "up" : "down",
+                is_up ? seconds_since(replication, link->heard_us) : -1);
+    text_printf(to, "master_sync_in_progress:%d\r\n", is_syncing);
+    if (is_syncing && link->stage != LINK_AWAITS_IMAGE)
+        report_transfer(link, to);
+    if (!is_up)
+        text_printf(to, "master_link_down_since_seconds:%" PRId64 "\r\n",
+                    link->down_us ? seconds_since(replication, link->down_us) : -1);
+    text_printf(to, "master_link_stopped:%d\r\n", link->stage == LINK_STOPPED);
+    if (!link->error.length)
+        return;
+    /* Clients split a value that has both ',' and '='. */
+    text_printf(to, "master_link_error:");
+    for (const char *at = link->error.data; *at; at++)
+        text_printf(to, "%c", (unsigned char)*at < ' ' || *at == '=' ? ' ' : *at);
+    text_printf(to, "\r\n");
+}
+
+struct link *link_create(struct replication *replication) {
+    struct instance *instance = replication->instance;
+    struct link *link = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *link);
+    *link = (struct link){.replication = replication,
+                          .instance = instance,
+                          .retry.fire = dial,
+                          .dialer = {.loop = instance->loop, .done = greet},
+                          .watch = {.fd = -1, .ready = ready},
+                          .handshake.requests.memory = instance->memory};
+    return link;
+}
+
+void link_destroy(struct link *link) {
+    hang_up(link, LINK_NONE);
+    text_free(&link->error);
+    memory_free(link->instance->memory, link->input);
+    memory_free(link->instance->memory, link);
+}

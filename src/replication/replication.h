@@ -1,0 +1,9 @@
+/* Being a primary and being a replica, in Redis's protocol. */
+#pragma once
+
+#include "commands/instance.h"
+
+struct persistence;
+
+/* After persistence, whose data it starts from and whose log must have a write before a replica does. */
+void replication_install(struct instance *instance, struct persistence *persistence);

@@ -1,0 +1,70 @@
+/* What the parts of replication share. Private to replication/. */
+#pragma once
+
+#include "commands/call.h"
+#include "commands/effects.h"
+#include "persistence/persistence.h"
+#include "replication/backlog.h"
+
+enum {
+    ID_LENGTH = RDB_REPLICATION_ID_LENGTH,
+    HOST_SIZE = 256,
+    SECOND_US = 1000000,
+};
+
+struct endpoint {
+    char host[HOST_SIZE]; /* empty for none */
+    int64_t port;
+};
+
+struct replication_settings {
+    struct endpoint primary;
+    char *password, *user, *announced_host;
+    int64_t announced_port, priority;
+    bool is_read_only, serves_stale, is_announced;
+    int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s, shutdown_timeout_s;
+    int64_t min_replicas, max_lag_s;
+};
+
+/* Which stream the data follows from. Servers with the same id and offset hold the same data. */
+struct history {
+    char id[ID_LENGTH + 1];
+    /* The stream that this one branched off, and the offset up to which they are the same, or -1. */
+    char parent_id[ID_LENGTH + 1];
+    int64_t parent_end;
+    struct backlog backlog; /* open while the id means anything */
+    int64_t db;             /* that the stream has selected, or EFFECT_ANY_DB */
+    struct effect_sink sink;
+    struct position_source source;
+};
+
+struct replication_stats {
+    uint64_t full_syncs, partial_syncs, refused_partial_syncs, input_bytes, output_bytes;
+};
+
+struct replication {
+    struct service service;
+    struct instance *instance;
+    struct persistence *persistence;
+    struct replication_settings settings;
+    struct replication_stats stats;
+    struct history history;
+    struct replicas *replicas;
+    struct waits *waits;
+    struct link *link;
+    struct role *role;
+};
+
+/* Fills in `to` from a user's or a peer's words. False when they are no host and port. */
+bool endpoint_parse(struct endpoint *to, struct slice host, struct slice port);
+bool endpoint_equal(const struct endpoint *first, const struct endpoint *second);
+/* Whether it can stand for a host in INFO and in the configuration. */
+bool host_is_plain(struct slice host);
+
+static inline int64_t replication_offset(const struct replication *replication) {
+    return backlog_offset(&replication->history.backlog);
+}
+
+static inline int64_t seconds_since(const struct replication *replication, int64_t time_us) {
+    return (replication->instance->monotonic_us - time_us) / SECOND_US;
+}

@@ -1,0 +1,118 @@
+#include "replication/sync_commands.h"
+
+#include "base/number.h"
+#include "replication/history.h"
+#include "replication/link.h"
+#include "replication/replicas.h"
+#include "replication/role.h"
+
+static bool configure(struct call *call, struct replica *replica, struct slice name, struct slice value) {
+    int64_t number;
+    if (slice_is(name, "listening-port")) {
+        call_integer_between(call, value, 0, UINT16_MAX, &replica->address.port, NULL);
+    } else if (slice_is(name, "ip-address") && !host_is_plain(value)) {
+        call_error(call, "ERR REPLCONF ip-address provided by replica instance is no host name or address");
+    } else if (slice_is(name, "ip-address")) {
+        *(char *)mempcpy(replica->address.host, value.data, value.length) = '\0';
+    } else if (slice_is(name, "capa")) {
+        replica->reads_marks |= slice_is(value, "eof");
+        replica->takes_new_id |= slice_is(value, "psync2");
+    } else if (slice_is(name, "version")) {
+        /* Redis does not send this. */
+        replica->is_valkey = true;
+    } else if (slice_is(name, "rdb-only")) {
+        if (call_integer_between(call, value, 0, 1, &number, NULL))
+            replica->wants_image_only = number;
+    } else {
+        call_error(call, "ERR Unrecognized REPLCONF option: %.*s", CALL_SHOWN(name));
+    }
+    return !call->failed;
+}
+
+/* ACK and GETACK get no reply. */
+static void run_replconf(struct call *call) {
+    struct client *client = call->client;
+    int64_t offset;
+    if (call->argc % 2 == 0) {
+        call_syntax_error(call);
+        return;
+    }
+    for (size_t i = 1; i < call->argc; i += 2) {
+        bool is_ack = slice_is(call->argv[i], "ack");
+        if (is_ack && client->flags & CLIENT_REPLICA && number_parse_integer(call->argv[i + 1], &offset))
+            replica_confirm(client->replica, offset);
+        if (is_ack || slice_is(call->argv[i], "getack") || client->flags & CLIENT_REPLICA ||
+            !configure(call, replica_of(call->module, client), call->argv[i], call->argv[i + 1]))
+            return;
+    }
+    reply_ok(call->out);
+}
+
+static bool may_sync(struct call *call) {
+    const struct replication *replication = call->module;
+    if (call->client->flags & CLIENT_REPLICA)
+        return false;
+    if (call->client->flags & (CLIENT_MONITOR | CLIENT_SUBSCRIBED))
+        call_error(call, "ERR A connection that monitors or subscribes cannot become a replica");
+    else if (role_is_handing_over(replication->role))
+        call_error(call, "NOMASTERLINK Can't SYNC while failing over");
+    else if (call->instance->is_replica && link_stage(replication->link) != LINK_UP)
+        call_error(call, "NOMASTERLINK Can't SYNC while not connected with my master");
+    return !call->failed;
+}
+
+static void run_sync(struct call *call) {
+    struct replication *replication = call->module;
+    if (!may_sync(call))
+        return;
+    struct replica *replica = replica_of(replication, call->client);
+    replica->is_old = true;
+    replication->stats.full_syncs++;
+    replica_start_over(replica);
+}
+
+/* The last step of FAILOVER: this server's primary has stopped taking writes, and asks to follow it. */
+static bool take_over(struct call *call, int64_t offset) {
+    struct replication *replication = call->module;
+    if (!call->instance->is_replica)
+        call_error(call, "ERR PSYNC FAILOVER can't be sent to a master.");
+    else if (!slice_is(call->argv[1], replication->history.id) || offset < replication_offset(replication))
+        call_error(call, "ERR PSYNC FAILOVER replid must match my replid.");
+    else
+        role_change(replication->role, &(struct endpoint){0});
+    return !call->failed;
+}
+
+static void run_psync(struct call *call) {
+    struct replication *replication = call->module;
+    int64_t next_byte; /* counted from 1 */
+    if (call->client->flags & CLIENT_REPLICA || !call_integer(call, call->argv[2], &next_byte, NULL))
+        return;
+    int64_t offset = MAX(next_byte, 0) - 1;
+    if ((call->argc > 3 && slice_is(call->argv[3], "failover") && !take_over(call, offset)) || !may_sync(call))
+        return;
+    struct replica *replica = replica_of(replication, call->client);
+    if (history_includes(replication, call->argv[1], offset) && replica_continue(replica, offset)) {
+        replication->stats.partial_syncs++;
+        return;
+    }
+    replication->stats.refused_partial_syncs += !slice_is(call->argv[1], "?");
+    replication->stats.full_syncs++;
+    replica_start_over(replica);
+}
+
+enum {
+    SYNCS = COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_NO_MULTI
+};
+
+static const struct command_row command_rows[] = {
+    {"replconf", run_replconf, -1, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_WHILE_BUSY,
+     .syntax = "[option value ...]", .summary = "Tells a primary about a replica, and how far it has got."},
+    {"psync", run_psync, -3, SYNCS, .syntax = "replicationid offset [FAILOVER]",
+     .summary = "Makes the connection a replica's, from that offset if the backlog still has it."},
+    {"sync", run_sync, 1, SYNCS, .syntax = "", .summary = "Sends a snapshot, and then every change."},
+};
+
+void sync_commands_install(struct replication *replication) {
+    command_table_add(replication->instance->commands, "server", command_rows, COUNT_OF(command_rows), replication);
+}

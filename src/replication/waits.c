@@ -1,0 +1,129 @@
+#include "replication/waits.h"
+
+#include "replication/history.h"
+#include "replication/replicas.h"
+
+struct waits {
+    struct replication *replication;
+    struct chain list;
+    bool should_ask;
+};
+
+struct wait {
+    struct chain link;
+    struct suspension suspension;
+    struct timer timer;
+    struct replication *replication;
+    struct client *client;
+    int64_t offset, wanted;
+};
+
+static int64_t count_reached(const struct wait *wait) {
+    return replicas_count_reached(wait->replication->replicas, wait->offset);
+}
+
+/* With an error, or else with the count. */
+static void finish(struct wait *wait, const char *error) {
+    struct client *client = wait->client;
+    if (error && !(client->flags & CLIENT_REPLY_OFF))
+        reply_error(client->out, slice_of(error));
+    else if (!(client->flags & CLIENT_REPLY_OFF))
+        reply_integer(client->out, count_reached(wait));
+    loop_stop_timer(client->instance->loop, &wait->timer);
+    chain_remove(&wait->link);
+    memory_free(client->instance->memory, wait);
+    client_resume(client);
+}
+
+static void interrupt(struct suspension *suspension, enum wake_reason reason) {
+    finish(CONTAINER_OF(suspension, struct wait, suspension),
+           reason == WAKE_ERROR ? "UNBLOCKED client unblocked via CLIENT UNBLOCK" : NULL);
+}
+
+static void time_out(struct timer *timer) {
+    finish(CONTAINER_OF(timer, struct wait, timer), NULL);
+}
+
+void waits_review(struct waits *waits) {
+    CHAIN_EACH (link, &waits->list) {
+        struct wait *wait = CONTAINER_OF(link, struct wait, link);
+        if (count_reached(wait) >= wait->wanted)
+            finish(wait, NULL);
+    }
+}
+
+void waits_fail_all(struct waits *waits) {
+    CHAIN_EACH (link, &waits->list) {
+        struct wait *wait = CONTAINER_OF(link, struct wait, link);
+        struct connection *connection = wait->client->connection;
+        finish(wait, "UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)");
+        connection_close_after_replies(connection);
+    }
+}
+
+void waits_ask_soon(struct waits *waits) {
+    waits->should_ask = true;
+}
+
+void waits_before_replies(struct waits *waits) {
+    struct replication *replication = waits->replication;
+    if (LIKELY(!waits->should_ask) || replication->instance->call)
+        return;
+    waits->should_ask = false;
+    if (history_is_open(replication) && !replication->instance->is_replica)
+        history_signal(replication, (struct slice[]){SLICE("REPLCONF"), SLICE("GETACK"), SLICE("*")}, 3);
+}
+
+static bool parse_timeout(struct call *call, struct slice text, int64_t *timeout_ms) {
+    if (!call_integer(call, text, timeout_ms, "ERR timeout is not an integer or out of range"))
+        return false;
+    if (*timeout_ms < 0 || *timeout_ms > INT64_MAX - call->instance->wall_us / 1000)
+        call_error(call, "ERR timeout is %s", *timeout_ms < 0 ? "negative" : "out of range");
+    return !call->failed;
+}
+
+static void run_wait(struct call *call) {
+    struct waits *waits = call->module;
+    struct client *client = call->client;
+    struct wait wait = {.suspension.interrupt = interrupt,
+                        .timer.fire = time_out,
+                        .replication = waits->replication,
+                        .client = client,
+                        .offset = MIN(client->last_offset, replication_offset(waits->replication))};
+    int64_t timeout_ms;
+    if (call->instance->is_replica) {
+        call_error(call, "ERR WAIT cannot be used with replica instances. Please also note that writes to replicas are "
+                         "just local and are not propagated.");
+        return;
+    }
+    if (!call_integer(call, call->argv[1], &wait.wanted, NULL) || !parse_timeout(call, call->argv[2], &timeout_ms))
+        return;
+    if (count_reached(&wait) >= wait.wanted || call->nested || !client->connection || client->flags & CLIENT_REPLICA) {
+        reply_integer(call->out, count_reached(&wait));
+        return;
+    }
+    struct wait *kept = memory_allocate(call->memory, MEMORY_FIXED, sizeof *kept);
+    *kept = wait;
+    chain_append(&waits->list, &kept->link);
+    if (timeout_ms)
+        loop_start_timer(call->instance->loop, &kept->timer, timeout_ms);
+    client_suspend(client, &kept->suspension);
+    waits_ask_soon(waits);
+}
+
+static const struct command_row command_rows[] = {
+    {"wait", run_wait, 3, COMMAND_BLOCKING, .syntax = "numreplicas timeout",
+     .summary = "Waits until that many replicas have the connection's writes, or for that many milliseconds."},
+};
+
+struct waits *waits_create(struct replication *replication) {
+    struct waits *waits = memory_allocate(replication->instance->memory, MEMORY_FIXED, sizeof *waits);
+    *waits = (struct waits){.replication = replication};
+    chain_init(&waits->list);
+    command_table_add(replication->instance->commands, "generic", command_rows, COUNT_OF(command_rows), waits);
+    return waits;
+}
+
+void waits_destroy(struct waits *waits) {
+    memory_free(waits->replication->instance->memory, waits);
+}
