@@ -261,6 +261,8 @@ static void set_fields(struct call *call, struct entry *entry, const struct hash
 /* Fields that are set with a past deadline go at once. */
 static void set_past_fields(struct call *call, const struct entry *entry, const struct hash_options *options) {
     struct field_edit edit = {.call = call, .entry = *entry, .removes = true, .changed = effect_start(call)};
+    if (!entry->object)
+        call_changed(call, CHANGE_NEW, "new", entry->key);
     call_changed(call, CHANGE_HASH, "hset", entry->key);
     keyspace_edit(call->keyspace, &edit.entry, TYPE_HASH);
     for (size_t i = 0; i < options->fields.count; i++)

@@ -13,6 +13,9 @@ enum {
 
 bool scan_parse_cursor(struct call *call, struct slice text, struct scan *scan) {
     *scan = (struct scan){.call = call, .count = DEFAULT_COUNT};
+    /* Unlike any other integer, a cursor may have a plus sign and leading zeros in Redis. */
+    for (size_t i = 0; text.length > 1 && (text.data[0] == '0' || (i == 0 && text.data[0] == '+')); i++)
+        text = (struct slice){text.data + 1, text.length - 1};
     if (number_parse_unsigned(text, &scan->cursor))
         return true;
     call_error(call, "ERR invalid cursor");

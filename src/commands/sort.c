@@ -160,7 +160,7 @@ static bool weigh(struct sorter *sorter, struct item *item) {
     if (!item->has_weight)
         return true;
     if (!query->alpha)
-        return number_parse_loose_double(weight, false, &item->score);
+        return weight.length && number_parse_loose_double(weight, false, &item->score);
     item->weight = query->by.kind == PATTERN_SELF ? item->member : keep_text(sorter, weight);
     return true;
 }

@@ -71,6 +71,7 @@ def test_scan_options(wire):
     assert wire.call("SCAN", 0, "TYPE", "ZSET", "COUNT", 2**62) == [b"0", [b"zset"]]
     assert sorted(wire.call("KEYS", "*s[e]t")) == [b"set", b"zset"]
     assert wire.call("SCAN", 2**64 - 1) == [b"0", []]
+    assert wire.call("SCAN", "+00", "TYPE", "zset") == [b"0", [b"zset"]]
     assert wire.call("SCAN", "x") == Error("ERR invalid cursor")
     assert wire.call("SCAN", 0, "COUNT", 0) == Error("ERR syntax error")
     assert wire.call("SCAN", 0, "NOVALUES") == Error("ERR NOVALUES option can only be used in HSCAN")
