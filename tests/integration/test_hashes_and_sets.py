@@ -1,80 +1,16 @@
-"""Hashes and sets: seeded commands beside a real Redis, and what Ebb does beyond it."""
-import random
-
+"""Hashes and sets."""
 import pytest
 
-from support import Error, Map, Set, wait_until
+from support import Error, Set, wait_until
 
-KEYS = ["a", "b", "c"]
-FUTURE_S = 4_000_000_000
 NOTIFYING = "--notify-keyspace-events", "EA"
-UNORDERED = {"HKEYS", "HVALS", "SMEMBERS", "SINTER", "SUNION", "SDIFF"}
 OUT_OF_RANGE = Error("ERR value is out of range")
-
-
-def some(rng, names):
-    return rng.choices(names, k=rng.choice([1, 1, 2, 3, len(names) // 2 + 1]))
-
-
-def hash_command(rng, names):
-    key, field, fields = rng.choice(KEYS), rng.choice(names), some(rng, names)
-    values = ["", "1", "-7", "2.5", "text", 2**63 - 1] + (["v" * 300] if len(names) > 100 else [])
-    pairs = [word for name in fields for word in (name, rng.choice(values))]
-    listed = ["FIELDS", len(fields), *fields]
-    at_s = rng.choice([1, FUTURE_S, FUTURE_S + 1, FUTURE_S + 2])
-    timing = rng.choice([[], ["EXAT", at_s], ["PXAT", at_s * 1000 + 1]])
-    condition = rng.choice([[], ["NX"], ["XX"], ["GT"], ["LT"]])
-    return rng.choice([
-        ["HSET", key, *pairs], ["HMSET", key, *pairs], ["HSETNX", key, field, "new"], ["HDEL", key, *fields],
-        ["HGET", key, field], ["HMGET", key, *fields], ["HEXISTS", key, field], ["HSTRLEN", key, field], ["HLEN", key],
-        ["HKEYS", key], ["HVALS", key], ["HGETALL", key], ["HINCRBY", key, field, rng.choice([1, -3, "x"])],
-        ["HINCRBYFLOAT", key, field, rng.choice(["0.5", "inf", "x"])],
-        ["HEXPIREAT", key, at_s, *condition, *listed], ["HPEXPIREAT", key, at_s * 1000 + 1, *condition, *listed],
-        ["HPERSIST", key, *listed], ["HEXPIRETIME", key, *listed], ["HPEXPIRETIME", key, *listed],
-        ["HGETDEL", key, *listed], ["HGETEX", key, *(timing or rng.choice([[], ["PERSIST"]])), *listed],
-        ["HSETEX", key, *rng.choice([[], [], ["FNX"], ["FXX"]]), *(timing or rng.choice([[], ["KEEPTTL"]])),
-         "FIELDS", len(fields), *pairs],
-    ])
-
-
-def set_command(rng, names):
-    key, member, members = rng.choice(KEYS), rng.choice(names), some(rng, names)
-    sources = rng.choices(KEYS + ["absent"], k=rng.choice([1, 2, 2, 3, 12]))
-    operation = rng.choice(["SINTER", "SUNION", "SDIFF"])
-    return rng.choice([
-        ["SADD", key, *members], ["SADD", key, *members], ["SREM", key, *members], ["SISMEMBER", key, member],
-        ["SMISMEMBER", key, *members], ["SCARD", key], ["SMEMBERS", key], ["SMOVE", key, rng.choice(KEYS), member],
-        [operation, *sources], [operation + "STORE", key, *sources],
-        ["SINTERCARD", len(sources), *sources, *rng.choice([[], ["LIMIT", 0], ["LIMIT", 2]])],
-    ])
-
-
-def other_command(rng):
-    key = rng.choice(KEYS)
-    return rng.choice([["DEL", key], ["DEL", key], ["SET", key, "x", "NX"], ["EXPIREAT", key, FUTURE_S],
-                       ["EXPIRETIME", key], ["EXPIRETIME", key]])
-
-
-def without_order(command, reply):
-    if isinstance(reply, Map):
-        return Map(sorted(reply.pairs))
-    if isinstance(reply, Set):
-        return Set(sorted(reply.items))
-    if isinstance(reply, list) and command[0] == "HGETALL":
-        return sorted(zip(reply[::2], reply[1::2]))
-    return sorted(reply) if isinstance(reply, list) and command[0] in UNORDERED else reply
 
 
 def listen(server):
     listener = server.wire()
     listener.call("PSUBSCRIBE", "*")
     return listener
-
-
-def events_so_far(listener):
-    listener.send("PING")
-    return [(message[2].split(b":")[1].decode(), message[3].decode())
-            for message in iter(listener.read, [b"pong", b""])]
 
 
 def scan(wire, command, *options):
@@ -91,22 +27,6 @@ def names_of(count, prefix="m"):
 
 def fill_hash(wire, fields, key="key"):
     assert wire.call("HSET", key, *(word for field in fields for word in (field, b"=" + field))) == len(fields)
-
-
-@pytest.mark.parametrize("draw, names, protocol", [
-    (hash_command, names_of(5) + [b""], 2), (hash_command, names_of(1200), 3),
-    (set_command, names_of(6, "") + [b"", b"01"], 3), (set_command, names_of(300, ""), 2),
-    (set_command, names_of(1200, "") + [b"m" * 300], 2),
-], ids=["small hashes", "large hashes", "small sets", "integers", "large sets"])
-def test_replies_and_events_are_those_of_redis(start_ebb, start_peer, draw, names, protocol):
-    servers = start_ebb(*NOTIFYING), start_peer("redis", *NOTIFYING)
-    ours, theirs = (server.wire(protocol) for server in servers)
-    listeners = [listen(server) for server in servers]
-    rng = random.Random(len(names))
-    for _ in range(1500 if len(names) < 100 else 500):
-        command = draw(rng, names) if rng.random() < 0.93 else other_command(rng)
-        assert without_order(command, ours.call(*command)) == without_order(command, theirs.call(*command)), command
-        assert events_so_far(listeners[0]) == events_so_far(listeners[1]), command
 
 
 def test_refusals_are_those_of_valkey(wire, start_peer):

@@ -1,63 +1,7 @@
 """Lists, and the clients that wait for them."""
-import os
-from random import Random
-
 import pytest
 
 from support import NULL_ARRAY, Error, wait_until
-from support.mirror import assert_alike, garble
-
-KEYS = ["a", "b", "c"]
-ELEMENTS = ["", "0", "-1", "007", "70000", "-9223372036854775808", "word", "x" * 200, "y" * 3000]
-WRONG = ["", "x", "-1", "0", "2", "1.5", "string", "absent", "left", "count", "-2147483647", "9223372036854775808"]
-
-
-def any_command(random, batch):
-    pick = random.choice
-
-    def key():
-        return pick(KEYS * 8 + ["absent", "string"])
-
-    def end():
-        return pick(["LEFT", "right"])
-
-    def index():
-        return random.randint(-2 * batch, 2 * batch)
-
-    def maybe(*words):
-        return pick([words, ()])
-
-    if random.random() < 0.25:
-        elements = random.choices(ELEMENTS, k=random.randint(1, batch))
-        return [pick(["LPUSH", "RPUSH", "LPUSHX", "RPUSHX"]), pick(KEYS + ["string"]), *elements]
-    return garble(random, pick([
-        [pick(["LPOP", "RPOP"]), key(), *maybe(random.randrange(batch))],
-        ["LMPOP", 2, key(), key(), end(), *maybe("COUNT", random.randrange(batch))],
-        ["LMOVE", key(), pick(KEYS + ["string"]), end(), end()],
-        ["RPOPLPUSH", key(), pick(KEYS)],
-        ["LLEN", key()],
-        ["LINDEX", key(), index()],
-        ["LSET", key(), index(), pick(ELEMENTS)],
-        ["LINSERT", key(), pick(["BEFORE", "after"]), pick(ELEMENTS), pick(ELEMENTS)],
-        [pick(["LRANGE", "LRANGE", "LTRIM"]), key(), index(), index()],
-        ["LREM", key(), random.randint(-3, 3), pick(ELEMENTS)],
-        ["LPOS", key(), pick(ELEMENTS), *maybe("RANK", random.randint(-3, 3)), *maybe("COUNT", random.randrange(4)),
-         *maybe("MAXLEN", random.randrange(batch))],
-        [pick(["BLPOP", "BRPOP"]), key(), key(), 0],
-        ["BLMPOP", 0, 2, key(), key(), end(), *maybe("COUNT", 2)],
-        ["BLMOVE", key(), pick(KEYS), end(), end(), 0],
-        ["BRPOPLPUSH", key(), pick(KEYS), 0],
-    ]), WRONG)
-
-
-@pytest.mark.parametrize("protocol, batch", [(2, 3), (3, 3), (2, 60)])
-def test_random_commands_match_valkey(ebb, start_peer, protocol, batch):
-    random = Random(f"{os.environ.get('EBB_SEED')} {protocol}")
-    commands = [["SET", "string", "x"]]
-    for command in (any_command(random, batch) for _ in range(3000)):
-        commands += [["MULTI"], command, ["EXEC"]] if command[0].startswith("B") else [command]
-    commands += [["LRANGE", key, 0, -1] for key in KEYS]
-    assert assert_alike(ebb, start_peer("valkey"), protocol, commands) > 0.7
 
 
 @pytest.fixture

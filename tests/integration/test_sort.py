@@ -1,42 +1,7 @@
 """SORT and SORT_RO."""
-import os
-from random import Random
-
 import pytest
 
 from support import Error
-from support.mirror import assert_alike, garble
-
-
-def sources(random):
-    """No two weights are equal or absent, as Redis leaves their order under ALPHA to chance."""
-    numbers = random.sample(range(-50, 250), 200)
-    commands = [["SET", "string", "x"], ["RPUSH", "list", *numbers, *numbers[:9]], ["SADD", "set", *numbers[:40]],
-                ["RPUSH", "words", "b", "a", "10"],
-                ["ZADD", "zset", *(word for n in numbers for word in (random.randrange(9), n))]]
-    for weight, name in enumerate(["a", "b", *sorted(range(-50, 250), key=lambda _: random.random())]):
-        commands += [["SET", f"w:{name}", weight / 4], ["HSET", f"h:{name}:x", "f", -weight]]
-        commands += [["SET", f"some:{name}", weight % 3]] * (weight % 2)
-    return commands
-
-
-def any_sort(random):
-    key = random.choice(["list", "set", "zset", "words"] * 3 + ["string", "absent"])
-    options = [["DESC"], ["ASC"], ["ALPHA"], ["LIMIT", random.randint(-2, 50), random.randint(-2, 9)], ["STORE", "out"],
-               ["BY", random.choice(["w:*", "h:*:x->f"] + ["nosort", "#"] * (key != "set"))],
-               *(["GET", pattern] for pattern in ["#", "some:*", "h:*:x->f", "h:*:x->g", "h:*:x", "w:*->", "string"])]
-    words = [word for option in random.sample(options, random.randrange(7)) for word in option]
-    return [random.choice(["SORT", "SORT", "SORT_RO"]), *garble(random, [key, *words], ["limit", "desc"])]
-
-
-@pytest.mark.parametrize("protocol", [2, 3])
-def test_random_commands_match_valkey(ebb, start_peer, protocol):
-    random = Random(f"{os.environ.get('EBB_SEED')} {protocol}")
-    commands = sources(random)
-    for sort in (any_sort(random) for _ in range(800)):
-        if sort[1:2] != ["set"] or not {"limit", "desc"} & set(sort):
-            commands += [sort] + [["LRANGE", "out", 0, -1]] * ("STORE" in sort)
-    assert assert_alike(ebb, start_peer("valkey"), protocol, commands) > 0.8
 
 
 def test_patterns_name_strings_and_fields(wire):
@@ -44,6 +9,7 @@ def test_patterns_name_strings_and_fields(wire):
     assert wire.call("SORT", "l", "BY", "w:*", "GET", "#", "GET", "h:*->f") == [b"b", None, b"c", None, b"a", b"x"]
     assert wire.call("SORT", "l", "BY", "w:*", "ALPHA", "DESC") == [b"a", b"b", b"c"]
     assert wire.call("SORT", "l") == Error("ERR One or more scores can't be converted into double")
+    assert wire.pipeline([["RPUSH", "e", "", 1], ["SORT", "e"]])[1] == wire.call("SORT", "l")
     assert wire.call("SORT_RO", "l", "STORE", "out") == Error("ERR syntax error")
 
 

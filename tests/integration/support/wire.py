@@ -76,6 +76,27 @@ _BLOB_TYPES = {b"$": bytes, b"=": lambda data: Verbatim(_text(data)), b"!": lamb
 _SEQUENCE_TYPES = {b"*": list, b"~": Set, b">": Push}
 
 
+def read_reply(stream):
+    """The next reply. Raises ConnectionError if the server has closed the connection."""
+    line = stream.readline()
+    if not line.endswith(b"\r\n"):
+        raise ConnectionError(f"connection closed after {line!r}")
+    kind, rest = line[:1], line[1:-2]
+    if kind in _LINE_TYPES:
+        return _LINE_TYPES[kind](rest)
+    length = int(rest)
+    if length < 0:
+        return NULL_ARRAY if kind == b"*" else None
+    if kind in _BLOB_TYPES:
+        data = stream.read(length + 2)
+        if data[length:] != b"\r\n":
+            raise ConnectionError(f"a string of {length} bytes ended with {data[-20:]!r}")
+        return _BLOB_TYPES[kind](data[:length])
+    if kind == b"%":
+        return Map([(read_reply(stream), read_reply(stream)) for _ in range(length)])
+    return _SEQUENCE_TYPES[kind]([read_reply(stream) for _ in range(length)])
+
+
 class Wire:
     def __init__(self, port, protocol=2, timeout_s=PATIENCE_S):
         self.socket = socket.create_connection(("127.0.0.1", port), timeout=timeout_s)
@@ -105,24 +126,7 @@ class Wire:
         return replies
 
     def read(self):
-        """The next reply. Raises ConnectionError if the server has closed the connection."""
-        line = self.stream.readline()
-        if not line.endswith(b"\r\n"):
-            raise ConnectionError(f"connection closed after {line!r}")
-        kind, rest = line[:1], line[1:-2]
-        if kind in _LINE_TYPES:
-            return _LINE_TYPES[kind](rest)
-        length = int(rest)
-        if length < 0:
-            return NULL_ARRAY if kind == b"*" else None
-        if kind in _BLOB_TYPES:
-            data = self.stream.read(length + 2)
-            if data[length:] != b"\r\n":
-                raise ConnectionError(f"a string of {length} bytes ended with {data[-20:]!r}")
-            return _BLOB_TYPES[kind](data[:length])
-        if kind == b"%":
-            return Map([(self.read(), self.read()) for _ in range(length)])
-        return _SEQUENCE_TYPES[kind]([self.read() for _ in range(length)])
+        return read_reply(self.stream)
 
     def is_closed(self):
         """Waits for the next byte, and says whether the connection ended instead."""

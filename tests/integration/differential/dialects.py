@@ -1,0 +1,155 @@
+"""Where the real servers differ from Ebb, as they do from each other. What one is excused, another checks."""
+import re
+
+from support import Error
+
+from .episodes import BLOCKING
+
+FIELD_COMMANDS = set(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HTTL HPTTL HEXPIRETIME HPEXPIRETIME HPERSIST HGETDEL "
+                     b"HGETEX HSETEX".split())
+ONCE = {b"NX", b"XX", b"GT", b"LT", b"FNX", b"FXX", b"PERSIST", b"KEEPTTL"}  # Valkey lets them be repeated
+
+
+def _are_errors(*replies):
+    return all(isinstance(reply, Error) for reply in replies)
+
+
+def _meets_a_fault_of_all(words):
+    """Ebb keeps to the documented behaviour here: see docs/compatibility.md."""
+    if words[0] == b"RESTORE":  # a TTL that overflows is taken, and the key is due at once
+        return words[2:3] == [b"%d" % (2**63 - 1)]
+    if words[0] == b"LSET":  # the index into a small list is cut down to 32 bits
+        return len(words) > 2 and len(words[2]) > 9
+    if words[0] == b"BITFIELD":
+        # A value near -2^63 is taken for a large one, and a string that only grows is not announced.
+        is_extreme = any(word.startswith(b"-922") for word in words) and {b"SAT", b"FAIL"} & set(words)
+        return is_extreme or b"FAIL" in words and not {b"SET", b"INCRBY"} & set(words[:words.index(b"FAIL")])
+    return words[0].endswith(b"SUBSCRIBE") and b"" in words  # "*" does not match an empty name
+
+
+def _has_plain_fields(words):
+    """Valkey never reads the word FIELDS and takes no option after the fields, which Redis does."""
+    at = words.index(b"FIELDS") if b"FIELDS" in words else 0
+    count = (len(words) - at - 2) / (1 + (words[0] == b"HSETEX"))
+    return at > 1 and words[at + 1:at + 2] == [b"%g" % count] and words[1] not in (b"NX", b"XX", b"FNX", b"FXX")
+
+
+class Dialect:
+    has_field_deadlines = True
+
+    def understands(self, command):
+        """Whether the command may be sent at all."""
+        words = command.capitals
+        return not _meets_a_fault_of_all(words) and (words[0] not in FIELD_COMMANDS or _has_plain_fields(words))
+
+    def view(self, reply):
+        """What is compared of a reply. A score of -0 keeps its sign only in a large or a computed set."""
+        if isinstance(reply, list):
+            return list(map(self.view, reply))
+        return b"0" if reply == b"-0" else reply + 0.0 if isinstance(reply, float) else reply
+
+    def events(self, events):
+        """What is compared of a step's notifications, each a channel and a key."""
+        return events
+
+    def excuses(self, command, ours, theirs):
+        """Whether replies that differ may, the data being left alike."""
+        if any(isinstance(reply, Error) and "unknown type name" in reply.text for reply in (ours, theirs)):
+            return True  # SCAN refuses a misspelt type only in Valkey
+        # A map that passes through a Lua table comes back in any order.
+        return command.words[0] == b"LCS" and bool(command.caller) and not isinstance(ours, Error) and (
+            sorted(map(repr, getattr(ours, "pairs", ours))) == sorted(map(repr, getattr(theirs, "pairs", theirs))))
+
+
+class Valkey(Dialect):
+    """Errors are compared word for word, but for those of scripts, where Ebb keeps Redis's words."""
+
+    _REWORDED = [(r"(Lua redis lib c|C)ommand arg", "arg"), (r"(Redis|Valkey) ", ""), (r"\w{40}, on", "on"),
+                 (r" Please use EVAL\.", "")]
+
+    def understands(self, command):
+        words = command.capitals
+        if words[0] in FIELD_COMMANDS:  # it takes deadlines past the year 4199, and Redis does not
+            timing = b" ".join([words[0], *words[2:]]).split(b" FIELDS")[0]
+            if re.search(rb"\d{14}|(\bEX|HEXPIRE)(AT)? \d{11}", timing):
+                return False
+        return super().understands(command)
+
+    def view(self, reply):
+        if not isinstance(reply, Error):
+            return super().view(reply)
+        text = reply.text
+        for pattern, replacement in self._REWORDED:
+            text = re.sub(pattern, replacement, text)
+        return Error(text)
+
+    def events(self, events):
+        """It takes a deadline in the past for an expiry, and Redis for a deletion."""
+        events = [[name.replace(b":expired", b":del").replace(b":hexpired", b":hdel"), key] for name, key in events]
+        return [[channel, key] for (channel, key), following in zip(events, [*events[1:], None])
+                if following != [channel.replace(b":hexpire", b":hdel"), key] or not channel.endswith(b":hexpire")]
+
+    def excuses(self, command, ours, theirs):
+        name = command.words[0]
+        if name == b"HEXPIRETIME" and isinstance(ours, list):  # it rounds to the nearest second, and Redis up
+            return isinstance(theirs, list)
+        if name == b"HSETEX" and theirs == 0:  # it reads the TTL only if the conditions hold
+            return isinstance(ours, Error)
+        if name == b"GETEX":  # it reads the TTL before the key, and Redis after
+            return isinstance(theirs, Error) and (ours is None or isinstance(ours, Error))
+        if _are_errors(ours, theirs):  # of several faults in one command, each server may name another
+            return name in {*FIELD_COMMANDS, b"BITCOUNT", b"BITPOS", b"SCAN"} or (
+                bool(command.caller) and "unknown subcommand" in theirs.text)
+        return super().excuses(command, ours, theirs)
+
+
+class Redis(Dialect):
+    """Any error matches any other: each release checks arguments in an order of its own."""
+
+    def understands(self, command):
+        words = command.capitals
+        is_valkeys = (words[0] == b"DELIFEQ" or b"NOSCORES" in words or words[:2] == [b"SCRIPT", b"SHOW"]
+                      or words[0] == b"HSETEX" and {b"NX", b"XX"} & set(words)
+                      or words[0] == b"BITCOUNT" and len(words) == 3
+                      or words[0] in FIELD_COMMANDS and len(set(words) & ONCE) < sum(word in ONCE for word in words))
+        is_unanswered = words[0] == b"AUTH" and len(words) == 3  # 8.8 sends no reply to some of these
+        # Releases differ on whether "" and " 1" are numbers.
+        stores_numbers = words[0] == b"SORT" and b"STORE" in words and not {b"ALPHA", b"BY"} & set(words)
+        return not (is_valkeys or is_unanswered or stores_numbers) and super().understands(command)
+
+    def view(self, reply):
+        return Error("") if isinstance(reply, Error) else super().view(reply)
+
+    def excuses(self, command, ours, theirs):
+        is_no_number = any(isinstance(reply, Error) and "into double" in reply.text for reply in (ours, theirs))
+        return is_no_number or super().excuses(command, ours, theirs)
+
+
+class Redis7(Redis):
+    has_field_deadlines = False
+    _NEWER = {*FIELD_COMMANDS, b"IFEQ", b"NOVALUES", b"WITHSCORE", b"SETINFO", b"NO-TOUCH"}
+
+    def understands(self, command):
+        words = command.capitals
+        name = words[0]
+        is_newer = (self._NEWER & set(words) or name in BLOCKING and command.caller
+                    or name == b"LREM" and b"%d" % -2**63 in words
+                    or name in (b"ZRANK", b"ZREVRANK") and len(words) != 3)
+        # It stores a key that is due already, and announces its end whenever that is noticed.
+        is_due = name == b"SET" and any(unit in (b"EXAT", b"PXAT") and len(moment) < 10
+                                        for unit, moment in zip(words, words[1:]))
+        return not (is_newer or is_due) and super().understands(command)
+
+    def view(self, reply):
+        """It writes a score with 17 digits, where later releases use the fewest."""
+        if isinstance(reply, bytes) and re.fullmatch(rb"-?\d\.\d+e\+\d+|-?\d{17,}", reply):
+            return repr(float(reply)).encode()
+        return super().view(reply)
+
+    def excuses(self, command, ours, theirs):
+        """Later releases refuse more: any arguments of an absent key, -2^63 as a count, an empty cursor."""
+        reads = (b"BITCOUNT", b"BITPOS", b"LPOS", b"SCAN", b"SSCAN", b"HSCAN", b"ZSCAN")
+        return command.words[0] in reads and isinstance(ours, Error) or super().excuses(command, ours, theirs)
+
+
+DIALECTS = {"valkey": Valkey(), "redis": Redis(), "redis7": Redis7()}

@@ -1,0 +1,50 @@
+"""Seeded random commands, sent to Ebb and to a real server. For a long run, or to go back to an episode that failed:
+
+    EBB_DIFFERENTIAL_COMMANDS=1000000 ./dev test -k differential
+    EBB_SEED=episode ./dev test -k differential
+"""
+import itertools
+import os
+
+import pytest
+
+from differential.dialects import DIALECTS
+from differential.episodes import Episode
+from differential.forms import LEFT_OUT
+from differential.mirror import Mirror
+
+COMMANDS = int(os.environ.get("EBB_DIFFERENTIAL_COMMANDS", 30_000))
+FIRST_SEED = int(os.environ.get("EBB_SEED", 0))
+FLAGS = "--save", "", "--slowlog-log-slower-than", -1
+
+
+def dump_samples(server):
+    wire = server.wire()
+    wire.pipeline([("SET", 0, "x"), ("RPUSH", 1, 1, "b"), ("SADD", 2, 1, 2), ("HSET", 3, "m2", 1), ("ZADD", 4, 1, "m2"),
+                   ("SADD", 5, *range(600))])
+    return wire.pipeline(("DUMP", key) for key in range(6))
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_replies_notifications_and_contents_are_the_peer_s(start_ebb, start_peer, name):
+    # The peer looks at timeouts only once a tick, and sorts by its locale.
+    peer = start_peer(name, *FLAGS, "--hz", 500, env={"LC_ALL": "C"})
+    payloads = dump_samples(peer)
+    mirror = Mirror(start_ebb(*FLAGS), peer, DIALECTS[name])
+    seeds = itertools.count(FIRST_SEED)
+    while mirror.commands < COMMANDS:
+        seed = next(seeds)
+        difference = next(mirror.play(Episode(seed, payloads, mirror.dialect.understands)), None)
+        assert difference is None, f"in episode {seed}:\n{difference}"
+    assert 0.05 < mirror.refusals / mirror.steps < 0.3
+
+
+def test_no_command_is_forgotten(wire):
+    drawn = set()
+    for seed in range(0, 600, 6):
+        for step in Episode(seed, [b""], DIALECTS["valkey"].understands).steps:
+            for command in step:
+                drawn |= {command.words[0].lower(), b"|".join(command.words[:2]).lower()}
+    left_out = set(" ".join(LEFT_OUT.values()).encode().split())
+    assert [name for name in wire.call("COMMAND", "LIST") if name not in drawn and not name.endswith(b"|help")
+            and not left_out & {name, name.split(b"|")[0]}] == []
