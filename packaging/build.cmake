@@ -7,6 +7,7 @@ install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md README.zh-CN.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)
 
 foreach(program ebb-server ebb)
+  target_link_options(${program} PRIVATE -Wl,-z,relro,-z,now)
   install(FILES packaging/completion.bash RENAME ${program}
           DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
   # A manual page holds its program's --help, which a cross-compiled one cannot be asked for.

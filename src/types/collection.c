@@ -14,9 +14,12 @@ const struct collection_type *collection_type_of(const struct object *object) {
     return types[object_type(object)];
 }
 
-bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count,
+                         element_prefetcher *prefetch) {
     const struct collection_type *type = collection_type_of(*object);
     for (size_t i = 0; i < count; i++) {
+        if (i % COLLECTION_PREFETCH_MAX == 0 && object_is_external(*object))
+            prefetch(object_external(*object), elements + i, MIN(count - i, COLLECTION_PREFETCH_MAX));
         if (!type->add(memory, object, &elements[i]))
             return false;
     }

@@ -4,7 +4,8 @@
 #include "types/object.h"
 
 enum {
-    COLLECTION_BATCH_MAX = 512
+    COLLECTION_BATCH_MAX = 512,
+    COLLECTION_PREFETCH_MAX = 32
 };
 
 struct element {
@@ -35,6 +36,11 @@ struct collection_type {
 extern const struct collection_type list_type, set_type, zset_type, hash_type;
 
 const struct collection_type *collection_type_of(const struct object *object);
-/* For the types' own `add_all`: the slow way, and whether no member of a batch comes twice. */
-bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count);
+
+/* For the types' own `add_all`. The first adds one by one; once the collection is large, `prefetch` gets the next
+   COLLECTION_PREFETCH_MAX elements or fewer beforehand, to start loading what adding them will read. */
+struct pages;
+typedef void element_prefetcher(const struct pages *pages, const struct element *elements, size_t count);
+bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count,
+                         element_prefetcher *prefetch);
 bool collection_members_differ(const struct element *elements, size_t count);

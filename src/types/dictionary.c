@@ -130,18 +130,20 @@ static bool parse_integers(const struct element *elements, size_t count, int64_t
     return true;
 }
 
-bool dictionary_add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
-    if (!count || object_value(*object).length)
-        return collection_add_each(memory, object, elements, count);
+/* False when the elements are yet to be added. */
+static bool fill(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
     int64_t numbers[COLLECTION_BATCH_MAX];
     if (object_type(*object) == TYPE_SET && parse_integers(elements, count, numbers))
-        return integer_pack_fill(memory, object, numbers, count) ||
-               collection_add_each(memory, object, elements, count);
+        return integer_pack_fill(memory, object, numbers, count);
     enum put_result result = dictionary_pack_fill(memory, object, elements, count);
-    if (result != PUT_TOO_LARGE)
-        return result == PUT_ADDED;
-    move_to_table(memory, object);
-    return collection_add_each(memory, object, elements, count);
+    if (result == PUT_TOO_LARGE)
+        move_to_table(memory, object);
+    return result == PUT_ADDED;
+}
+
+bool dictionary_add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
+    return (count && !object_value(*object).length && fill(memory, object, elements, count)) ||
+           collection_add_each(memory, object, elements, count, dictionary_table_prefetch);
 }
 
 void dictionary_set_deadline(struct memory *memory, struct object **hash, struct slice field, int64_t deadline_ms) {

@@ -51,6 +51,24 @@ static inline bool probe_for(struct probe *probe, const struct pages *pages, str
     return false;
 }
 
+/* A probe reads the leaf's index, then each record with its tag; an insertion then writes after the last record. */
+void dictionary_table_prefetch(const struct pages *pages, const struct element *elements, size_t count) {
+    struct probe probes[COLLECTION_PREFETCH_MAX];
+    for (size_t i = 0; i < count; i++)
+        probes[i].hash = hashing_of(elements[i].member, dictionary_root(pages)->seed);
+    for (size_t i = 0; i < count; i++) {
+        probe_start(&probes[i], pages, probes[i].hash);
+        cache_line_load(probes[i].leaf);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct leaf *leaf = probes[i].leaf;
+        const uint8_t *tag = memchr(leaf->tags, (uint8_t)probes[i].hash, leaf->count);
+        if (tag)
+            cache_line_load(leaf_record(leaf, (size_t)(tag - leaf->tags)));
+        cache_line_load(leaf_records(leaf) + leaf->record_bytes);
+    }
+}
+
 bool dictionary_table_find(const struct pages *pages, struct slice member, struct element *element) {
     struct probe probe;
     if (!probe_for(&probe, pages, member))

@@ -22,3 +22,5 @@ uint64_t dictionary_table_walk(const struct pages *pages, uint64_t cursor, size_
                                void *context);
 /* Every record is equally likely. There must be one. */
 struct record_place dictionary_table_pick(const struct pages *pages, struct random *random);
+/* An element_prefetcher. */
+void dictionary_table_prefetch(const struct pages *pages, const struct element *elements, size_t count);

@@ -236,7 +236,7 @@ static bool add_all(struct memory *memory, struct object **object, const struct 
         unpack(memory, object);
     else if (is_new && fill_packed(memory, object, elements, count))
         return true;
-    return collection_add_each(memory, object, elements, count);
+    return collection_add_each(memory, object, elements, count, zset_paged_prefetch);
 }
 
 const struct collection_type zset_type = {

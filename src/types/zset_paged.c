@@ -44,6 +44,14 @@ bool zset_paged_find(const struct pages *pages, struct slice member, struct zset
     return place->found;
 }
 
+void zset_paged_prefetch(const struct pages *pages, const struct element *elements, size_t count) {
+    uint32_t hashes[COLLECTION_PREFETCH_MAX];
+    for (size_t i = 0; i < count; i++)
+        hashes[i] = zset_hash(pages, elements[i].member);
+    for (size_t i = 0; i < count; i++)
+        zset_table_prefetch(pages, hashes[i]);
+}
+
 static struct zset_bound bound_after(struct slice member, double score) {
     return (struct zset_bound){.by_score = true, .by_member = true, .after = true, .score = score, .member = member};
 }

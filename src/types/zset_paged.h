@@ -18,3 +18,5 @@ void zset_paged_add(struct pages *pages, struct slice member, uint32_t hash, dou
 void zset_paged_rescore(struct pages *pages, const struct zset_place *place, double score);
 void zset_paged_remove(struct pages *pages, const struct zset_place *place);
 void zset_paged_remove_range(struct pages *pages, size_t first, size_t count);
+/* An element_prefetcher. */
+void zset_paged_prefetch(const struct pages *pages, const struct element *elements, size_t count);
