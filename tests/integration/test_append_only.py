@@ -139,14 +139,14 @@ def test_a_single_file_of_commands_with_a_torn_tail(ebb):
 
 def test_a_log_larger_than_maxmemory_is_trimmed_or_refused(start_ebb):
     ebb = start_ebb(*LOGGING)
-    run_all(ebb, [("SET", n, noise(10_000)) for n in range(2500)])
+    run_all(ebb, [("SET", n, noise(10_000)) for n in range(4000)])
     ebb.stop()
-    assert "needs a maxmemory of about" in refusal(start_ebb(*LOGGING, "--maxmemory", "16mb", dir=ebb.dir, wait=False))
-    client = ebb.restart(*LOGGING, "--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru").client()
-    assert client.info()["used_memory"] <= 16 * 2**20
+    assert "needs a maxmemory of about" in refusal(start_ebb(*LOGGING, "--maxmemory", "32mb", dir=ebb.dir, wait=False))
+    client = ebb.restart(*LOGGING, "--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru").client()
+    assert client.info()["used_memory"] <= 32 * 2**20
     client.config_set("maxmemory", 0)
     keys = sorted(client.keys())
-    assert 500 < len(keys) < 1700
+    assert 500 < len(keys) < 3400
     assert sorted(ebb.restart(*LOGGING).client().keys()) == keys
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from support import EBB_SERVER, OK, Error, wait_until
+from support import OK, Error, wait_until
+from support.programs import is_sanitized
 
 MB = 1 << 20
 OOM = Error("OOM command not allowed when used memory > 'maxmemory'.")
 
-needs_true_pages = pytest.mark.skipif(re.search(rb"__[at]san_init", Path(EBB_SERVER).read_bytes()) is not None,
-                                      reason="a sanitizer's shadow is resident too")
+needs_true_pages = pytest.mark.skipif(is_sanitized(), reason="a sanitizer's shadow is resident too")
 
 
 def anonymous_bytes(server):

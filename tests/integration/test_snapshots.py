@@ -11,6 +11,7 @@ import redis
 
 from support import OK, Error, Status, wait_until
 from support.datasets import contents, fill, noise, refusal, run_all, wait_for_background_work
+from support.programs import is_sanitized
 
 DEBUG = ("--enable-debug-command", "yes")
 NO_SAVES = ("--save", "")
@@ -23,6 +24,11 @@ def copy_of(server, start_ebb, *flags):
     folder.mkdir()
     shutil.copy(server.dir / "dump.rdb", folder)
     return start_ebb(*NO_SAVES, *flags, dir=folder)
+
+
+def has_kept_its_limit(server):
+    info = server.client().info()
+    return is_sanitized() or info["used_memory_peak"] <= 1.05 * info["maxmemory"]
 
 
 def progress_of(server):
@@ -132,7 +138,7 @@ def test_a_full_cache_saves_within_its_limit_and_refuses_no_write(start_ebb):
     writes = [("SET", n, noise(2000, n)) for n in range(14_000)]
     run_all(ebb, [*writes, ("BGSAVE",), *writes])
     assert wait_for_background_work(ebb.client())["rdb_last_bgsave_status"] == "ok"
-    assert ebb.client().info()["used_memory_peak"] <= 1.05 * 24 * 2**20
+    assert has_kept_its_limit(ebb)
 
 
 @pytest.mark.parametrize("width", [10, 2000])
@@ -150,7 +156,7 @@ def test_a_full_cache_saves_a_large_hash_that_is_being_rewritten(start_ebb, widt
     write_hash(new, ("BGSAVE",))
     info = wait_for_background_work(ebb.client())
     assert info["rdb_last_bgsave_status"] == "ok" and info["rdb_last_cow_size"] < 2 * 2**20
-    assert ebb.client().info()["used_memory_peak"] <= 1.05 * 32 * 2**20
+    assert has_kept_its_limit(ebb)
     assert ebb.wire().call("HVALS", "hash") == [new] * 60_000
     assert copy_of(ebb, start_ebb).wire().call("HVALS", "hash") == [old] * 60_000
 
@@ -194,8 +200,7 @@ def oversized(start_ebb):
 
 def test_a_file_larger_than_maxmemory_is_trimmed_by_the_policy(oversized):
     client = oversized.restart(*NO_SAVES, "--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru").client()
-    info = client.info()
-    assert info["used_memory_peak"] <= 1.05 * 16 * 2**20 and info["rdb_last_load_keys_evicted"] > 10_000
+    assert has_kept_its_limit(oversized) and client.info()["rdb_last_load_keys_evicted"] > 10_000
     assert len(client.keys("hot:*")) >= 195 and len(client.keys("cold:*")) > 2000
 
 

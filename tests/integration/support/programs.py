@@ -1,5 +1,7 @@
 """Where the programs under test, and the real servers to compare them with, are found."""
+import functools
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -22,3 +24,9 @@ def find_peer(name, link_directory):
     if not link.exists():
         link.symlink_to(checker)
     return link
+
+
+@functools.cache
+def is_sanitized():
+    """A sanitizer's shadow is resident too, and so counts in used_memory."""
+    return re.search(rb"__[at]san_init", EBB_SERVER.read_bytes()) is not None
