@@ -5,7 +5,11 @@ import {chosen, find, make, prefixName, show} from "./dom.js";
 import {bytes, clock, compact, count, counted, duration, percent} from "./format.js";
 import {whyNoAudit} from "./report.js";
 
-const SCALES = {seconds: {seconds: 1, unit: "s"}, minutes: {seconds: 60, unit: "min"}, hours: {seconds: 3600, unit: "h"}};
+const SCALES = {
+    seconds: {seconds: 1, unit: "s"},
+    minutes: {seconds: 60, unit: "min"},
+    hours: {seconds: 3600, unit: "h"},
+};
 const BATCHES_SHOWN = 3;
 const WHY_NO_CURVE = {
     "known": "",
@@ -26,7 +30,8 @@ function listBatches(status, audit) {
 /** @param {Chart} chart @param {Status} status @param {Audit | null} audit */
 function drawForecast(chart, status, audit) {
     if (!audit) {
-        chart.draw({kind: "bars", points: [], top: 1, formatY: compact, xLabels: [], empty: whyNoAudit(status)}, ["–", ""]);
+        chart.draw({kind: "bars", points: [], top: 1, formatY: compact, xLabels: [], empty: whyNoAudit(status)},
+            ["–", ""]);
         return;
     }
     const scale = /** @type {Scale} */ (chosen("scale")), {seconds, unit} = SCALES[scale];
@@ -49,7 +54,8 @@ function drawForecast(chart, status, audit) {
 /** @param {Chart} chart @param {Status} status */
 function drawCapacity(chart, status) {
     const last = status.capacity.length - 1, present = last / 2;
-    const points = status.capacity.map((point, i) => ({x: i / last, y: point.hits_per_million / 1e6, marked: i === present}));
+    const points = status.capacity.map((point, i) =>
+        ({x: i / last, y: point.hits_per_million / 1e6, marked: i === present}));
     const xLabels = status.capacity.map(point => bytes(point.limit_bytes));
     const pointed = chart.cursor.pick(points), at = pointed < 0 ? present + 1 : pointed;
     const headline = !points.length ? ["–", ""]

@@ -22,7 +22,10 @@ import {find, make, shape, show} from "./dom.js";
 
 const MARGIN = {left: 54, right: 6, top: 8, bottom: 20};
 
-/** The least round number from `most` up whose half is round too. @param {number} most @param {number} least */
+/**
+ * The least round number from `most` up whose half is round too.
+ * @param {number} most @param {number} least
+ */
 export function roundTop(most, least) {
     const needed = Math.max(most, least), power = 10 ** Math.floor(Math.log10(needed));
     return power * ([1, 2, 3, 4, 6, 8].find(step => step * power >= needed) || 10);
@@ -47,7 +50,10 @@ function drawAxes(plot, frame) {
     }, label))];
 }
 
-/** The unbroken stretches of a line, in pixels. @param {Point[]} points @param {"y" | "guide"} field @param {Frame} frame */
+/**
+ * The unbroken stretches of a line, in pixels.
+ * @param {Point[]} points @param {"y" | "guide"} field @param {Frame} frame
+ */
 function stretches(points, field, frame) {
     /** @type {number[][][]} */
     const all = [[]];
@@ -111,7 +117,10 @@ export class Cursor {
         this.redraw();
     }
 
-    /** The index of the nearest point, or -1. @param {{x: number}[]} points */
+    /**
+     * The index of the nearest point, or -1.
+     * @param {{x: number}[]} points
+     */
     pick(points) {
         const x = this.x;
         const distances = x === null ? [] : points.map(point => Math.abs(point.x - x));
@@ -129,8 +138,10 @@ export class Chart {
         this.points = [];
         this.canvas.tabIndex = 0;
         this.canvas.setAttribute("role", "img");
-        this.canvas.addEventListener("pointermove", event =>
-            cursor.move((event.clientX - this.canvas.getBoundingClientRect().left - MARGIN.left) / this.frame(1).width));
+        this.canvas.addEventListener("pointermove", event => {
+            const left = this.canvas.getBoundingClientRect().left + MARGIN.left;
+            cursor.move((event.clientX - left) / this.frame(1).width);
+        });
         this.canvas.addEventListener("pointerleave", () => cursor.move(null));
         this.canvas.addEventListener("blur", () => cursor.move(null));
         this.canvas.addEventListener("keydown", event => this.takeKey(event));

@@ -58,12 +58,18 @@ export function table(label, titles, rows) {
     return frame;
 }
 
-/** The empty prefix stands for the keys under no other. @param {string} prefix */
+/**
+ * The empty prefix stands for the keys under no other.
+ * @param {string} prefix
+ */
 export function prefixName(prefix) {
     return prefix ? make("code", prefix) : make("i", "no common prefix");
 }
 
-/** The value of a group of radio buttons. @param {string} name */
+/**
+ * The value of a group of radio buttons.
+ * @param {string} name
+ */
 export function chosen(name) {
     return /** @type {HTMLInputElement} */ (find(`input[name=${name}]:checked`)).value;
 }

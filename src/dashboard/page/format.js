@@ -18,7 +18,10 @@ export const percent = fraction => `${Number((100 * fraction).toFixed(1))}%`;
 /** @param {number} unixMs */
 export const clock = unixMs => new Date(unixMs).toLocaleTimeString();
 
-/** Never 0% for some, nor 100% for less than all. @param {number} part @param {number} all */
+/**
+ * Never 0% for some, nor 100% for less than all.
+ * @param {number} part @param {number} all
+ */
 export function share(part, all) {
     const hundredths = all ? 100 * part / all : 0;
     if (hundredths > 0 && hundredths < 1)

@@ -2,7 +2,7 @@
 
 import {Chart, Cursor, roundTop, roundTopBytes} from "./chart.js";
 import {chosen, find, show} from "./dom.js";
-import {bytes, clock, compact, count, counted, duration, percent, share} from "./format.js";
+import {bytes, clock, compact, count, duration, percent, share} from "./format.js";
 
 /**
  * @typedef {object} Series
@@ -53,8 +53,7 @@ const SERIES = [
     {
         id: "hits", value: sample => hitRatio([sample]), top: () => 1, formatY: percent, empty: "No key was read",
         headline: (sample, shown) => [orDash(hitRatio([sample]), percent),
-            `of ${counted(Math.round(1000 * (sample.keyspace_hits + sample.keyspace_misses) / sample.span_ms), "read")}` +
-            ` a second${hitRatio(shown) === null ? "" : ` · ${orDash(hitRatio(shown), percent)} in view`}`],
+            hitRatio(shown) === null ? "" : `of reads · ${orDash(hitRatio(shown), percent)} in view`],
     },
     rate("commands", "total_commands_processed"),
     rate("expiries", "expired_keys"),
@@ -63,7 +62,8 @@ const SERIES = [
         id: "lateness", value: sample => meanLateness([sample]), guide: sample => sample.expiry_lag_ms || null,
         top: most => roundTop(most, 2), formatY: duration, empty: "No key expired",
         headline: sample => [orDash(meanLateness([sample]), duration),
-            sample.expiry_lag_ms ? `mean · up to ${duration(sample.expiry_lag_ms)} behind` : "mean, deadline to removal"],
+            sample.expiry_lag_ms ? `mean · up to ${duration(sample.expiry_lag_ms)} behind`
+                : "mean, past the deadline"],
     },
 ];
 
@@ -84,7 +84,8 @@ export class Live {
         const xLabels = [`${duration(windowMs)} ago`, duration(windowMs / 2), "now"];
         show(find("#moment"), pointed ? `at ${clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)}` : "");
         SERIES.forEach(({value, guide, top, formatY, headline, empty}, i) => {
-            const points = shown.map((sample, at) => ({...places[at], y: value(sample), guide: guide && guide(sample)}));
+            const points = shown.map((sample, at) =>
+                ({...places[at], y: value(sample), guide: guide && guide(sample)}));
             const most = Math.max(0, ...points.map(point => Math.max(point.y || 0, point.guide || 0)));
             const hasData = points.some(point => point.y !== null || point.guide);
             this.charts[i].draw({

@@ -10,7 +10,10 @@ const POLL_MS = 1000;
 const PATIENCE_MS = 5000;
 const SAMPLES_KEPT = 900;
 
-/** What is known of one run of the server. @param {number} id */
+/**
+ * What is known of one run of the server.
+ * @param {number} id
+ */
 function newRun(id) {
     return {
         id, lastSample: 0, auditNumber: 0,

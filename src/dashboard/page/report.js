@@ -48,11 +48,12 @@ function describePrefixes(audit) {
     const cells = (/** @type {Totals} */ row) => [count(row.keys), bytes(row.bytes),
         meter(share(row.bytes, audit.bytes), [["span", row.bytes / audit.bytes]]),
         share(row.keys_without_ttl, row.keys), ttlMeter(row)];
+    const rows = audit.prefixes.map(row => [prefixName(row.prefix), ...cells(row)]);
     return [
         table("Prefixes", ["Prefix", "Keys", "Size", "Share of the data", "No TTL", "Time left"],
-            [[make("b", "All keys"), ...cells(audit)], ...audit.prefixes.map(row => [prefixName(row.prefix), ...cells(row)])]),
+            [[make("b", "All keys"), ...cells(audit)], ...rows]),
         make("ul.legend", ...BANDS.map(([, name], i) => make(`li.band-${i}`, name))),
-        ...audit.prefixes_are_exact ? [] : [empty("There are many prefixes, so some keys may count under a shorter one.")],
+        ...audit.prefixes_are_exact ? [] : [empty("With so many prefixes, some keys count under a shorter one.")],
     ];
 }
 
@@ -60,7 +61,8 @@ function describePrefixes(audit) {
 function describeLargest({largest}) {
     const rows = largest.slice(0, LARGEST_SHOWN).map(key => [make("code", key.key), bytes(key.bytes), key.type,
         String(key.db), key.ttl_ms === null ? make("i", "none") : duration(key.ttl_ms)]);
-    return [rows.length ? table("Largest keys", ["Key", "Size", "Type", "DB", "TTL"], rows) : empty("There are no keys.")];
+    return [rows.length ? table("Largest keys", ["Key", "Size", "Type", "DB", "TTL"], rows)
+        : empty("There are no keys.")];
 }
 
 /** @param {PrefixRow[]} rows @param {string} title @param {string} none */
@@ -96,7 +98,8 @@ function showVerdict(audit) {
         return;
     const worst = audit.findings.filter(finding => finding.severity === audit.status).length;
     verdict.className = `badge ${audit.status}`;
-    show(verdict, !worst ? "No findings" : counted(worst, audit.status === "critical" ? "critical finding" : audit.status));
+    const noun = audit.status === "critical" ? "critical finding" : audit.status;
+    show(verdict, worst ? counted(worst, noun) : "No findings");
 }
 
 /** @param {Status} status @param {Audit | null} audit */
