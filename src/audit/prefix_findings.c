@@ -95,6 +95,20 @@ static bool has_stray_ttls(const struct key_totals *totals) {
     return totals->keys >= MIXED_KEYS_MIN && totals_keys_with_ttl(totals) <= totals->keys / STRAY_SHARE;
 }
 
+/* A rule or a pattern for a prefix also reaches the longer ones, whose keys may be meant to stay. A sweep heeds no
+   rule of theirs. */
+static bool covers_untimed_keys(const struct subject *subject) {
+    const struct audit_report *report = subject->report;
+    for (const struct prefix_row *row = report->prefixes; row < report->prefixes + report->prefix_count; row++) {
+        if (row->prefix.length > subject->prefix->length && row->totals.keys_by_ttl[TTL_NONE] &&
+            slice_starts_with(audit_prefix_slice(&row->prefix), audit_prefix_slice(subject->prefix)))
+            return true;
+    }
+    return false;
+}
+
+#define COVERS_OTHERS " A rule or a sweep for this prefix would also reach longer ones that hold keys without a TTL."
+
 static void check_missing_ttls(struct subject subject, const struct key_totals *totals) {
     const struct key_totals *all = &subject.report->totals;
     uint64_t untimed = totals->keys_by_ttl[TTL_NONE];
@@ -106,10 +120,12 @@ static void check_missing_ttls(struct subject subject, const struct key_totals *
     const char *verdict = subject.gives_ttl ? "They are older than their rule, which gives each one on its next write."
                           : is_mixed        ? "The others have one, so it was probably forgotten."
                                      : "If they are cached, they will stay for ever; if they must stay, pin them.";
-    struct finding finding = finding_make(is_mixed && !subject.gives_ttl ? SEVERITY_WARNING : SEVERITY_NOTICE,
-                                          "missing-ttl", "No TTL on %s of %s %s (%s). %s", wording_count(untimed).text,
-                                          wording_counted(totals->keys, "key").text, subject.place.text,
-                                          wording_bytes(totals->bytes_without_ttl).text, verdict);
+    bool covers_others = subject.prefix->length && covers_untimed_keys(&subject);
+    subject.takes_advice &= !covers_others;
+    struct finding finding = finding_make(
+        is_mixed && !subject.gives_ttl ? SEVERITY_WARNING : SEVERITY_NOTICE, "missing-ttl",
+        "No TTL on %s of %s %s (%s). %s%s", wording_count(untimed).text, wording_counted(totals->keys, "key").text,
+        subject.place.text, wording_bytes(totals->bytes_without_ttl).text, verdict, covers_others ? COVERS_OTHERS : "");
     advise_tool(&subject, &finding, "sweep", "--no-ttl-only");
     subject.takes_advice &= !subject.gives_ttl;
     subject.terms.default_ttl_ms = fitting_ttl_ms(totals);
@@ -142,8 +158,15 @@ static void check_stray_ttls(struct subject subject, const struct key_totals *to
     add_with_rule(&subject, &finding);
 }
 
+static const struct key_totals *present_totals(const struct subject *subject) {
+    return find_totals(subject->report->prefixes, subject->report->prefix_count, subject->prefix);
+}
+
+/* Keys that a rule gives a TTL are a cache, and a pin on most of the data would leave little to evict. */
 static void check_evicted(struct subject subject, const struct key_totals *evicted) {
-    if (subject.terms.pin || !subject.prefix->length)
+    const struct key_totals *present = present_totals(&subject);
+    if (subject.terms.pin || subject.gives_ttl || !subject.prefix->length ||
+        (present && present->bytes > subject.report->totals.bytes / 2))
         return;
     struct finding finding =
         finding_make(SEVERITY_NOTICE, "prefix-evicted",
@@ -157,10 +180,17 @@ static void check_evicted(struct subject subject, const struct key_totals *evict
 static void check_wiped(struct subject subject, const struct key_totals *wiped) {
     if (subject.gives_ttl)
         return;
-    struct finding finding =
-        finding_make(SEVERITY_WARNING, "ttl-wiped",
-                     "A plain SET wiped the TTL of a key %s %s. Write with KEEPTTL or EX, or let a rule give one back.",
-                     subject.place.text, wording_counted(wiped->keys, "time").text);
+    /* Where nearly all keys never had a TTL, the TTL was the mistake, and a default-ttl would expire core data. */
+    const struct key_totals *present = present_totals(&subject);
+    bool is_core = present && has_stray_ttls(present) && wiped->keys <= present->keys / STRAY_SHARE;
+    bool covers_others = subject.prefix->length && covers_untimed_keys(&subject);
+    struct finding finding = finding_make(
+        is_core ? SEVERITY_NOTICE : SEVERITY_WARNING, "ttl-wiped", "A plain SET wiped the TTL of a key %s %s. %s",
+        subject.place.text, wording_counted(wiped->keys, "time").text,
+        is_core         ? "Few keys there have a TTL, so giving one may have been the mistake."
+        : covers_others ? "Write with KEEPTTL or EX." COVERS_OTHERS
+                        : "Write with KEEPTTL or EX, or let a rule give one back.");
+    subject.takes_advice &= !is_core && !covers_others;
     subject.terms.default_ttl_ms = fitting_ttl_ms(wiped);
     add_with_rule(&subject, &finding);
 }

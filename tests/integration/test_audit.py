@@ -110,3 +110,26 @@ def test_it_notices_a_falling_hit_ratio(wire):
     wait_until(lambda: wire.call("MGET", *["k"] * 2000) and now_ms(wire) > until_ms)
     assert not findings(audit(wire), "falling-hit-ratio")
     wait_until(lambda: wire.call("MGET", *["absent"] * 5000) and findings(audit(wire), "falling-hit-ratio"))
+
+
+def test_no_advice_would_expire_or_delete_core_data(wire):
+    write_keys(wire, b"shop:", 100, "EX", 600)
+    write_keys(wire, b"shop:", 30)
+    write_keys(wire, b"shop:orders:", 500)
+    write_keys(wire, b"account:", 500)
+    wire.call("EXPIRE", "account:1", 600)
+    wire.call("SET", "account:1", "v")
+    report = audit(wire)
+    for name, prefix in ("missing-ttl", "shop:"), ("ttl-wiped", "shop:"), ("ttl-wiped", "account:"):
+        finding, = findings(report, name, prefix)
+        assert (finding["directive"], finding["command"], finding["shell"]) == (None, None, None)
+
+
+def test_it_does_not_advise_pinning_the_cache_itself(wire, client):
+    wire.call("EBB", "RULE", "SET", "ruled:", "default-ttl", "1h")
+    wire.call("CONFIG", "SET", "maxmemory", client.info()["used_memory"] + (3 << 20), "maxmemory-policy", "allkeys-lru")
+    for prefix, count in (b"ruled:", 300), (b"small:", 300), (b"bulk:", 3000):
+        write_keys(wire, prefix, count, "EX", 600, value="x" * 4000)
+    report = audit(wire)
+    assert {row["prefix"] for row in report["evicted"]} == {"ruled:", "small:", "bulk:"}
+    assert [each["prefix"] for each in findings(report, "prefix-evicted")] == ["small:"]
