@@ -29,6 +29,16 @@ run_clang_tidy() {
         --extra-arg=-fno-caret-diagnostics
 }
 
+# Debian's ESLint finds its own modules this way under any Node.js.
+run_eslint() {
+    NODE_PATH=/usr/share/nodejs eslint --format unix "$@"
+}
+
+# The page's files are checked together, whichever of them are named.
+run_tsc() {
+    tsc --project src/dashboard
+}
+
 # check PATTERN COMMAND...: runs the command on those of $files that match, if any do.
 check() {
     local file matching=()
@@ -54,6 +64,8 @@ lint() {
     check '\.py$' flake8
     check '^(bench|packaging|scripts|src)/.*\.py$' mypy --no-error-summary
     check '^dev$|^\.ci/run$|\.(ba)?sh$|/(pre|post)(inst|rm)$' shellcheck --external-sources
+    check '\.m?js$' run_eslint
+    check '^src/dashboard/page/.*\.[jt]s$' run_tsc
     check '\.c$' run_clang_tidy
     if [[ ${#failed[@]} -gt 0 ]]; then
         echo "Failed: ${failed[*]}" >&2

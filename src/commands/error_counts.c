@@ -66,7 +66,14 @@ static void reset(void *owner) {
     buffer_free(&counts->codes);
 }
 
+static double read_oom_count(void *owner) {
+    const struct code_count *entry = find(owner, SLICE("OOM"));
+    return entry ? (double)entry->count : 0;
+}
+
 static const struct metric_row metric_rows[] = {
+    {"stats", "oom_error_replies", METRIC_COUNTER, .read = read_oom_count,
+     .help = "Commands refused for lack of memory."},
     {"errorstats", "errorstat", METRIC_LINES, .write = write_lines, .reset = reset, .help = "Error replies, by code."},
 };
 

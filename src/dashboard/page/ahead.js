@@ -45,7 +45,7 @@ function drawForecast(chart, status, audit) {
     const at = chart.cursor.pick(points), start = clock(audit.started_unix_ms);
     chart.draw({
         kind: "bars", points, top: roundTop(Math.max(...periods), 2), formatY: compact,
-        xLabels: [start, ...[1, 2, 3, 4].map(quarter => `+${quarter * periods.length / 4} ${unit}`)],
+        xLabels: [start, `+${periods.length / 2} ${unit}`, `+${periods.length} ${unit}`],
         empty: total ? "" : `No key falls due within ${periods.length} ${unit}`,
     }, at < 0 ? [count(total), `keys fall due within ${periods.length} ${unit}`]
         : [count(periods[at]), `keys fall due ${at} to ${at + 1} ${unit} after ${start}`]);

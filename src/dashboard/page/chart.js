@@ -15,6 +15,7 @@ import {find, make, shape, show} from "./dom.js";
  * @property {number} top of the y axis
  * @property {(y: number) => string} formatY
  * @property {string[]} xLabels evenly spaced, from one end to the other
+ * @property {string} [guideName]
  * @property {string} [empty] said in the place of the data
  *
  * @typedef {{x: (x: number) => number, y: (y: number) => number, width: number}} Frame
@@ -82,8 +83,18 @@ function drawLine(plot, frame) {
         shape("path", {class: "area", d: line.map(part => `M${part.join(" ")}V${floor}H${part[0][0]}z`).join("")}),
         shape("path", {class: "guide", d: trace(stretches(plot.points, "guide", frame))}),
         shape("path", {class: "line", d: trace(line)}),
+        ...nameGuide(plot, frame),
         ...plot.kind === "dots" ? plot.points.map(point => drawDot(point, frame)) : [],
     ];
+}
+
+/**
+ * Above the last point of the dashed line.
+ * @param {Plot} plot @param {Frame} frame
+ */
+function nameGuide(plot, frame) {
+    return stretches(plot.points, "guide", frame).flat().slice(-1).map(([x, y]) =>
+        shape("text", {x, y: y - 5, "text-anchor": "end"}, plot.guideName || ""));
 }
 
 /** @param {Plot} plot @param {Frame} frame */

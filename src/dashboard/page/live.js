@@ -9,9 +9,10 @@ import {bytes, clock, compact, count, duration, percent, share} from "./format.j
  * @property {string} id
  * @property {(sample: Sample) => number | null} value
  * @property {(sample: Sample) => number | null} [guide]
+ * @property {string} [guideName]
  * @property {(most: number) => number} top
  * @property {(y: number) => string} formatY
- * @property {(sample: Sample, shown: Sample[]) => string[]} headline
+ * @property {(sample: Sample, shown: Sample[], span: string) => string[]} headline
  * @property {string} [empty] for when no sample has a value
  */
 
@@ -38,7 +39,8 @@ function rate(id, field) {
     const value = (/** @type {Sample} */ sample) => 1000 * sample[field] / sample.span_ms;
     return {
         id, value, top: most => roundTop(most, 10), formatY: compact,
-        headline: (sample, shown) => [count(value(sample)), `a second · ${compact(sum(shown, field))} in view`],
+        headline: (sample, shown, span) =>
+            [count(value(sample)), `a second · ${compact(sum(shown, field))} in ${span}`],
     };
 }
 
@@ -46,20 +48,21 @@ function rate(id, field) {
 const SERIES = [
     {
         id: "memory", value: sample => sample.used_memory, guide: sample => sample.maxmemory || null,
-        top: most => roundTopBytes(1.05 * most), formatY: bytes,
+        top: most => roundTopBytes(1.05 * most), formatY: bytes, guideName: "limit",
         headline: ({used_memory: used, maxmemory: limit}) =>
             [bytes(used), limit ? `${share(used, limit)} of the ${bytes(limit)} limit` : "with no limit"],
     },
     {
         id: "hits", value: sample => hitRatio([sample]), top: () => 1, formatY: percent, empty: "No key was read",
-        headline: (sample, shown) => [orDash(hitRatio([sample]), percent),
-            hitRatio(shown) === null ? "" : `of reads · ${orDash(hitRatio(shown), percent)} in view`],
+        headline: (sample, shown, span) => [orDash(hitRatio([sample]), percent),
+            hitRatio(shown) === null ? "" : `of reads · ${orDash(hitRatio(shown), percent)} over ${span}`],
     },
     rate("commands", "total_commands_processed"),
     rate("expiries", "expired_keys"),
     rate("evictions", "evicted_keys"),
     {
         id: "lateness", value: sample => meanLateness([sample]), guide: sample => sample.expiry_lag_ms || null,
+        guideName: "backlog",
         top: most => roundTop(most, 2), formatY: duration, empty: "No key expired",
         headline: sample => [orDash(meanLateness([sample]), duration),
             sample.expiry_lag_ms ? `mean · up to ${duration(sample.expiry_lag_ms)} behind`
@@ -83,15 +86,15 @@ export class Live {
         const pointed = shown[this.cursor.pick(places)], featured = pointed || shown[shown.length - 1];
         const xLabels = [`${duration(windowMs)} ago`, duration(windowMs / 2), "now"];
         show(find("#moment"), pointed ? `at ${clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)}` : "");
-        SERIES.forEach(({value, guide, top, formatY, headline, empty}, i) => {
+        SERIES.forEach(({value, guide, guideName, top, formatY, headline, empty}, i) => {
             const points = shown.map((sample, at) =>
                 ({...places[at], y: value(sample), guide: guide && guide(sample)}));
             const most = Math.max(0, ...points.map(point => Math.max(point.y || 0, point.guide || 0)));
             const hasData = points.some(point => point.y !== null || point.guide);
             this.charts[i].draw({
-                kind: "line", points, top: top(most), formatY, xLabels,
+                kind: "line", points, top: top(most), formatY, xLabels, guideName,
                 empty: hasData ? "" : featured ? empty : "Waiting for the first sample",
-            }, featured ? headline(featured, shown) : ["–", ""]);
+            }, featured ? headline(featured, shown, duration(windowMs)) : ["–", ""]);
         });
     }
 }

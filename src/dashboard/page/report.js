@@ -5,7 +5,6 @@ import {bytes, count, counted, duration, share} from "./format.js";
 
 const BANDS = [["1m", "up to 1 min"], ["10m", "10 min"], ["1h", "1 h"], ["1d", "1 d"], ["7d", "7 d"],
     ["longer", "longer"], ["none", "no TTL"]];
-const LARGEST_SHOWN = 12;
 
 /** @param {string} words */
 const empty = words => make("p.empty", words);
@@ -48,7 +47,8 @@ function describePrefixes(audit) {
     const cells = (/** @type {Totals} */ row) => [count(row.keys), bytes(row.bytes),
         meter(share(row.bytes, audit.bytes), [["span", row.bytes / audit.bytes]]),
         share(row.keys_without_ttl, row.keys), ttlMeter(row)];
-    const rows = audit.prefixes.map(row => [prefixName(row.prefix), ...cells(row)]);
+    const rows = [...audit.prefixes].sort((a, b) => b.bytes - a.bytes)
+        .map(row => [prefixName(row.prefix), ...cells(row)]);
     return [
         table("Prefixes", ["Prefix", "Keys", "Size", "Share of the data", "No TTL", "Time left"],
             [[make("b", "All keys"), ...cells(audit)], ...rows]),
@@ -59,7 +59,7 @@ function describePrefixes(audit) {
 
 /** @param {Audit} audit */
 function describeLargest({largest}) {
-    const rows = largest.slice(0, LARGEST_SHOWN).map(key => [make("code", key.key), bytes(key.bytes), key.type,
+    const rows = largest.map(key => [make("code", key.key), bytes(key.bytes), key.type,
         String(key.db), key.ttl_ms === null ? make("i", "none") : duration(key.ttl_ms)]);
     return [rows.length ? table("Largest keys", ["Key", "Size", "Type", "DB", "TTL"], rows)
         : empty("There are no keys.")];

@@ -1,0 +1,120 @@
+"""The dashboard's page, in headless Chromium."""
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from selenium.webdriver.chrome.service import Service
+from selenium.webdriver.common.keys import Keys
+
+from support import wait_until
+from support.auditing import NASTY_PREFIX, now_ms, write_keys
+
+MARKUP = b"<img src=x onerror=alert(1)>"
+
+
+class Page:
+    def __init__(self, browser):
+        self.browser = browser
+        self.run = browser.execute_script
+
+    def text(self, selector):
+        return self.run("return document.querySelector(arguments[0]).innerText", selector)
+
+    def count(self, selector):
+        return self.run("return document.querySelectorAll(arguments[0]).length", selector)
+
+    def wait_for(self, selector, words):
+        wait_until(lambda: words in self.text(selector), f"{words!r} in {selector}")
+
+    def view(self, width, scheme):
+        self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
+                                     {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        self.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride",
+                                     {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False})
+
+
+@pytest.fixture
+def page(cleanup):
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    for flag in ("headless disable-gpu disable-quic no-first-run disable-background-networking disable-sync "
+                 "disable-component-update disable-dev-shm-usage no-proxy-server").split():
+        options.add_argument("--" + flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    return Page(cleanup.enter_context(webdriver.Chrome(service=Service(shutil.which("chromedriver")), options=options)))
+
+
+def check_empty_server(page):
+    page.wait_for("#link", "Live")
+    page.wait_for("#findings", "There is no maxmemory")
+    page.wait_for("#hits", "No key was read")
+    assert "Set maxmemory" in page.text("#capacity") and "There are no keys" in page.text("#largest")
+
+
+def make_trouble(wire, client):
+    limit = client.info()["used_memory"] + (4 << 20)
+    wire.call("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "volatile-ttl")
+    wire.call("EBB", "RULE", "SET", MARKUP, "pin")
+    wire.call("SET", MARKUP + b"x" * 300, "a secret value" * 2000)
+    write_keys(wire, NASTY_PREFIX, 20, "EX", 7000)
+    write_keys(wire, NASTY_PREFIX, 5)
+    write_keys(wire, b"coupon:", 2000, "PXAT", now_ms(wire) + 1_830_000)
+    write_keys(wire, b"page:", 1500, "EX", 600, value="x" * 4000)
+
+
+def check_live_charts(page, wire):
+    def are_drawn():
+        write_keys(wire, b"otp:", 50, "PX", 1)
+        write_keys(wire, b"page:", 50, "EX", 500, value="x" * 4000)
+        wire.pipeline([("GET", "coupon:1")] * 3 + [("GET", "absent")])
+        return (page.text("#hits strong") == "75%" and "ms" in page.text("#lateness strong")
+                and "0" not in (page.text("#expiries strong"), page.text("#evictions strong")))
+
+    wait_until(are_drawn, "the traffic to show")
+    assert "limit" in page.text("#memory .figure")
+    assert page.count("#live .line[d^=M]") == 6 and page.count("#capacity .dot") == 5
+
+
+def check_audit(page):
+    page.wait_for("#evicted", "page:")
+    assert "coupon: 2,000 keys in one second" in page.text("#batches") and page.count("#forecast .bar.marked") == 1
+    for card in "#prefixes", "#wiped", "#findings":
+        assert r"<script>\x1b[2J\r\n\x00\xff" in page.text(card)
+    assert MARKUP.decode() in page.text("#largest") and MARKUP.decode() in page.text("#rules")
+    assert page.count("main img, main script") == 0 and "secret" not in page.browser.page_source
+
+
+def check_controls_and_views(page):
+    page.browser.find_element("css selector", "#scale label:last-child").click()
+    page.wait_for("#forecast", "within 60 h")
+    page.browser.find_element("css selector", "#capacity .chart").send_keys(*[Keys.ARROW_LEFT] * 3)
+    page.wait_for("#capacity", "hits at the present")
+    backgrounds = set()
+    for width, scheme in (1400, "light"), (800, "dark"), (340, "light"):
+        page.view(width, scheme)
+        wait_until(lambda: page.run("return document.documentElement.scrollWidth <= document.body.clientWidth"))
+        backgrounds.add(page.run("return getComputedStyle(document.body).backgroundColor"))
+    assert len(backgrounds) == 2
+
+
+def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
+    port = free_port()
+    ebb = start_ebb("--http-port", port, "--http-audit-interval", 1, "--requirepass", "pw", "--save", "")
+    wire = ebb.wire()
+    wire.call("AUTH", "pw")
+    page.browser.get(f"http://default:pw@127.0.0.1:{port}/")
+    check_empty_server(page)
+    make_trouble(wire, ebb.client(password="pw"))
+    check_live_charts(page, wire)
+    check_audit(page)
+    check_controls_and_views(page)
+    addresses = page.run("return performance.getEntriesByType('resource').map(entry => new URL(entry.name).host)")
+    assert set(addresses) == {f"127.0.0.1:{port}"}
+    assert page.browser.get_log("browser") == []
+
+    ebb.stop()
+    page.wait_for("#trouble", "does not answer")
+    ebb.start()
+    check_empty_server(page)
