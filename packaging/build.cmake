@@ -1,7 +1,7 @@
 # Everything goes under the prefix, so that an ordinary user can install. Only the .deb puts a file in /etc.
 include(GNUInstallDirs)
 install(TARGETS ebb-server ebb)
-install(FILES packaging/ebb.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
+install(FILES packaging/ebb.conf packaging/prometheus/alerts.yml DESTINATION ${CMAKE_INSTALL_DATADIR}/ebb)
 install(FILES packaging/ebb.service DESTINATION lib/systemd/system)
 install(DIRECTORY docs DESTINATION ${CMAKE_INSTALL_DOCDIR})
 install(FILES README.md README.zh-CN.md DESTINATION ${CMAKE_INSTALL_DOCDIR} OPTIONAL)

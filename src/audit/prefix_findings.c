@@ -141,21 +141,29 @@ static const struct key_totals *find_totals(const struct prefix_row *rows, size_
     return NULL;
 }
 
-static void check_stray_ttls(struct subject subject, const struct key_totals *totals) {
+/* Where few keys have a TTL, tells core data from a cache whose TTLs were wiped. `wiped` may be NULL. */
+static bool looks_like_core_data(const struct key_totals *totals, const struct key_totals *wiped) {
+    return has_stray_ttls(totals) && (!wiped || wiped->keys <= totals->keys / STRAY_SHARE);
+}
+
+/* Returns whether it found any. */
+static bool check_stray_ttls(struct subject subject, const struct key_totals *totals) {
     const struct audit_report *report = subject.report;
     const struct key_totals *evicted = find_totals(report->evicted, report->evicted_count, subject.prefix);
     uint64_t timed = totals_keys_with_ttl(totals), lost = evicted ? totals_keys_with_ttl(evicted) : 0;
-    if (!subject.prefix->length || !has_stray_ttls(totals) || !(timed || lost) || subject.terms.pin ||
+    const struct key_totals *wiped = find_totals(report->wiped, report->wiped_count, subject.prefix);
+    if (!subject.prefix->length || !looks_like_core_data(totals, wiped) || !(timed || lost) || subject.terms.pin ||
         subject.gives_ttl)
-        return;
+        return false;
     struct finding finding = finding_make(
         SEVERITY_WARNING, "stray-ttl",
         "Only %s of %s %s have a TTL%s%s%s. If this is core data, a TTL given by mistake makes it expire, and lets a "
-        "volatile-* policy evict it: pin it, and PERSIST those keys.",
+        "volatile-* policy evict it: pin it, and PERSIST those keys. If it is a cache, give it a default-ttl rule.",
         wording_count(timed).text, wording_counted(totals->keys, "key").text, subject.place.text, lost ? ", and " : "",
         lost ? wording_count(lost).text : "", lost ? " more that had one were evicted" : "");
     subject.terms.pin = true;
     add_with_rule(&subject, &finding);
+    return true;
 }
 
 static const struct key_totals *present_totals(const struct subject *subject) {
@@ -182,7 +190,7 @@ static void check_wiped(struct subject subject, const struct key_totals *wiped) 
         return;
     /* Where nearly all keys never had a TTL, the TTL was the mistake, and a default-ttl would expire core data. */
     const struct key_totals *present = present_totals(&subject);
-    bool is_core = present && has_stray_ttls(present) && wiped->keys <= present->keys / STRAY_SHARE;
+    bool is_core = present && looks_like_core_data(present, wiped);
     bool covers_others = subject.prefix->length && covers_untimed_keys(&subject);
     struct finding finding = finding_make(
         is_core ? SEVERITY_NOTICE : SEVERITY_WARNING, "ttl-wiped", "A plain SET wiped the TTL of a key %s %s. %s",
@@ -241,8 +249,8 @@ void findings_for_prefixes(struct audit_report *report, const struct audit_conte
     for (const struct prefix_row *row = report->wiped; row < report->wiped + report->wiped_count; row++)
         check_wiped(subject_of(report, context, &row->prefix), &row->totals);
     for (const struct prefix_row *row = report->prefixes; row < report->prefixes + report->prefix_count; row++) {
-        check_stray_ttls(subject_of(report, context, &row->prefix), &row->totals);
-        check_missing_ttls(subject_of(report, context, &row->prefix), &row->totals);
+        if (!check_stray_ttls(subject_of(report, context, &row->prefix), &row->totals))
+            check_missing_ttls(subject_of(report, context, &row->prefix), &row->totals);
     }
     for (const struct prefix_row *row = report->evicted; row < report->evicted + report->evicted_count; row++)
         check_evicted(subject_of(report, context, &row->prefix), &row->totals);

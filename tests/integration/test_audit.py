@@ -133,3 +133,12 @@ def test_it_does_not_advise_pinning_the_cache_itself(wire, client):
     report = audit(wire)
     assert {row["prefix"] for row in report["evicted"]} == {"ruled:", "small:", "bulk:"}
     assert [each["prefix"] for each in findings(report, "prefix-evicted")] == ["small:"]
+
+
+def test_it_tells_core_data_with_stray_ttls_from_a_cache_whose_ttls_were_wiped(wire):
+    write_keys(wire, b"account:", 20, "EX", 600)
+    write_keys(wire, b"account:", 480, start=20)
+    write_keys(wire, b"session:", 500, "EX", 600)
+    write_keys(wire, b"session:", 480)
+    named = {(each["prefix"], each["id"]) for each in audit(wire)["findings"] if each["prefix"]}
+    assert named == {("account:", "stray-ttl"), ("session:", "ttl-wiped"), ("session:", "missing-ttl")}
