@@ -83,7 +83,8 @@ static void *allocate(void *context, void *block, size_t old_size, size_t size) 
     if (UNLIKELY(used_bytes > interpreter->collect_at_bytes) && size > old_size) {
         if (used_bytes > interpreter->cap_bytes) {
             interpreter_stop(interpreter, memory_error);
-            return NULL;
+            if (!interpreter->grants_all)
+                return NULL;
         }
         call_hook_every(interpreter, 1);
     }
@@ -110,6 +111,15 @@ char *interpreter_extend_scratch(lua_State *lua, size_t size) {
     struct buffer *scratch = &interpreter_of(lua)->scratch;
     interpreter_check_room(lua, scratch->length + size);
     return buffer_extend(scratch, size);
+}
+
+void interpreter_call_whole(lua_State *lua) {
+    struct interpreter *interpreter = interpreter_of(lua);
+    interpreter->grants_all = true;
+    int status = lua_pcall(lua, 1, 1, 0);
+    interpreter->grants_all = false;
+    if (status != 0)
+        lua_error(lua);
 }
 
 static int note_error_place(lua_State *lua) {

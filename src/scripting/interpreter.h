@@ -24,6 +24,7 @@ struct interpreter {
     size_t cap_bytes, collect_at_bytes, settled_bytes;
     uintptr_t stack_base;
     unsigned hook_calls;
+    bool grants_all;
 };
 
 /* NULL when Lua cannot start. The state has no libraries yet. */
@@ -49,6 +50,9 @@ void interpreter_enforce_limits(lua_State *lua);
 size_t interpreter_spare_bytes(const struct interpreter *interpreter);
 /* For C functions: stops the call, and raises, unless `bytes` that are held outside the heap fit under its cap too. */
 void interpreter_check_room(lua_State *lua, size_t bytes);
+/* As lua_call with one argument and one result, for a function that would lose memory of its own if an allocation
+   failed. None does: past the cap the script is stopped afterwards, so bound the function's needs first. */
+void interpreter_call_whole(lua_State *lua);
 /* Adds uninitialised bytes to `scratch`, as far as interpreter_check_room allows. */
 char *interpreter_extend_scratch(lua_State *lua, size_t size);
 

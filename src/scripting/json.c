@@ -1,6 +1,7 @@
 /*
  * The system's lua-cjson. Its encoder takes memory from the C heap without any limit, counts it in an int and ends the
- * process when it gets none, so a value is measured before the encoder sees it.
+ * process when it gets none, so a value is measured before the encoder sees it. The encoder and the decoder both leak
+ * their buffers if Lua refuses them memory, so a text is measured too, and neither is refused any.
  */
 #include "base/check.h"
 #include "scripting/interpreter.h"
@@ -8,7 +9,7 @@
 
 int luaopen_cjson(lua_State *lua);
 
-#define ENCODE lua_upvalueindex(1)
+#define WRAPPED lua_upvalueindex(1)
 #define SPARSE_ARRAY_SETTINGS lua_upvalueindex(2)
 
 enum {
@@ -16,6 +17,8 @@ enum {
     VALUE_MAX_BYTES = 128 * MIB,
     BYTES_PER_ITEM = 8,
     DEPTH_MAX = 1000,
+    DECODED_TABLE_BYTES = 96,
+    DECODED_ITEM_BYTES = 24,
 };
 
 struct measure {
@@ -60,14 +63,43 @@ static void measure_value(lua_State *lua, int index, int depth, struct measure *
         add_bytes(lua, measure, (size_t)MIN(highest_index, VALUE_MAX_BYTES) * BYTES_PER_ITEM);
 }
 
+static int call_wrapped(lua_State *lua) {
+    lua_pushvalue(lua, WRAPPED);
+    lua_insert(lua, 1);
+    interpreter_call_whole(lua);
+    return 1;
+}
+
 static int encode(lua_State *lua) {
     luaL_argcheck(lua, lua_gettop(lua) == 1, 1, "expected 1 argument");
     size_t spare_bytes = interpreter_spare_bytes(interpreter_of(lua));
     measure_value(lua, 1, 1, &(struct measure){.most_bytes = MIN(spare_bytes, VALUE_MAX_BYTES)});
-    lua_pushvalue(lua, ENCODE);
-    lua_insert(lua, 1);
-    lua_call(lua, 1, 1);
-    return 1;
+    return call_wrapped(lua);
+}
+
+static size_t decoded_bytes(struct slice text) {
+    size_t bytes = text.length;
+    bool in_string = false;
+    for (size_t i = 0; i < text.length; i++) {
+        char letter = text.data[i];
+        if (letter == '\\')
+            i++;
+        else if (letter == '"')
+            in_string = !in_string;
+        else if (!in_string && (letter == '[' || letter == '{'))
+            bytes += DECODED_TABLE_BYTES;
+        else if (!in_string && (letter == ',' || letter == ':'))
+            bytes += DECODED_ITEM_BYTES;
+    }
+    return bytes;
+}
+
+static int decode(lua_State *lua) {
+    luaL_argcheck(lua, lua_gettop(lua) == 1, 1, "expected 1 argument");
+    struct slice text = interpreter_check_slice(lua, 1);
+    if (text.length > interpreter_spare_bytes(interpreter_of(lua)) / DECODED_TABLE_BYTES)
+        interpreter_check_room(lua, decoded_bytes(text));
+    return call_wrapped(lua);
 }
 
 void libraries_push_cjson(lua_State *lua) {
@@ -81,6 +113,9 @@ void libraries_push_cjson(lua_State *lua) {
     lua_getfield(lua, -2, "encode_sparse_array");
     lua_pushcclosure(lua, encode, 2);
     lua_setfield(lua, -2, "encode");
+    lua_getfield(lua, -1, "decode");
+    lua_pushcclosure(lua, decode, 1);
+    lua_setfield(lua, -2, "decode");
     /* It would hand out an encoder without the check. */
     lua_pushnil(lua);
     lua_setfield(lua, -2, "new");

@@ -191,7 +191,7 @@ def test_memory_is_capped_and_comes_back(start_ebb):
     doubled = "local t = {('x'):rep(1000)} for i = 1, 15 do t = {t, t, t, t} end "
     for script in ["return #string.rep('x', 1e9)", "local t = {} for i = 1, 1e9 do t[i] = {} end",
                    "while true do pcall(string.rep, 'x', 1e9) end", doubled + "return t", doubled + "cmsgpack.pack(t)",
-                   "cjson.decode('[' .. ('[],'):rep(5e5) .. '1]')"]:
+                   "cjson.decode('[' .. ('[],'):rep(5e5) .. '1]')", "return #cjson.encode(('\\1'):rep(1.4e6))"]:
         assert failure(wire, script).startswith("OOM script")
         assert ebb.client().info("memory")["used_memory_lua"] < MB
     assert "too large" in failure(wire, doubled + "cjson.encode(t)")
