@@ -52,6 +52,7 @@ static void test_exact_finds_a_few_due_keys_among_many(void **state) {
 static void test_a_storm_goes_in_small_steps_and_gives_its_memory_back(void **state) {
     (void)state;
     struct engine engine = open_with(EXPIRE_EXACT, CLOCK_STEP_FOLLOW);
+    size_t empty_bytes = memory_used(engine.memory);
     fill(&engine, "key", 100000, 10);
     size_t full_bytes = memory_used(engine.memory);
     engine_advance(&engine, 11);
@@ -62,7 +63,7 @@ static void test_a_storm_goes_in_small_steps_and_gives_its_memory_back(void **st
     }
     for (int tick = 0; tick < 4; tick++)
         assert_int_equal(held_after(&engine, 100), 0);
-    assert_true(memory_used(engine.memory) < full_bytes / 50);
+    assert_true(memory_used(engine.memory) < empty_bytes + full_bytes / 50);
     engine_close(&engine);
 }
 
