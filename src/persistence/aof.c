@@ -99,6 +99,10 @@ void aof_invalidate(struct aof *aof) {
     aof_files_abandon(&aof->files);
 }
 
+bool aof_has_synced(const struct aof *aof, uint64_t position) {
+    return aof->files.is_whole && aof_writer_has_synced(aof->writer, position);
+}
+
 void aof_before_replies(struct aof *aof) {
     aof_writer_work(aof->writer);
 }

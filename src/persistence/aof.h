@@ -14,6 +14,7 @@ bool aof_start(struct aof *aof, struct text *error);
 /* While loading: replaces the data by what the log holds. */
 bool aof_reload(struct aof *aof, struct text *error);
 
+bool aof_has_synced(const struct aof *aof, uint64_t position);
 void aof_before_replies(struct aof *aof);
 void aof_tick(struct aof *aof);
 /* The data is about to be replaced behind the log's back. The next tick starts a new log. */

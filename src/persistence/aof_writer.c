@@ -41,7 +41,8 @@ struct aof_writer {
     struct effect_sink sink;
     struct output pending;
     int64_t selected_db;
-    uint64_t total_bytes, safe_position; /* the latter as effects_position counts */
+    uint64_t total_bytes;
+    uint64_t safe_position, synced_position; /* as effects_position counts */
     bool is_dirty;
     size_t running_syncs;
     int64_t sync_began_us;
@@ -57,6 +58,7 @@ struct sync {
     struct aof_writer *writer;
     int fd, failure;
     bool closes, matters;
+    uint64_t position; /* up to which it makes the log durable, or 0 */
 };
 
 bool aof_writer_is_open(const struct aof_writer *writer) {
@@ -132,6 +134,8 @@ static void end_sync(struct disk_job *job) {
     writer->running_syncs -= sync->matters;
     if (sync->failure && aof_writer_is_open(writer))
         break_off(writer, sync->failure);
+    else if (!sync->failure)
+        writer->synced_position = MAX(writer->synced_position, sync->position);
     memory_free(writer->instance->memory, sync);
     update_gate(writer);
     if (writer->has_postponed)
@@ -141,7 +145,8 @@ static void end_sync(struct disk_job *job) {
 
 static void start_sync(struct aof_writer *writer, bool matters, bool closes) {
     struct sync *sync = memory_allocate(writer->instance->memory, MEMORY_FIXED, sizeof *sync);
-    *sync = (struct sync){{.run = run_sync, .done = end_sync}, writer, writer->fd, 0, closes, matters};
+    uint64_t position = matters && !output_size(&writer->pending) ? effects_position(writer->instance->effects) : 0;
+    *sync = (struct sync){{.run = run_sync, .done = end_sync}, writer, writer->fd, 0, closes, matters, position};
     writer->running_syncs += matters;
     writer->sync_began_us = writer->instance->monotonic_us;
     writer->is_dirty &= !matters;
@@ -208,7 +213,13 @@ bool aof_writer_sync(struct aof_writer *writer) {
         return false;
     }
     writer->is_dirty = false;
+    writer->synced_position = effects_position(writer->instance->effects);
     return true;
+}
+
+bool aof_writer_has_synced(const struct aof_writer *writer, uint64_t position) {
+    bool is_clean = !writer->is_dirty && !writer->running_syncs && !output_size(&writer->pending);
+    return aof_writer_is_open(writer) && (is_clean || position <= writer->synced_position);
 }
 
 void aof_writer_work(struct aof_writer *writer) {

@@ -19,6 +19,7 @@ void aof_writer_work(struct aof_writer *writer);
 /* Writes all that is pending; the second also waits for it to be synced. */
 bool aof_writer_flush(struct aof_writer *writer);
 bool aof_writer_sync(struct aof_writer *writer);
+bool aof_writer_has_synced(const struct aof_writer *writer, uint64_t position);
 /* All that it has ever written. */
 uint64_t aof_writer_total_bytes(const struct aof_writer *writer);
 

@@ -23,6 +23,7 @@ struct restore {
     struct call *call;
     struct slice key;
     bool replaces, is_absolute;
+    unsigned version;
     int64_t deadline_ms, idle_seconds, frequency;
 };
 
@@ -79,16 +80,15 @@ static struct object *decode(struct restore *restore) {
     struct call *call = restore->call;
     const struct storage *storage = call->module;
     struct slice body;
-    unsigned version;
-    if (!rdb_payload_open(call->argv[3], storage->verify_payloads, &body, &version) ||
-        (!rdb_version_is_known(version) && storage->version_check == VERSION_CHECK_STRICT)) {
+    if (!rdb_payload_open(call->argv[3], storage->verify_payloads, &body, &restore->version) ||
+        (!rdb_version_is_known(restore->version) && storage->version_check == VERSION_CHECK_STRICT)) {
         call_error(call, "ERR DUMP payload version or checksum are wrong");
         return NULL;
     }
     struct text error = {0};
     struct rdb_decoder decoder = {.input = {.memory = call->memory, .host = &restore->host, .error = &error},
                                   .keyspace = call->keyspace,
-                                  .is_valkey = version >= RDB_VERSION_VALKEY,
+                                  .is_valkey = restore->version >= RDB_VERSION_VALKEY,
                                   .due_before_ms = INT64_MIN};
     rdb_input_open_bytes(&decoder.input, body);
     struct object *object = rdb_decode_payload(&decoder, restore->key, restore->deadline_ms);
@@ -99,13 +99,12 @@ static struct object *decode(struct restore *restore) {
     return object;
 }
 
-static void propagate(const struct restore *restore) {
+static void propagate(const struct restore *restore, struct slice payload) {
     struct call *call = restore->call;
-    if (restore->is_absolute || restore->deadline_ms == NO_DEADLINE || !call_has_followers(call))
-        return;
     char digits[NUMBER_INTEGER_SIZE], use_digits[NUMBER_INTEGER_SIZE];
-    struct slice argv[8] = {SLICE("RESTORE"), restore->key, deadline_format(call, restore->deadline_ms, digits),
-                            call->argv[3]};
+    struct slice argv[8] = {SLICE("RESTORE"), restore->key, SLICE("0"), payload};
+    if (restore->deadline_ms != NO_DEADLINE)
+        argv[2] = deadline_format(call, restore->deadline_ms, digits);
     size_t argc = 4;
     if (restore->replaces)
         argv[argc++] = SLICE("REPLACE");
@@ -115,6 +114,20 @@ static void propagate(const struct restore *restore) {
     }
     argv[argc++] = SLICE("ABSTTL");
     call_propagate(call, argv, argc);
+}
+
+static void announce(const struct restore *restore, const struct object *object) {
+    struct call *call = restore->call;
+    struct buffer own = {.memory = call->memory, .kind = MEMORY_BUFFER};
+    /* A payload of a later version, such as Redis 8's, is one that other servers would refuse. */
+    if (restore->version > RDB_VERSION_PLAIN && call_has_followers(call)) {
+        struct rdb_encoder encoder = storage_encoder(call->module);
+        rdb_encode_payload(&encoder, &own, object);
+    }
+    call_changed(call, CHANGE_GENERIC, "restore", restore->key);
+    if (own.length || (!restore->is_absolute && restore->deadline_ms != NO_DEADLINE && call_has_followers(call)))
+        propagate(restore, own.length ? buffer_slice(&own) : call->argv[3]);
+    buffer_free(&own);
 }
 
 static void store(struct restore *restore, struct object *object) {
@@ -127,8 +140,7 @@ static void store(struct restore *restore, struct object *object) {
         keyspace_store(call->keyspace, &entry, object);
         int64_t idle_ms = restore->idle_seconds < 0 ? -1 : MIN(restore->idle_seconds, INT32_MAX) * 1000;
         use_restore(call->keyspace, entry.object, idle_ms, (int)restore->frequency);
-        call_changed(call, CHANGE_GENERIC, "restore", restore->key);
-        propagate(restore);
+        announce(restore, entry.object);
         return;
     }
     keyspace_discard(call->keyspace, object);

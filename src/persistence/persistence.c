@@ -169,6 +169,14 @@ bool persistence_is_loading(const struct persistence *persistence) {
     return loading_is_running(persistence->storage.loading);
 }
 
+bool persistence_is_logging(const struct persistence *persistence) {
+    return aof_is_enabled(persistence->aof);
+}
+
+bool persistence_has_synced(const struct persistence *persistence, uint64_t position) {
+    return aof_has_synced(persistence->aof, position);
+}
+
 void persistence_set_position_source(struct persistence *persistence, struct position_source *source) {
     saving_set_position_source(persistence->saving, source);
 }

@@ -12,6 +12,9 @@ struct persistence *persistence_install(struct instance *instance);
 /* For image.h. */
 struct images *persistence_images(struct persistence *persistence);
 bool persistence_is_loading(const struct persistence *persistence);
+bool persistence_is_logging(const struct persistence *persistence);
+/* Whether the log on disk holds all the data up to this effects_position. */
+bool persistence_has_synced(const struct persistence *persistence, uint64_t position);
 
 /* Asked at the cut of each saved snapshot, so that a restart can resume replication. */
 struct position_source {

@@ -61,6 +61,16 @@ def test_a_real_server_and_ebb_continue_each_other_s_log(start_ebb, start_peer, 
     assert contents(peer.start()) == expected
 
 
+def test_a_payload_of_one_server_is_logged_so_that_another_loads_it(start_ebb, start_peer):
+    valkey, ebb = start_peer("valkey").wire(), start_ebb(*LOGGING)
+    valkey.call("SADD", "set", "a", "b")
+    payload = valkey.call("DUMP", "set")
+    run_all(ebb, [("RESTORE", "plain", 0, payload), ("RESTORE", "timed", FAR_MS, payload, "ABSTTL")])
+    expected = contents(ebb)
+    ebb.stop()
+    assert contents(start_peer("redis7", *LOGGING, dir=ebb.dir)) == expected
+
+
 def test_the_log_holds_absolute_deadlines_and_a_del_for_each_key_that_goes(start_ebb):
     ebb = start_ebb(*ALWAYS, "--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru")
     client = ebb.client()
