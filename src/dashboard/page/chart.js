@@ -89,12 +89,13 @@ function drawLine(plot, frame) {
 }
 
 /**
- * Above the last point of the dashed line.
+ * At the right, clear of all of the dashed line.
  * @param {Plot} plot @param {Frame} frame
  */
 function nameGuide(plot, frame) {
-    return stretches(plot.points, "guide", frame).flat().slice(-1).map(([x, y]) =>
-        shape("text", {x, y: y - 5, "text-anchor": "end"}, plot.guideName || ""));
+    const highest = Math.max(0, ...plot.points.map(point => point.guide || 0));
+    const place = {x: frame.x(1), y: frame.y(highest) - 5, "text-anchor": "end"};
+    return highest && plot.guideName ? [shape("text", place, plot.guideName)] : [];
 }
 
 /** @param {Plot} plot @param {Frame} frame */
