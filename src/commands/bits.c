@@ -3,7 +3,8 @@
 #include "commands/strings.h"
 #include "keyspace/room.h"
 
-#if defined(__x86_64__)
+/* The choice is made while the program is being loaded, before ThreadSanitizer can be called. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
 #define USING_POPCNT_IF_PRESENT __attribute__((target_clones("popcnt", "default")))
 #else
 #define USING_POPCNT_IF_PRESENT

@@ -7,6 +7,7 @@
 #include "keyspace/eviction/use.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
+#include "keyspace/rules.h"
 #include "keyspace/settings.h"
 #include "persistence/rdb_decode.h"
 #include "persistence/rdb_foreign.h"
@@ -154,15 +155,16 @@ static void read_foreign_key(struct loader *loader, unsigned type) {
     rdb_skip_foreign(input, type);
 }
 
-static bool is_evictable(struct loader *loader) {
+static bool is_evictable(struct loader *loader, struct slice key) {
+    const struct rule *rule = rules_match(loader->keyspace, key);
     enum eviction_policy policy = (enum eviction_policy)keyspace_settings(loader->keyspace)->policy;
-    return policy != POLICY_NOEVICTION &&
+    return policy != POLICY_NOEVICTION && !(rule && rule->terms.pin) &&
            (!policy_is_volatile(policy) || loader->attributes.deadline_ms != NO_DEADLINE);
 }
 
-static void note_no_room(struct loader *loader, uint64_t bytes) {
+static void note_no_room(struct loader *loader, struct slice key, uint64_t bytes) {
     struct keyspace *keyspace = loader->keyspace;
-    if (is_evictable(loader)) {
+    if (is_evictable(loader, key)) {
         loader->load->trimmed_keys++;
         return;
     }
@@ -196,7 +198,7 @@ static void read_key(struct loader *loader, unsigned type) {
     if (loader->attributes.deadline_ms < loader->decoder.due_before_ms) {
         loader->load->due_keys++;
     } else if (UNLIKELY(input->refused_bytes || loader->needed_bytes)) {
-        note_no_room(loader, object ? value_bytes(input->memory, object) : input->refused_bytes);
+        note_no_room(loader, key, object ? value_bytes(input->memory, object) : input->refused_bytes);
     } else if (object) {
         store(loader, key, object);
         object = NULL;

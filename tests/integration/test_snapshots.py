@@ -213,6 +213,11 @@ def test_a_file_that_cannot_be_trimmed_is_refused_with_the_size_needed(start_ebb
     assert oversized.restart(*flags, f"{needed}mb").client().dbsize() == 30_202
 
 
+def test_pinned_keys_are_never_trimmed(start_ebb, oversized):
+    flags = *NO_SAVES, "--maxmemory", "16mb", "--maxmemory-policy", "allkeys-lru", "--rule", "cold:", "pin"
+    assert "needs a maxmemory of about" in refusal(start_ebb(*flags, dir=oversized.dir, wait=False))
+
+
 def test_a_server_that_was_full_starts_again(start_ebb):
     ebb = start_ebb("--maxmemory", "16mb")
     replies = ebb.wire().pipeline([("SET", n, noise(300)) for n in range(60_000)])
