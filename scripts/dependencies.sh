@@ -56,3 +56,11 @@ fetch_peers() {
         unpack_service "$package" "$services" || echo "Going on without $package." >&2
     done
 }
+
+# The client libraries that the tests run under Node.js.
+fetch_node_clients() {
+    local folder=tests/integration/clients
+    [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] || return 0
+    command -v npm >/dev/null || need npm
+    npm ci --prefix $folder --ignore-scripts --no-audit --no-fund --loglevel=error
+}

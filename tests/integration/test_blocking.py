@@ -181,8 +181,8 @@ def play_rounds(server):
     for _ in range(60):
         for count, waiter in enumerate(waiters, 1):
             waiter.send(*fill_in(random.choice([
-                "BLPOP l l 0", "BRPOP l 0", "BLMOVE l l LEFT RIGHT 0", "BRPOPLPUSH l l 0", "BLMPOP 0 2 l l LEFT COUNT n",
-                "BZPOPMIN z z 0", "BZPOPMAX z 0", "BZMPOP 0 1 z MAX COUNT n"])))
+                "BLPOP l l 0", "BRPOP l 0", "BLMOVE l l LEFT RIGHT 0", "BRPOPLPUSH l l 0",
+                "BLMPOP 0 2 l l LEFT COUNT n", "BZPOPMIN z z 0", "BZPOPMAX z 0", "BZMPOP 0 1 z MAX COUNT n"])))
             wait_until(lambda: client.info("clients")["blocked_clients"] == count)
         writes = [fill_in(random.choice(["RPUSH l n", "LPUSH l n n n", "ZADD z n n n n", "RPOPLPUSH l l", "RPOP l",
                                          "ZUNIONSTORE z 1 z"])) for _ in range(4)]

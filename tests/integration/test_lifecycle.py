@@ -9,7 +9,8 @@ from support import OK, Error, wait_until
 
 MB = 1 << 20
 INT64_MAX = 2**63 - 1
-MAKERS = {"string": ("SET", 1), "list": ("RPUSH", 1), "set": ("SADD", 3), "hash": ("HSET", 3, 1), "zset": ("ZADD", 1, 3)}
+MAKERS = {"string": ("SET", 1), "list": ("RPUSH", 1), "set": ("SADD", 3), "hash": ("HSET", 3, 1),
+          "zset": ("ZADD", 1, 3)}
 POLICIES = ["allkeys-lru", "allkeys-lfu", "allkeys-random", "volatile-lru", "volatile-ttl"]
 
 
@@ -29,7 +30,7 @@ def fill(wire, prefix, count, size, *options):
 
 def test_every_command_takes_a_due_key_for_an_absent_one(start_ebb):
     wire = start_ebb("--expire-strategy", "lazy", "--save", "").wire()
-    dying = [command for kind, keys in KEYS.items() for key in keys for command in (make(kind, key), ("PEXPIRE", key, 1))]
+    dying = [command for kind in KEYS for key in KEYS[kind] for command in (make(kind, key), ("PEXPIRE", key, 1))]
     commands = {}
     for seed in range(0, 240, 6):
         for step in Episode(seed, [b""], Dialect().understands).steps:
@@ -121,7 +122,8 @@ def test_no_write_that_can_never_fit_evicts(client, wire, wrap):
 def test_a_change_of_policy_keeps_used_keys_warm(wire):
     for before in "noeviction", "allkeys-lru", "allkeys-random":
         wire.pipeline([("FLUSHALL",), ("CONFIG", "SET", "maxmemory-policy", before), ("SET", "used", 1),
-                       *[("GET", "used")] * 50, ("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu"), ("SET", "new", 1)])
+                       *[("GET", "used")] * 50, ("CONFIG", "SET", "maxmemory-policy", "allkeys-lfu")])
+        wire.call("SET", "new", 1)
         assert wire.call("OBJECT", "FREQ", "used") >= wire.call("OBJECT", "FREQ", "new") - 1, before
     wire.call("CONFIG", "SET", "maxmemory-policy", "allkeys-lru")
     assert wire.call("OBJECT", "IDLETIME", "used") < 120
@@ -132,7 +134,8 @@ def test_a_huge_ttl_is_kept_or_refused_and_never_deletes(wire):
     payload = wire.call("DUMP", "k")
     units = ["EX", "PX", "EXAT", "PXAT"]
     forms = [*(f"SET k v {unit} N" for unit in units), *(f"GETEX k {unit} N" for unit in units),
-             *(f"HSETEX h {unit} N FIELDS 1 f v" for unit in units), *(f"HGETEX h {unit} N FIELDS 1 f" for unit in units),
+             *(f"HSETEX h {unit} N FIELDS 1 f v" for unit in units),
+             *(f"HGETEX h {unit} N FIELDS 1 f" for unit in units),
              *(f"{name} k N" for name in ("EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT")),
              *(f"H{name} h N FIELDS 1 f" for name in ("EXPIRE", "PEXPIRE", "EXPIREAT", "PEXPIREAT")),
              "SETEX k N v", "PSETEX k N v", "RESTORE k N PAYLOAD REPLACE", "RESTORE k N PAYLOAD REPLACE ABSTTL"]
