@@ -56,7 +56,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
     }
-    ghost_free(&keyspace->adaptive.ghost, keyspace->memory);
+    adaptive_set_active(keyspace, false);
     miniatures_free(keyspace);
     memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
     memory_free(keyspace->memory, keyspace->tables);
@@ -142,7 +142,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
     CHECK(!keyspace->editing);
     bool is_new = !entry->object;
     if (!object->use && is_new)
-        use_start(keyspace, object, entry->hash);
+        use_start(keyspace, entry, object);
     else if (!object->use)
         object->use = entry->object->use;
     struct object *old = entry->stored;

@@ -76,7 +76,7 @@ static const struct option_row option_rows[] = {
     {"maxmemory-policy", .type = OPTION_CHOICE, SETTING(policy), .choices = eviction_policy_names,
      .initial = "noeviction", .help = "Which keys go when maxmemory is reached."},
     {"maxmemory-samples", .type = OPTION_INTEGER, SETTING(samples), .least = 1, .most = SAMPLE_KEYS, .initial = "5",
-     .help = "Keys looked at for each one that is evicted."},
+     .help = "Eviction takes about the worst one in this many of the keys that it looks at."},
     {"lfu-log-factor", .type = OPTION_INTEGER, SETTING(lfu_log_factor), .most = INT32_MAX, .initial = "10",
      .help = "The higher, the more uses each step of a key's frequency counter takes."},
     {"lfu-decay-time", .type = OPTION_INTEGER, SETTING(lfu_decay_minutes), .most = INT32_MAX, .initial = "1",

@@ -94,7 +94,7 @@ bool room_is_exceeded(const struct keyspace *keyspace);
 size_t room_committed_bytes(const struct keyspace *keyspace);
 
 /* The word of use, in an object that is new and in one that is used. */
-void use_start(struct keyspace *keyspace, struct object *object, uint64_t hash);
+void use_start(struct keyspace *keyspace, const struct entry *entry, struct object *object);
 void use_touch(struct keyspace *keyspace, struct object *object);
 /* Call when `elapsed_ms` or the decay time has changed. */
 void use_note_time(struct keyspace *keyspace);

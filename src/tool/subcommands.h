@@ -1,4 +1,4 @@
-/* The subcommands that work on a running server. */
+/* The subcommands. */
 #pragma once
 
 #include "tool/subcommand.h"

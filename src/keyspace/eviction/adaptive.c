@@ -9,11 +9,17 @@ enum {
     TICK_KEYS_MIN = 4, /* in a tiny cache the clock runs slow, rather than at a cost to every request */
     USES_PER_ARRIVAL = 4,
     BURST_TICKS = 8,
+    LONG_PAUSE_TICKS = TURN_TICKS / 2,
     KEYS_PER_CENSUS_BUCKET = 8 * TURN_TICKS,
     DOUBLING = 1 << 23,              /* of a worth */
     THRESHOLD_STEP = DOUBLING / 128, /* its fall for a victim of the mean size */
+    THRESHOLD_JITTER = 8 * THRESHOLD_STEP,
     STEP_KEYS_MAX = 64,
     SAMPLES_MAX = 8,
+    NEWCOMER_BATCH = 48,
+    GRACE_SHARE = 64, /* a newcomer is judged once this share of the cache has arrived after it */
+    UNJUDGED_SHARE =
+        16, /* these newcomers stay until a sample finds them, to show what the others would have brought */
 };
 
 struct standing {
@@ -116,8 +122,11 @@ void adaptive_set_active(struct keyspace *keyspace, bool active) {
     if (!active) {
         advance(keyspace, PERIOD_TICKS - adaptive->tick % PERIOD_TICKS);
         ghost_free(&adaptive->ghost, keyspace->memory);
+        memory_free(keyspace->memory, adaptive->newcomers);
         return;
     }
+    adaptive->newcomers = memory_allocate_zeroed(keyspace->memory, NEWCOMERS_MAX * sizeof(struct newcomer));
+    adaptive->newcomers_judged = adaptive->newcomers_added;
     adaptive->first_tick = adaptive->tick;
     adaptive->longest_idle_ms = 0;
     adaptive->forecast = (struct forecast){0};
@@ -135,14 +144,21 @@ void adaptive_trim(struct keyspace *keyspace) {
     set_pace(keyspace, stock);
 }
 
-enum history adaptive_note_arrival(struct keyspace *keyspace, const struct object *object, uint64_t hash) {
+uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *entry, const struct object *object) {
     static const enum history by_answer[] = {
-        [GHOST_UNKNOWN] = HISTORY_NEW, [GHOST_UNUSED] = HISTORY_RETURNED, [GHOST_REUSED] = HISTORY_THREE_BURSTS};
+        [GHOST_UNKNOWN] = HISTORY_NEW, [GHOST_UNUSED] = HISTORY_RETURNED, [GHOST_REUSED] = HISTORY_RETURNED_REUSED};
     struct adaptive *adaptive = &keyspace->adaptive;
     if (UNLIKELY(adaptive->ghost.length < adaptive->ghost.planned))
         ghost_grow(&adaptive->ghost, keyspace->memory);
-    make_progress(keyspace, MAX(bytes_of(keyspace, object), adaptive->mean_bytes / USES_PER_ARRIVAL));
-    return by_answer[ghost_recall(&adaptive->ghost, hash)];
+    size_t bytes = bytes_of(keyspace, object);
+    make_progress(keyspace, MAX(bytes, adaptive->mean_bytes / USES_PER_ARRIVAL));
+    enum ghost_answer answer = ghost_recall(&adaptive->ghost, entry->hash);
+    adaptive->forecast.new_regrets.returned += answer == GHOST_UNUSED;
+    uint32_t use = word_of_ticks(COUNTER_NEW, by_answer[answer], adaptive->tick);
+    if (random_below(&keyspace->random, UNJUDGED_SHARE))
+        adaptive->newcomers[adaptive->newcomers_added++ % NEWCOMERS_MAX] = (struct newcomer){
+            entry->hash, object, object_deadline(object), entry->db, use, (uint32_t)MIN(bytes, UINT32_MAX)};
+    return use;
 }
 
 void adaptive_note_use(struct keyspace *keyspace, const struct object *object) {
@@ -155,8 +171,11 @@ void adaptive_note_use(struct keyspace *keyspace, const struct object *object) {
 }
 
 void adaptive_note_eviction(struct keyspace *keyspace, const struct object *object) {
-    ghost_remember(&keyspace->adaptive.ghost, hashing_of(object_key(object), keyspace->seed),
-                   standing_of(keyspace, object->use).history != HISTORY_NEW);
+    struct adaptive *adaptive = &keyspace->adaptive;
+    bool is_unused = standing_of(keyspace, object->use).history == HISTORY_NEW;
+    adaptive->forecast.new_regrets.evicted++;
+    adaptive->forecast.new_regrets.unused += is_unused;
+    ghost_remember(&adaptive->ghost, hashing_of(object_key(object), keyspace->seed), !is_unused);
 }
 
 enum history adaptive_history_after_use(const struct keyspace *keyspace, uint32_t use) {
@@ -167,18 +186,21 @@ enum history adaptive_history_after_use(const struct keyspace *keyspace, uint32_
         [HISTORY_TWO_BURSTS] = {HISTORY_TWO_BURSTS, HISTORY_THREE_BURSTS},
         [HISTORY_THREE_BURSTS] = {HISTORY_THREE_BURSTS, HISTORY_MORE_BURSTS},
         [HISTORY_MORE_BURSTS] = {HISTORY_MORE_BURSTS, HISTORY_MORE_BURSTS},
+        [HISTORY_SLOW_BURSTS] = {HISTORY_SLOW_BURSTS, HISTORY_MORE_BURSTS},
+        [HISTORY_RETURNED_REUSED] = {HISTORY_RETURNED_REUSED, HISTORY_MORE_BURSTS},
     };
     struct standing standing = standing_of(keyspace, use);
     /* Bursts are cut at fixed ticks, so that a key in constant use does not stay in its first for ever. */
     bool is_new_burst = standing.age_ticks > keyspace->adaptive.tick % BURST_TICKS;
-    return (enum history)next[standing.history][is_new_burst];
+    enum history history = (enum history)next[standing.history][is_new_burst];
+    return history == HISTORY_MORE_BURSTS && standing.age_ticks > LONG_PAUSE_TICKS ? HISTORY_SLOW_BURSTS : history;
 }
 
 static void update_forecast(struct keyspace *keyspace) {
     struct adaptive *adaptive = &keyspace->adaptive;
     if (LIKELY(adaptive->forecast_is_current))
         return;
-    forecast_predict(&adaptive->forecast, adaptive->capacity_keys);
+    forecast_predict(&adaptive->forecast, adaptive->capacity_keys, (float)adaptive->ghost.length);
     adaptive->forecast_is_current = true;
 }
 
@@ -206,20 +228,29 @@ int32_t adaptive_worth(struct keyspace *keyspace, uint32_t use, size_t bytes, in
     return worth_of(keyspace, use, bytes, deadline_ms);
 }
 
+/* How far the threshold rises for each byte that is looked at, times 2^16. */
+static int64_t step_of(const struct keyspace *keyspace) {
+    return ((int64_t)THRESHOLD_STEP << 16) / keyspace->settings.samples / (int64_t)keyspace->adaptive.mean_bytes;
+}
+
+static inline int64_t rise_for(const struct adaptive *adaptive, int64_t step, size_t bytes) {
+    return step * (int64_t)MIN(bytes, STEP_KEYS_MAX * adaptive->mean_bytes) >> 16;
+}
+
 /* Puts the indexes of the keys at or under the threshold in `chosen`, and returns how many they are. The threshold
    drifts to where it takes one in `maxmemory-samples` of the sampled bytes. */
 static size_t sift(struct keyspace *keyspace, const struct candidate *sample, size_t count, int32_t *worths,
                    uint8_t *chosen) {
     struct adaptive *adaptive = &keyspace->adaptive;
     int64_t threshold = adaptive->threshold, samples = keyspace->settings.samples;
-    int64_t step = ((int64_t)THRESHOLD_STEP << 16) / samples / (int64_t)adaptive->mean_bytes;
-    size_t taken = 0, step_bytes_max = STEP_KEYS_MAX * adaptive->mean_bytes;
+    int64_t step = step_of(keyspace);
+    size_t taken = 0;
     for (size_t i = 0; i < count; i++) {
         const struct object *object = sample[i].object;
         size_t bytes = bytes_of(keyspace, object);
         note_idle_time(keyspace, object->use);
         worths[i] = worth_of(keyspace, object->use, bytes, object_deadline(object));
-        int64_t rise = step * (int64_t)MIN(bytes, step_bytes_max) >> 16;
+        int64_t rise = rise_for(adaptive, step, bytes);
         bool goes = worths[i] <= threshold;
         threshold += rise - (rise * samples & -(int64_t)goes);
         chosen[taken] = (uint8_t)i;
@@ -243,15 +274,58 @@ static size_t keep_lower_half(struct adaptive *adaptive, const int32_t *worths, 
     return kept;
 }
 
-bool adaptive_choose_victims(struct keyspace *keyspace) {
+/* Takes the newcomers whose grace is over from the ring, and keeps those that are not clearly above the threshold.
+   Each lowers it as far as one look raises it, so the search for keys that are worth even less goes on. */
+static size_t sift_newcomers(struct keyspace *keyspace, const struct newcomer **chosen) {
+    struct adaptive *adaptive = &keyspace->adaptive;
+    uint64_t waiting = MIN(adaptive->newcomers_added - adaptive->newcomers_judged, NEWCOMERS_MAX);
+    uint64_t grace = MIN((uint64_t)adaptive->capacity_keys / GRACE_SHARE + 1, NEWCOMERS_MAX * 3 / 4);
+    if (waiting <= grace)
+        return 0;
+    /* A few go early, so that they come in batches whose cache misses overlap. */
+    uint64_t count = MIN(waiting - grace + grace / 4, NEWCOMER_BATCH), first = adaptive->newcomers_added - waiting;
+    int64_t step = step_of(keyspace), limit = (int64_t)adaptive->threshold + THRESHOLD_JITTER;
+    size_t taken = 0;
+    for (uint64_t i = first; i < first + count; i++) {
+        const struct newcomer *newcomer = &adaptive->newcomers[i % NEWCOMERS_MAX];
+        if (!keyspace->tables[newcomer->db] ||
+            worth_of(keyspace, newcomer->use, newcomer->bytes, newcomer->deadline_ms) > limit)
+            continue;
+        adaptive->threshold = (int32_t)MAX(0, adaptive->threshold - rise_for(adaptive, step, newcomer->bytes));
+        chosen[taken++] = newcomer;
+    }
+    adaptive->newcomers_judged = first + count;
+    return taken;
+}
+
+/* In a scan or a long loop most victims are new keys. Left to sampling they would wait in a tenth of the cache, and
+   each would take several cache misses to find. */
+static bool choose_among_newcomers(struct keyspace *keyspace) {
+    const struct newcomer *chosen[NEWCOMER_BATCH];
+    size_t count = sift_newcomers(keyspace, chosen);
+    for (size_t i = 0; i < count; i++) {
+        struct position home = table_home(keyspace->tables[chosen[i]->db], hash_place(chosen[i]->hash));
+        cache_line_load(position_bucket(home));
+        cache_line_load(home.segment);
+        cache_line_load(chosen[i]->object);
+        ghost_prefetch(&keyspace->adaptive.ghost, chosen[i]->hash);
+    }
+    while (count > 0) {
+        const struct newcomer *newcomer = chosen[--count];
+        struct table *table = keyspace->tables[newcomer->db];
+        struct position position;
+        if (table_locate(table, newcomer->hash, newcomer->object, &position) &&
+            newcomer->object->use == newcomer->use) {
+            struct candidate candidate = sampling_candidate(table, position);
+            eviction_add_victim(&keyspace->eviction, &candidate);
+        }
+    }
+    return keyspace->eviction.victim_count > 0;
+}
+
+static void choose_by_sampling(struct keyspace *keyspace) {
     struct adaptive *adaptive = &keyspace->adaptive;
     struct eviction *eviction = &keyspace->eviction;
-    struct stock stock = eviction_stock(keyspace);
-    if (!stock.keys)
-        return false;
-    set_pace(keyspace, stock);
-    ghost_plan(&adaptive->ghost, keyspace->memory, stock.keys);
-    update_forecast(keyspace);
     struct candidate sample[SAMPLE_BUCKETS * BUCKET_SLOTS], least = {0};
     int32_t worths[COUNT_OF(sample)], least_worth = INT32_MAX;
     uint8_t chosen[COUNT_OF(sample)];
@@ -262,8 +336,10 @@ bool adaptive_choose_victims(struct keyspace *keyspace) {
             taken = keep_lower_half(adaptive, worths, chosen, taken);
         for (size_t i = 0; i < taken; i++)
             eviction_add_victim(eviction, &sample[chosen[i]]);
+        for (size_t i = 0; i < taken; i++)
+            ghost_prefetch(&adaptive->ghost, hashing_of(object_key(eviction->victims[i].object), keyspace->seed));
         if (taken)
-            return true;
+            return;
         for (size_t i = 0; i < count; i++) {
             if (worths[i] < least_worth) {
                 least_worth = worths[i];
@@ -273,5 +349,22 @@ bool adaptive_choose_victims(struct keyspace *keyspace) {
     }
     adaptive->threshold = least_worth;
     eviction_add_victim(eviction, &least);
+}
+
+bool adaptive_choose_victims(struct keyspace *keyspace) {
+    struct adaptive *adaptive = &keyspace->adaptive;
+    if (adaptive->ghost.planned && adaptive->forecast_is_current && choose_among_newcomers(keyspace))
+        return true;
+    struct stock stock = eviction_stock(keyspace);
+    if (!stock.keys)
+        return false;
+    if (!adaptive->ghost.planned) {
+        forecast_discount_filling(&adaptive->forecast);
+        adaptive->forecast_is_current = false;
+    }
+    set_pace(keyspace, stock);
+    ghost_plan(&adaptive->ghost, keyspace->memory, stock.keys);
+    update_forecast(keyspace);
+    choose_by_sampling(keyspace);
     return true;
 }

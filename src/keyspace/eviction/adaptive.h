@@ -9,7 +9,17 @@
 #include "keyspace/keyspace.h"
 
 enum {
-    PERIODS_KEPT = 256
+    PERIODS_KEPT = 256,
+    NEWCOMERS_MAX = 256,
+};
+
+/* A key as it was stored, a short while ago. It may have moved or gone since, so its address is only prefetched or
+ * compared. */
+struct newcomer {
+    uint64_t hash;
+    const struct object *object;
+    int64_t deadline_ms;
+    uint32_t db, use, bytes;
 };
 
 struct adaptive {
@@ -22,6 +32,8 @@ struct adaptive {
     int64_t longest_idle_ms; /* among the keys that were last used under another policy */
     int32_t threshold;       /* a sampled key that is worth no more goes */
     uint64_t census_hand;
+    struct newcomer *newcomers; /* a ring of NEWCOMERS_MAX */
+    uint64_t newcomers_added, newcomers_judged;
     struct ghost ghost;
     struct forecast forecast;
     int64_t period_ends_ms[PERIODS_KEPT];
@@ -31,8 +43,8 @@ void adaptive_set_active(struct keyspace *keyspace, bool active);
 /* Gives back what it holds for keys that have gone. Call now and then. */
 void adaptive_trim(struct keyspace *keyspace);
 
-/* The rest is for while it is active. A new key is not yet in the index; its history is returned. */
-enum history adaptive_note_arrival(struct keyspace *keyspace, const struct object *object, uint64_t hash);
+/* The rest is for while it is active. A new key is not yet in the index; its word of use is returned. */
+uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *entry, const struct object *object);
 /* Call these two before the object changes. */
 void adaptive_note_use(struct keyspace *keyspace, const struct object *object);
 void adaptive_note_eviction(struct keyspace *keyspace, const struct object *object);

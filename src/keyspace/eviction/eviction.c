@@ -31,6 +31,46 @@ uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, i
     }
 }
 
+static void score_sample(struct keyspace *keyspace, const struct candidate *sample, size_t count, uint64_t *scores) {
+    int policy = keyspace->settings.policy;
+    if (policy == POLICY_ALLKEYS_LRU || policy == POLICY_VOLATILE_LRU) {
+        for (size_t i = 0; i < count; i++)
+            scores[i] = (uint64_t)word_idle_ms(keyspace, sample[i].object->use);
+        return;
+    }
+    for (size_t i = 0; i < count; i++) {
+        const struct object *object = sample[i].object;
+        int64_t deadline_ms = policy == POLICY_VOLATILE_TTL ? object_deadline(object) : NO_DEADLINE;
+        scores[i] = eviction_score(keyspace, object->use, 0, deadline_ms);
+    }
+}
+
+/* The indexes of the `wanted` highest scores, from the highest down. */
+static void rank_highest(const uint64_t *scores, size_t count, size_t wanted, uint8_t *ranked) {
+    for (size_t i = 0, kept = 0; i < count; i++) {
+        if (kept == wanted && scores[i] <= scores[ranked[kept - 1]])
+            continue;
+        size_t at = kept < wanted ? kept++ : kept - 1;
+        for (; at > 0 && scores[ranked[at - 1]] < scores[i]; at--)
+            ranked[at] = ranked[at - 1];
+        ranked[at] = (uint8_t)i;
+    }
+}
+
+/* A key that has been idle nearly as long as the best victims is as good as they are, and its cache miss is paid for.
+   "Nearly" is bounded by their own spread too, since after a quiet hour all keys have been idle about as long. */
+static size_t add_runners_up(const struct keyspace *keyspace, const uint64_t *scores, size_t count, uint8_t *ranked,
+                             size_t kept) {
+    uint64_t cut = scores[ranked[kept - 1]], idle_ms = cut & ((UINT64_C(1) << IDLE_BITS) - 1);
+    uint64_t margin = MIN(scores[ranked[0]] - cut, idle_ms / (uint64_t)MAX(keyspace->settings.samples - 1, 1));
+    size_t total = kept;
+    for (size_t i = 0; i < count; i++) {
+        ranked[total] = (uint8_t)i;
+        total += cut - 1 - scores[i] < margin;
+    }
+    return MIN(total, 2 * kept);
+}
+
 /* Keeps the best of a large sample, one for each `maxmemory-samples`: closer to the exact order than as many small
    samples, and its cache misses overlap. */
 static bool choose_best_of_sample(struct keyspace *keyspace) {
@@ -39,26 +79,18 @@ static bool choose_best_of_sample(struct keyspace *keyspace) {
     size_t count = 0;
     for (size_t round = 0; round < ROUNDS_MAX && count < SAMPLE_KEYS * 3 / 4; round++)
         count += sampling_take(keyspace, &eviction->hand, SAMPLE_BUCKETS, sample + count);
-    size_t wanted = MIN(MAX(count / (size_t)keyspace->settings.samples, 1), SAMPLE_KEYS), kept = 0;
-    bool by_deadline = keyspace->settings.policy == POLICY_VOLATILE_TTL;
-    struct {
-        uint64_t score;
-        size_t index;
-    } best[SAMPLE_KEYS];
-    for (size_t i = 0; i < count; i++) {
-        const struct object *object = sample[i].object;
-        uint64_t points = eviction_score(keyspace, object->use, 0, by_deadline ? object_deadline(object) : NO_DEADLINE);
-        if (kept == wanted && points <= best[kept - 1].score)
-            continue;
-        size_t at = kept < wanted ? kept++ : kept - 1;
-        for (; at > 0 && best[at - 1].score < points; at--)
-            best[at] = best[at - 1];
-        best[at].score = points;
-        best[at].index = i;
-    }
+    if (!count)
+        return false;
+    uint64_t scores[SAMPLE_KEYS_MAX];
+    uint8_t ranked[SAMPLE_KEYS_MAX + 1];
+    size_t kept = MIN(MAX(count / (size_t)keyspace->settings.samples, 1), COUNT_OF(eviction->victims) / 2);
+    score_sample(keyspace, sample, count, scores);
+    rank_highest(scores, count, kept, ranked);
+    if (keyspace->settings.policy != POLICY_VOLATILE_TTL)
+        kept = add_runners_up(keyspace, scores, count, ranked, kept);
     while (kept > 0)
-        eviction_add_victim(eviction, &sample[best[--kept].index]);
-    return eviction->victim_count > 0;
+        eviction_add_victim(eviction, &sample[ranked[--kept]]);
+    return true;
 }
 
 static struct table *next_sampled(struct keyspace *keyspace, struct position *position) {

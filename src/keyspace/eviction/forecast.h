@@ -22,6 +22,8 @@ enum history {
     HISTORY_TWO_BURSTS,
     HISTORY_THREE_BURSTS,
     HISTORY_MORE_BURSTS,
+    HISTORY_SLOW_BURSTS,     /* as many, but the last came after a long pause */
+    HISTORY_RETURNED_REUSED, /* was evicted in spite of its hits, and is back */
     HISTORY_COUNT,
 };
 
@@ -34,12 +36,20 @@ struct forecast {
         float recent_hits, recent_expected_hits;
         float density[AGE_BINS]; /* hits a turn, if the key is kept for as long as is best */
     } rows[HISTORY_COUNT];
+    /* Keys that were evicted, those of them that were unused, and those of these that came back: in this period, and
+       fading in the last turn or so. */
+    struct regrets {
+        float evicted, unused, returned;
+    } new_regrets, regrets;
 };
 
 /* Ends a period. */
 void forecast_learn(struct forecast *forecast);
-/* Brings `density` up to date. `keys` is how many the cache can hold. */
-void forecast_predict(struct forecast *forecast, float keys);
+/* Call when the cache has become full. While it filled, even the hottest keys were new once: new keys will never again
+   be hit as often. */
+void forecast_discount_filling(struct forecast *forecast);
+/* Brings `density` up to date. `keys` is how many the cache can hold, and `ghosts` how many evicted ones it knows. */
+void forecast_predict(struct forecast *forecast, float keys, float ghosts);
 
 static inline unsigned forecast_bin(uint32_t age_ticks) {
     unsigned doublings = 29 - (unsigned)__builtin_clz(age_ticks + 4);

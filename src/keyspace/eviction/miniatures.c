@@ -18,7 +18,10 @@ enum {
 
 struct sampled_key {
     uint64_t hash;
-    int64_t deadline_ms;
+    int64_t deadline_ms; /* the real key's */
+    /* A TTL runs from when a miniature last missed the key, so its deadline there is later or earlier by this much. */
+    int32_t shifts_ms[CAPACITY_POINTS];
+    int32_t ttl_ms;
     uint32_t use, bytes;
     uint32_t db;
     uint8_t holders;    /* a bit for each miniature that has the key; 0 in an empty slot */
@@ -78,8 +81,29 @@ static void remove_key(struct key_sample *sample, struct sampled_key *key) {
     }
 }
 
-static bool is_due(const struct keyspace *keyspace, const struct sampled_key *key) {
-    return key->deadline_ms < keyspace->time.due_before_ms;
+static int64_t deadline_in(const struct sampled_key *key, size_t point) {
+    return key->deadline_ms == NO_DEADLINE ? NO_DEADLINE : key->deadline_ms + key->shifts_ms[point];
+}
+
+/* Returns whether some miniature still has the key. If not, its slot may now hold another. */
+static bool drop_where_due(struct keyspace *keyspace, struct sampled_key *key) {
+    unsigned holders = key->holders;
+    for (size_t point = 0; key->deadline_ms != NO_DEADLINE && point < CAPACITY_POINTS; point++) {
+        if (deadline_in(key, point) < keyspace->time.due_before_ms)
+            holders &= ~(1U << point);
+    }
+    if (holders)
+        set_holders(keyspace->miniatures.sample, key, holders);
+    else
+        remove_key(keyspace->miniatures.sample, key);
+    return holders;
+}
+
+static void note_deadlines(struct key_sample *sample, const struct sampled_key *key) {
+    for (size_t point = 0; point < CAPACITY_POINTS; point++) {
+        if (key->holders >> point & 1)
+            sample->earliest_deadline_ms = MIN(sample->earliest_deadline_ms, deadline_in(key, point));
+    }
 }
 
 /* Removes the keys that are due, or no longer in the sample. */
@@ -87,11 +111,13 @@ static void purge(struct keyspace *keyspace) {
     struct key_sample *sample = keyspace->miniatures.sample;
     sample->earliest_deadline_ms = NO_DEADLINE;
     sample->admissions = 0;
-    for (struct sampled_key *key = sample->keys; key < sample->keys + SLOTS; key++) {
-        while (key->holders && (is_due(keyspace, key) || key->hash >= keyspace->miniatures.hash_bound))
+    for (struct sampled_key *key = sample->keys; key < sample->keys + SLOTS;) {
+        if (!key->holders)
+            key++;
+        else if (key->hash >= keyspace->miniatures.hash_bound)
             remove_key(sample, key);
-        if (key->holders)
-            sample->earliest_deadline_ms = MIN(sample->earliest_deadline_ms, key->deadline_ms);
+        else if (drop_where_due(keyspace, key))
+            note_deadlines(sample, key++);
     }
 }
 
@@ -111,8 +137,10 @@ static void evict(struct keyspace *keyspace, size_t point) {
     uint64_t highest = 0;
     for (size_t i = 0; i < CANDIDATES; i++) {
         struct sampled_key *key = next_held(sample, &sample->miniatures[point]);
-        uint64_t score =
-            is_due(keyspace, key) ? UINT64_MAX : eviction_score(keyspace, key->use, key->bytes, key->deadline_ms);
+        int64_t deadline_ms = deadline_in(key, point);
+        uint64_t score = deadline_ms < keyspace->time.due_before_ms
+                             ? UINT64_MAX
+                             : eviction_score(keyspace, key->use, key->bytes, deadline_ms);
         if (!victim || score > highest) {
             victim = key;
             highest = score;
@@ -151,6 +179,28 @@ static void keep_limits(struct keyspace *keyspace) {
     adjust_share(keyspace, evictions > 0);
 }
 
+static int32_t clamp_ms(int64_t ms) {
+    return (int32_t)MAX(INT32_MIN, MIN(ms, INT32_MAX));
+}
+
+/* A miniature that lacks the key stores it now, with a whole TTL. One that has it takes over a new deadline, unless
+   that only comes of the real cache's miss. */
+static void set_deadlines(const struct keyspace *keyspace, struct sampled_key *key, int64_t deadline_ms) {
+    bool is_changed = deadline_ms != key->deadline_ms;
+    bool is_far = deadline_ms == NO_DEADLINE || deadline_ms - keyspace->time.now_ms > INT32_MAX;
+    if (is_changed)
+        key->ttl_ms = is_far ? 0 : clamp_ms(deadline_ms - keyspace->time.now_ms);
+    for (size_t point = 0; point < CAPACITY_POINTS; point++) {
+        bool is_held = key->holders >> point & 1;
+        if (!key->ttl_ms || (is_held && is_changed && !(key->awaits_refill && key->deadline_ms != NO_DEADLINE)))
+            key->shifts_ms[point] = 0;
+        else
+            key->shifts_ms[point] =
+                clamp_ms((is_held ? deadline_in(key, point) : keyspace->time.now_ms + key->ttl_ms) - deadline_ms);
+    }
+    key->deadline_ms = deadline_ms;
+}
+
 /* Puts the real key in every miniature. */
 static void admit(struct keyspace *keyspace, struct sampled_key *key, const struct entry *entry) {
     struct key_sample *sample = keyspace->miniatures.sample;
@@ -159,25 +209,23 @@ static void admit(struct keyspace *keyspace, struct sampled_key *key, const stru
         *key = (struct sampled_key){.hash = entry->hash, .use = entry->object->use, .db = entry->db};
         sample->count++;
     }
-    key->deadline_ms = object_deadline(entry->object);
-    sample->earliest_deadline_ms = MIN(sample->earliest_deadline_ms, key->deadline_ms);
+    set_deadlines(keyspace, key, object_deadline(entry->object));
+    key->awaits_refill = false;
     if (key->bytes != bytes) {
         set_holders(sample, key, 0);
         key->bytes = bytes;
     }
-    if (key->holders != ALL_POINTS) {
-        set_holders(sample, key, ALL_POINTS);
+    bool has_grown = key->holders != ALL_POINTS;
+    set_holders(sample, key, ALL_POINTS);
+    note_deadlines(sample, key);
+    if (has_grown)
         keep_limits(keyspace);
-    }
 }
 
 static struct sampled_key *find_live(struct keyspace *keyspace, const struct entry *entry) {
     struct key_sample *sample = keyspace->miniatures.sample;
     struct sampled_key *key = find(sample, entry->hash, entry->db);
-    if (!key->holders || !is_due(keyspace, key))
-        return key;
-    remove_key(sample, key);
-    return find(sample, entry->hash, entry->db);
+    return !key->holders || drop_where_due(keyspace, key) ? key : find(sample, entry->hash, entry->db);
 }
 
 static void count_read(struct keyspace *keyspace, unsigned holders) {
@@ -205,7 +253,8 @@ void miniatures_note_find(struct keyspace *keyspace, const struct entry *entry, 
         count_read(keyspace, entry->object && !key->holders ? ALL_POINTS : key->holders);
     if (key->holders && flags & FIND_TOUCH && (flags & FIND_COUNT || !key->awaits_refill))
         key->use = word_touched(keyspace, key->use);
-    key->awaits_refill = !entry->object && flags & FIND_COUNT;
+    if (flags & FIND_COUNT)
+        key->awaits_refill = !entry->object;
     if (entry->object && key->holders != ALL_POINTS)
         admit(keyspace, key, entry);
 }

@@ -68,13 +68,9 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     size_t count = 0;
     for (size_t i = 0; i < buckets; i++) {
         EACH_SLOT (slot, seek(keyspace, tables[i], &positions[i], pool)) {
-            struct object *object = table_object(tables[i], position_bucket(positions[i]), slot);
-            cache_line_load(object);
-            sample[count++] = (struct candidate){.table = tables[i],
-                                                 .object = object,
-                                                 .place = positions[i].segment->first_place,
-                                                 .bucket = (uint8_t)positions[i].bucket,
-                                                 .slot = (uint8_t)slot};
+            positions[i].slot = slot;
+            sample[count] = sampling_candidate(tables[i], positions[i]);
+            cache_line_load(sample[count++].object);
         }
     }
     return count;

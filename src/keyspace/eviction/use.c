@@ -43,13 +43,9 @@ void use_note_time(struct keyspace *keyspace) {
     keyspace->use.period_start_ms = period_ms ? now_ms - now_ms % period_ms : 0;
 }
 
-void use_start(struct keyspace *keyspace, struct object *object, uint64_t hash) {
-    if (keyspace->adaptive.active) {
-        enum history history = adaptive_note_arrival(keyspace, object, hash);
-        object->use = word_of_ticks(COUNTER_NEW, history, keyspace->adaptive.tick);
-    } else {
-        object->use = timed_word(keyspace, COUNTER_NEW, 0);
-    }
+void use_start(struct keyspace *keyspace, const struct entry *entry, struct object *object) {
+    object->use = keyspace->adaptive.active ? adaptive_note_arrival(keyspace, entry, object)
+                                            : timed_word(keyspace, COUNTER_NEW, 0);
 }
 
 void use_touch(struct keyspace *keyspace, struct object *object) {
