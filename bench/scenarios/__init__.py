@@ -1,6 +1,6 @@
 """Every scenario, in the order of the page."""
-from . import big_keys, expiry, hits, memory, oversight, persistence, replication, throughput
+from . import adaptive, big_keys, expiry, hits, memory, oversight, persistence, replication, throughput
 
 SCENARIOS = {scenario.name: scenario
-             for module in (expiry, big_keys, memory, hits, throughput, persistence, replication, oversight)
+             for module in (expiry, big_keys, memory, hits, adaptive, throughput, persistence, replication, oversight)
              for scenario in module.SCENARIOS}

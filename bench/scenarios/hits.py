@@ -72,13 +72,17 @@ def read_trace(path: Path, count: int) -> bytes:
     return b"".join(b"%d %s\n" % (value_bytes, key) for key in keys)
 
 
-def traces(run: Run) -> None:
-    """The same client over recorded traces, up to a million reads of each. Values are sized so that a fifth of a
-    trace's keys fit. `--traces` names a folder of `.txt` or `.txt.xz` files with one key a line."""
+def recorded_traces(run: Run) -> dict[str, bytes]:
     paths = sorted([*run.traces.glob("*.txt"), *run.traces.glob("*.txt.xz")]) if run.traces else []
     if not paths:
         raise BenchError("--traces has to name a folder with .txt or .txt.xz files")
-    replay_all(run, {f"`{path.name.split('.')[0]}`": read_trace(path, run.scaled(1_000_000)) for path in paths})
+    return {f"`{path.name.split('.')[0]}`": read_trace(path, run.scaled(1_000_000)) for path in paths}
+
+
+def traces(run: Run) -> None:
+    """The same client over recorded traces, up to a million reads of each. Values are sized so that a fifth of a
+    trace's keys fit. `--traces` names a folder of `.txt` or `.txt.xz` files with one key a line."""
+    replay_all(run, recorded_traces(run))
 
 
 SCENARIOS = [

@@ -1,0 +1,72 @@
+"""The adaptive policy under a scan and a change of workload, the capacity curve, and what both cost."""
+import random
+
+from .. import MIB
+from ..contenders import EBB
+from ..load import flood, get_command, per_cpu_second, replay, set_command
+from ..scenario import Run, Scenario
+from ..server import Server
+from .hits import CAPACITY, LIMIT_BYTES, POLICIES, lines, recorded_traces, workloads
+
+ADAPTIVE, LRU = list(POLICIES)[:2]
+
+
+def uniform(keys: range, count: int) -> bytes:
+    return lines(random.Random(count).choices(keys, k=count))
+
+
+def upsets(run: Run) -> None:
+    """The cache of the scenario above, and a hot set that takes half of it and is read at random. Then either ten
+    cache-fulls of other keys are read once each, with no other reads among them, or the hot set is replaced by
+    another. The last figure is for a quarter of a cache-full of reads, after three cache-fulls of the new set."""
+    hot, next_hot = range(CAPACITY // 2), range(CAPACITY, CAPACITY * 3 // 2)
+    with run.start(limit_bytes=LIMIT_BYTES) as server:
+        replay(server, uniform(hot, 4 * CAPACITY))
+        replay(server, lines(list(range(CAPACITY, CAPACITY + run.scaled(10 * CAPACITY)))))
+        run.record("Hot keys lost to a scan", 100 - 100 * server.call("EXISTS", *hot) / len(hot), "%")
+    with run.start(limit_bytes=LIMIT_BYTES) as server:
+        replay(server, uniform(range(2 * CAPACITY, 4 * CAPACITY), 4 * CAPACITY))
+        replay(server, uniform(hot, run.scaled(20 * CAPACITY)))
+        replay(server, uniform(next_hot, 3 * CAPACITY))
+        run.record("Misses after a change of hot set", replay(server, uniform(next_hot, CAPACITY // 4)), "%")
+
+
+def predicted_misses(server: Server) -> dict[int, float]:
+    points = server.call("EBB", "CAPACITY")[-1]
+    return {limit_bytes: 100 - 100 * float(hit_ratio) for _, limit_bytes, _, hit_ratio in points}
+
+
+def capacity(run: Run) -> None:
+    """Each workload above, or with `--traces` each recorded trace, is replayed under 32 MB. The hit ratios that `EBB
+    CAPACITY` then gives for 16 and 64 MB are compared with replays under those limits: the figure is the larger of the
+    two errors."""
+    for label, text in (recorded_traces(run) if run.traces else workloads(run.scaled(300_000))).items():
+        with run.start(limit_bytes=LIMIT_BYTES) as server:
+            replay(server, text)
+            predicted = predicted_misses(server)
+        errors = []
+        for limit_bytes in (LIMIT_BYTES // 2, LIMIT_BYTES * 2):
+            with run.start(limit_bytes=limit_bytes) as server:
+                errors.append(abs(replay(server, text) - predicted[limit_bytes]))
+        run.record(f"{label}, error", max(errors), "points")
+
+
+def policy_cost(run: Run) -> None:
+    """Under a limit of 64 MB, 50 clients with 32 requests in flight each write new keys with 100-byte values and a
+    TTL, so that every write evicts. Then, on a new server, they read 200,000 stored keys at random."""
+    with run.start(limit_bytes=64 * MIB) as server:
+        write = set_command(server, "{random}", 100, "3600")
+        flood(server, write, requests=run.scaled(1_000_000), keys=10 ** 12)
+        run.record_rate("Evicting SET", per_cpu_second(server, write, requests=run.scaled(2_000_000), keys=10 ** 11))
+    with run.start(limit_bytes=64 * MIB) as server:
+        keys, read = run.scaled(200_000), get_command(server, "{random}")
+        flood(server, set_command(server, "{next}", 100), requests=keys, keys=keys)
+        run.record_rate("GET", per_cpu_second(server, read, requests=run.scaled(4_000_000), keys=keys))
+
+
+SCENARIOS = [
+    Scenario("upsets", "A scan, and a change of workload", upsets, POLICIES),
+    Scenario("capacity", "Error of the capacity curve", capacity, {ADAPTIVE: 1, LRU: 1}),
+    Scenario("policy-cost", "Cost of the adaptive policy and the capacity curve", policy_cost,
+             {ADAPTIVE: 5, LRU: 5, EBB.variant("LRU, no curve", *LRU.flags, "--capacity-curve", "no"): 5}),
+]
