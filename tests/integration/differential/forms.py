@@ -164,6 +164,7 @@ LEFT_OUT = {
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
     "test_process.py": "shutdown",
+    "test_replication*.py": "replicaof slaveof psync sync replconf role failover wait waitaof",
     "test_rules.py, test_audit.py": "ebb",
     "test_snapshots.py, test_append_only.py": "save bgsave bgrewriteaof",
 }
