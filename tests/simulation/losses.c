@@ -1,0 +1,103 @@
+#include "losses.h"
+
+#include <stdlib.h>
+
+#include "accounts.h"
+#include "commands/call.h"
+#include "keyspace/expiry/expiry.h"
+#include "keyspace/settings.h"
+
+enum {
+    WHOLE_KEY = -1,
+    LATE_MAX = 1024
+};
+
+struct expiry {
+    struct place place;
+    int field;
+};
+
+struct losses {
+    struct feed_listener listener;
+    struct simulation *simulation;
+    uint64_t known_changes;
+    struct expiry late[LATE_MAX];
+    size_t late_count;
+};
+
+static void expire(struct simulation *simulation, struct expiry expiry) {
+    struct model *model = simulation->model;
+    struct slice name = model->words->names[expiry.place.name];
+    struct value *value = model_stored(model, expiry.place);
+    REQUIRE(value, "The key %.*s expired, but did not exist", SHOWN(name));
+    if (expiry.field == WHOLE_KEY) {
+        REQUIRE(!model_find(model, expiry.place), "The key %.*s expired before its time", SHOWN(name));
+        model_store(model, expiry.place, NULL);
+        simulation->tallies[TALLY_EXPIRED_KEYS]++;
+        return;
+    }
+    const struct item *item = value->type == TYPE_HASH ? value_item(value, (uint16_t)expiry.field) : NULL;
+    REQUIRE(item && item->number < model->now_ms, "A field of %.*s expired before its time", SHOWN(name));
+    value_remove(value, item->member);
+    simulation->tallies[TALLY_EXPIRED_FIELDS]++;
+}
+
+/* NULL when there is none. */
+static const char *objection_to_eviction(const struct losses *losses, struct place place) {
+    const struct simulation *simulation = losses->simulation;
+    const struct instance *instance = simulation->primary.instance;
+    enum eviction_policy policy = (enum eviction_policy)keyspace_settings(instance->keyspace)->policy;
+    const struct value *value = model_find(simulation->model, place);
+    if (!value || expiry_bound_ms(instance->keyspace) < simulation->model->now_ms)
+        return "due keys should expire first";
+    if (policy == POLICY_NOEVICTION || (policy_is_volatile(policy) && value->deadline_ms == NO_DEADLINE))
+        return "the policy forbids it";
+    if (model_terms(simulation->model, place).pin)
+        return "it is pinned";
+    if (instance->call &&
+        (instance->call->flags & COMMAND_RUNS_QUEUE || instance->stats.changes != losses->known_changes))
+        return "a change is under way";
+    return accounts_are_short(simulation, 0) ? NULL : "memory is not short";
+}
+
+static void notify(struct feed_listener *listener, const struct change *change) {
+    struct losses *losses = CONTAINER_OF(listener, struct losses, listener);
+    struct simulation *simulation = losses->simulation;
+    const struct instance *instance = simulation->primary.instance;
+    const struct words *words = simulation->model->words;
+    struct place place = {(uint16_t)change->db, words_number_of_name(words, change->key)};
+    if (change->class == CHANGE_EVICTED) {
+        const char *objection = objection_to_eviction(losses, place);
+        REQUIRE(!objection, "The key %.*s was evicted, but %s", SHOWN(change->key), objection);
+        model_store(simulation->model, place, NULL);
+        simulation->tallies[TALLY_EVICTED_KEYS]++;
+        return;
+    }
+    struct expiry expiry = {place, change->field.data ? words_number_of_word(words, change->field) : WHOLE_KEY};
+    if (instance->call && instance->stats.changes != losses->known_changes) {
+        CHECK(losses->late_count < LATE_MAX);
+        losses->late[losses->late_count++] = expiry;
+    } else {
+        expire(simulation, expiry);
+    }
+}
+
+void losses_catch_up(struct losses *losses) {
+    for (size_t i = 0; i < losses->late_count; i++)
+        expire(losses->simulation, losses->late[i]);
+    losses->late_count = 0;
+    losses->known_changes = losses->simulation->primary.instance->stats.changes;
+}
+
+struct losses *losses_create(struct simulation *simulation) {
+    struct losses *losses = malloc(sizeof *losses);
+    *losses = (struct losses){.listener.notify = notify, .simulation = simulation};
+    feed_listen(simulation->primary.keyspace, &losses->listener,
+                CHANGE_EXPIRED | CHANGE_EVICTED | CHANGE_FIELD_EXPIRED);
+    return losses;
+}
+
+void losses_destroy(struct losses *losses) {
+    feed_listen(losses->simulation->primary.keyspace, &losses->listener, 0);
+    free(losses);
+}
