@@ -46,13 +46,15 @@ void accounts_check(struct simulation *simulation) {
     }
     REQUIRE(resident_bytes == usage->arena_bytes, "%zu bytes are charged, but their parts add up to %zu",
             usage->arena_bytes, resident_bytes);
-    size_t limit_bytes = room_limit(simulation->primary.keyspace), charged = charged_bytes(simulation);
+    /* Buffers become spare pages when they are freed, and upkeep needs a step to return those. */
+    size_t limit_bytes = room_limit(simulation->primary.keyspace);
+    size_t charged = charged_bytes(simulation) - usage->spare_bytes;
     if (!limit_bytes)
         return;
     REQUIRE(charged <= simulation->ceiling_bytes + OVERSHOOT_BYTES,
             "%zu bytes are in use, under a limit of %zu and a ceiling of %zu", charged, limit_bytes,
             simulation->ceiling_bytes);
-    if (charged <= limit_bytes)
+    if (charged_bytes(simulation) <= limit_bytes)
         simulation->ceiling_bytes = limit_bytes;
 }
 
