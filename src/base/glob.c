@@ -63,3 +63,20 @@ bool glob_match(struct slice pattern, struct slice subject, bool ignore_case) {
         place = ++place_after_star;
     }
 }
+
+bool glob_is_within_limits(struct slice pattern) {
+    if (pattern.length <= GLOB_STRETCH_MAX_BYTES)
+        return true;
+    const char *at = pattern.data, *end = at + MIN(pattern.length, GLOB_MAX_BYTES + 1), *after_star = NULL;
+    for (size_t stars = 0; at < end && stars <= GLOB_STARS_MAX;) {
+        if (*at == '*') {
+            stars += at != after_star;
+            after_star = ++at;
+            continue;
+        }
+        element_matches(&at, end, 0, false);
+        if (after_star && at - after_star > GLOB_STRETCH_MAX_BYTES)
+            return false;
+    }
+    return at - pattern.data <= GLOB_MAX_BYTES;
+}

@@ -4,7 +4,11 @@
 #include "base/slice.h"
 
 enum {
-    GLOB_STARS_MAX = 1000 /* as in Redis, a pattern with more runs of stars matches nothing */
+    GLOB_STARS_MAX = 1000, /* as in Redis, a pattern with more runs of stars matches nothing */
+    GLOB_MAX_BYTES = 16384,
+    GLOB_STRETCH_MAX_BYTES = 1024 /* from a star to the next: this much may be compared for each byte of a subject */
 };
 
 bool glob_match(struct slice pattern, struct slice subject, bool ignore_case);
+/* Whether as much of the pattern as a match can reach keeps the two limits on length. */
+bool glob_is_within_limits(struct slice pattern);

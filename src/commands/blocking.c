@@ -107,6 +107,8 @@ void blocking_wait(struct call *call, const struct slice *keys, size_t count, en
         reply_null_array(call->out);
         return;
     }
+    if (!call_may_hold(call, 0, roster_bytes_for(keys, count)))
+        return;
     struct waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter);
     *waiter = (struct waiter){.suspension.interrupt = interrupt,
                               .timer.fire = time_out,

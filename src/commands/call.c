@@ -1,5 +1,6 @@
 #include "commands/call.h"
 
+#include "base/glob.h"
 #include "base/number.h"
 #include "commands/effects.h"
 #include "commands/error_counts.h"
@@ -8,7 +9,9 @@
 
 enum {
     /* A transaction or a script cannot roll back, so a small write inside one is not refused. */
-    NESTED_RESERVE_BYTES = 64 * KIB
+    NESTED_RESERVE_BYTES = 64 * KIB,
+    /* A client may hold this much whatever the memory, so that a full server still takes subscribers and watchers. */
+    FREE_HOLDING_BYTES = MIB
 };
 
 void call_error(struct call *call, const char *format, ...) {
@@ -95,6 +98,17 @@ bool call_database(struct call *call, struct slice text, uint32_t *db) {
     return true;
 }
 
+bool call_check_patterns(struct call *call, const struct slice *patterns, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        if (!glob_is_within_limits(patterns[i])) {
+            call_error(call, "ERR pattern is too long: it may have %d bytes, and %d after each '*'", GLOB_MAX_BYTES,
+                       GLOB_STRETCH_MAX_BYTES);
+            return false;
+        }
+    }
+    return true;
+}
+
 static unsigned touch_flag(const struct call *call) {
     return call->client->flags & CLIENT_NO_TOUCH ? FIND_QUIETLY : FIND_TOUCH;
 }
@@ -129,6 +143,18 @@ bool call_make_room(struct call *call, size_t bytes) {
                      : room_make(call->keyspace, bytes))
         return true;
     call_memory_error(call);
+    return false;
+}
+
+bool call_may_hold(struct call *call, size_t held_bytes, size_t more_bytes) {
+    if (held_bytes + more_bytes <= FREE_HOLDING_BYTES || call->client->flags & CLIENT_REPLAYING)
+        return true;
+    if (held_bytes + more_bytes > (size_t)network_settings(call->instance->network)->request_max_bytes)
+        call_error(call, "ERR too many channels or keys for one client: they would pass client-query-buffer-limit");
+    else if (!room_could_fit(call->keyspace, more_bytes))
+        call_memory_error(call);
+    else
+        return true;
     return false;
 }
 

@@ -45,6 +45,8 @@ bool call_integer_between(struct call *call, struct slice text, int64_t least, i
                           const char *message);
 bool call_double(struct call *call, struct slice text, double *value, const char *message);
 bool call_database(struct call *call, struct slice text, uint32_t *db);
+/* Refuses those that would take too long to match. */
+bool call_check_patterns(struct call *call, const struct slice *patterns, size_t count);
 
 /* A key of the client's database, of any type. Both return whether it exists. Reading counts as a hit or a miss. */
 bool call_find_to_read(struct call *call, struct slice key, struct entry *entry);
@@ -56,6 +58,8 @@ bool call_write(struct call *call, struct slice key, enum object_type type, stru
 /* Makes room for a write that is larger than its arguments. Unless room_free_bytes covers it, objects move and keys may
    go: call it before changing anything, and find keys again afterwards. A nested call never evicts. */
 bool call_make_room(struct call *call, size_t bytes);
+/* Whether a client that holds `held_bytes` of subscriptions, watches or queued commands may add more. Nothing moves. */
+bool call_may_hold(struct call *call, size_t held_bytes, size_t more_bytes);
 
 /* Announces a change to a key of the client's database, after keyspace_commit, under Redis's event name. */
 void call_changed(struct call *call, enum change_class class, const char *event, struct slice key);

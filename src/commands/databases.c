@@ -25,6 +25,8 @@ static void list_if_matching(void *context, const struct object *object) {
 }
 
 static void run_keys(struct call *call) {
+    if (!call_check_patterns(call, call->argv + 1, 1))
+        return;
     struct listing listing = {.out = call->out, .pattern = call->argv[1]};
     struct output_mark mark = output_leave_mark(call->out);
     uint64_t cursor = 0;

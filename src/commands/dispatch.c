@@ -17,6 +17,7 @@ enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */
     REPLY_LIMIT_MIN_BYTES = 64 * MIB,
     SHOWN_BYTES = 128,
+    HTTP_WARNING_PERIOD_US = 60 * 1000000,
 };
 
 #define REPLY_LIMIT_MAX_BYTES (4 * GIB)
@@ -47,8 +48,16 @@ static bool close_if_http(struct call *call) {
     struct connection *connection = call->client->connection;
     if (!connection || !(slice_is(call->argv[0], "post") || slice_is(call->argv[0], "host:")))
         return false;
-    log_write(call->instance->log, LOG_LEVEL_VERBOSE, "Closing client %llu: it speaks HTTP",
-              (unsigned long long)call->client->id);
+    struct instance *instance = call->instance;
+    if (instance->monotonic_us >= instance->next_http_warning_us) {
+        char address[CONNECTION_ADDRESS_SIZE];
+        connection_peer_address(connection, address);
+        log_write(
+            instance->log, LOG_LEVEL_WARNING,
+            "Closing client %s: it speaks HTTP, which belongs on http-port. A web page may be attacking this port",
+            address);
+        instance->next_http_warning_us = instance->monotonic_us + HTTP_WARNING_PERIOD_US;
+    }
     connection_close(connection);
     return true;
 }

@@ -111,6 +111,7 @@ struct instance {
     int64_t started_us, next_tick_us;
     uint64_t started_ticks;
     bool has_background_work;
+    int64_t next_http_warning_us;
 };
 
 /* NULL, with errno, on failure. */

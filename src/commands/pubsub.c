@@ -125,6 +125,11 @@ static void subscribe(struct call *call, enum subscription_kind kind) {
         call_error(call, "ERR %s isn't allowed for a DENY BLOCKING client", names[kind]);
         return;
     }
+    const struct subscriptions *held = call->client->subscriptions;
+    if ((kind == SUBSCRIPTION_PATTERN && !call_check_patterns(call, call->argv + 1, call->argc - 1)) ||
+        !call_may_hold(call, held ? held->kinds[kind].member.bytes : 0,
+                       roster_bytes_for(call->argv + 1, call->argc - 1)))
+        return;
     struct roster_member *member = begin_changes(pubsub, call->client, kind);
     for (size_t i = 1; i < call->argc; i++) {
         roster_join(&pubsub->rosters[kind], member, 0, call->argv[i]);
@@ -213,6 +218,8 @@ static void list_channels(struct call *call, enum subscription_kind kind) {
         call_subcommand_error(call);
         return;
     }
+    if (!call_check_patterns(call, call->argv + 2, call->argc - 2))
+        return;
     struct output_mark mark = output_leave_mark(call->out);
     size_t count = 0;
     CHAIN_EACH (link, &roster_of(call, kind)->topics) {

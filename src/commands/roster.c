@@ -25,7 +25,15 @@ void roster_destroy(struct roster *roster) {
 
 void roster_member_init(struct roster_member *member) {
     chain_init(&member->seats);
-    member->seat_count = 0;
+    member->seat_count = member->bytes = 0;
+}
+
+size_t roster_bytes_for(const struct slice *names, size_t count) {
+    size_t bytes = count * (sizeof(struct roster_topic) + sizeof(struct roster_seat) + sizeof(struct pair) +
+                            2 * (sizeof(struct name_entry) + sizeof(void *)));
+    for (size_t i = 0; i < count; i++)
+        bytes += names[i].length;
+    return bytes;
 }
 
 static struct roster_topic *topic_in(const struct name_entry *entry, uint32_t db) {
@@ -82,6 +90,7 @@ struct roster_seat *roster_join(struct roster *roster, struct roster_member *mem
     chain_append(&member->seats, &seat->member_link);
     topic->seat_count++;
     member->seat_count++;
+    member->bytes += roster_bytes_for(&name, 1);
     return seat;
 }
 
@@ -97,6 +106,7 @@ void roster_leave(struct roster *roster, struct roster_seat *seat) {
     chain_remove(&seat->member_link);
     name_map_remove(&roster->pairs, seat->pair);
     seat->member->seat_count--;
+    seat->member->bytes -= roster_bytes_for(&seat->topic->entry->name, 1);
     if (--seat->topic->seat_count == 0)
         remove_topic(roster, seat->topic);
     memory_free(roster->names.memory, seat);

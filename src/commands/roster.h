@@ -25,6 +25,7 @@ struct roster_topic {
 struct roster_member {
     struct chain seats;
     size_t seat_count;
+    size_t bytes; /* by roster_bytes_for */
 };
 
 struct roster_seat {
@@ -39,6 +40,8 @@ void roster_init(struct roster *roster, struct memory *memory, uint64_t seed);
 /* All members must have left. */
 void roster_destroy(struct roster *roster);
 void roster_member_init(struct roster_member *member);
+/* About the most that seats for these names take. */
+size_t roster_bytes_for(const struct slice *names, size_t count);
 /* NULL when nobody is interested. */
 struct roster_topic *roster_find(const struct roster *roster, uint32_t db, struct slice name);
 /* Returns the new seat, or NULL when the member has one there already. */

@@ -51,6 +51,7 @@ bool scan_parse_options(struct scan *scan, size_t first_argument, unsigned allow
             valid = parse_count(scan, call->argv[++i]);
         } else if (has_value && slice_is(word, "match")) {
             scan->pattern = call->argv[++i];
+            valid = call_check_patterns(call, &scan->pattern, 1);
         } else if (has_value && allowed & SCAN_ALLOWS_TYPE && slice_is(word, "type")) {
             scan->type = call->argv[++i];
         } else if (slice_is(word, "novalues")) {

@@ -6,6 +6,7 @@
 #include "commands/ranks.h"
 #include "commands/result.h"
 #include "keyspace/expiry/timeline.h"
+#include "keyspace/room.h"
 #include "memory/buffer.h"
 #include "types/hash.h"
 #include "types/string_value.h"
@@ -48,6 +49,7 @@ struct sorter {
     struct query query; /* a copy, adapted to the source */
     bool source_has_order;
     struct buffer items, texts, key;
+    size_t weight_bytes;
 };
 
 static struct pattern parse_pattern(struct slice text) {
@@ -153,14 +155,33 @@ static void collect(struct sorter *sorter, const struct object *source, struct r
         cursor = collection_type_of(source)->walk(source, cursor, step, collect_one, sorter);
 }
 
+/* Each member gets a copy of its weight, so a list that repeats one member could take any amount of memory. */
+static bool may_keep_weight(struct sorter *sorter, struct slice weight) {
+    struct call *call = sorter->query.call;
+    size_t limit_bytes = (size_t)network_settings(call->instance->network)->bulk_max_bytes;
+    if (room_limit(call->keyspace))
+        limit_bytes = MIN(limit_bytes, room_limit(call->keyspace));
+    sorter->weight_bytes += weight.length;
+    if (sorter->weight_bytes <= limit_bytes || call->client->flags & CLIENT_REPLAYING)
+        return true;
+    call_error(call, "ERR Insufficient memory, the weights for SORT exceed proto-max-bulk-len or maxmemory");
+    return false;
+}
+
 static bool weigh(struct sorter *sorter, struct item *item) {
     const struct query *query = &sorter->query;
     struct slice weight;
     item->has_weight = look_up(sorter, &query->by, text_of(sorter, item->member), &weight);
     if (!item->has_weight)
         return true;
-    if (!query->alpha)
-        return weight.length && number_parse_loose_double(weight, false, &item->score);
+    if (!query->alpha) {
+        if (weight.length && number_parse_loose_double(weight, false, &item->score))
+            return true;
+        call_error(query->call, "ERR One or more scores can't be converted into double");
+        return false;
+    }
+    if (query->by.kind != PATTERN_SELF && !may_keep_weight(sorter, weight))
+        return false;
     item->weight = query->by.kind == PATTERN_SELF ? item->member : keep_text(sorter, weight);
     return true;
 }
@@ -213,10 +234,8 @@ static void partition_at(struct sorter *sorter, size_t low, size_t boundary, siz
 /* Puts the right items, in order, at `ranks`. */
 static bool sort_items(struct sorter *sorter, struct ranks ranks) {
     for (size_t i = 0; i < item_count(sorter); i++) {
-        if (!weigh(sorter, &items_of(sorter)[i])) {
-            call_error(sorter->query.call, "ERR One or more scores can't be converted into double");
+        if (!weigh(sorter, &items_of(sorter)[i]))
             return false;
-        }
     }
     partition_at(sorter, 0, ranks.first + ranks.count, item_count(sorter));
     partition_at(sorter, 0, ranks.first, ranks.first + ranks.count);
@@ -266,6 +285,13 @@ static bool arrange(struct sorter *sorter, struct ranks *ranks) {
     return sort_items(sorter, *ranks);
 }
 
+/* Each GET multiplies the work, so it ends as soon as its outcome is sure to be refused. */
+static bool is_in_vain(const struct call *call, const struct result *result) {
+    if (!result)
+        return call->out->overflowed;
+    return result->missing_bytes > room_limit(call->keyspace) && !(call->client->flags & CLIENT_REPLAYING);
+}
+
 /* Into `result`, or as the reply when that is NULL. */
 static void deliver(struct sorter *sorter, struct ranks ranks, struct result *result) {
     struct output *out = sorter->query.call->out;
@@ -273,7 +299,7 @@ static void deliver(struct sorter *sorter, struct ranks ranks, struct result *re
     size_t get_count = sorter->query.gets.length / sizeof *gets;
     if (!result)
         reply_array(out, ranks.count * get_count);
-    for (size_t i = ranks.first; i < ranks.first + ranks.count; i++) {
+    for (size_t i = ranks.first; i < ranks.first + ranks.count && !is_in_vain(sorter->query.call, result); i++) {
         for (size_t get = 0; get < get_count; get++) {
             struct slice value;
             bool found = look_up(sorter, &gets[get], text_of(sorter, items_of(sorter)[i].member), &value);

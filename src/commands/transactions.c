@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "commands/dispatch.h"
 #include "commands/families.h"
+#include "commands/roster.h"
 #include "commands/watches.h"
 
 struct transactions {
@@ -89,8 +90,14 @@ static void queue(struct call *call) {
         return;
     }
     /* A transaction that can only be aborted need not be kept. */
-    if (!(client->flags & (CLIENT_MULTI_FAILED | CLIENT_WATCH_FAILED)))
+    if (!(client->flags & (CLIENT_MULTI_FAILED | CLIENT_WATCH_FAILED))) {
+        /* A write has had room made for its arguments already, and the large ones are in place. */
+        if (!(call->flags & COMMAND_GROWS) && !call_may_hold(call, transaction_bytes(client), bytes)) {
+            call->client->flags |= CLIENT_MULTI_FAILED;
+            return;
+        }
         keep(call, bytes);
+    }
     reply_status(call->out, SLICE("QUEUED"));
 }
 
@@ -159,6 +166,8 @@ static void run_watch(struct call *call) {
         call_error(call, "ERR WATCH inside MULTI is not allowed");
         return;
     }
+    if (!call_may_hold(call, watches_bytes(call->client), roster_bytes_for(call->argv + 1, call->argc - 1)))
+        return;
     for (size_t i = 1; i < call->argc; i++)
         watches_add(transactions->watchers, call->client, call->argv[i]);
     reply_ok(call->out);

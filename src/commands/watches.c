@@ -96,6 +96,10 @@ size_t watches_count(const struct client *client) {
     return client->watches ? client->watches->member.seat_count : 0;
 }
 
+size_t watches_bytes(const struct client *client) {
+    return client->watches ? client->watches->member.bytes : 0;
+}
+
 static double read_keys(void *owner) {
     return (double)((const struct watchers *)owner)->keys.topic_count;
 }

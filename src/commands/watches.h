@@ -13,3 +13,4 @@ void watches_add(struct watchers *watchers, struct client *client, struct slice 
 bool watches_hold(struct client *client);
 void watches_clear(struct watchers *watchers, struct client *client);
 size_t watches_count(const struct client *client);
+size_t watches_bytes(const struct client *client);

@@ -8,6 +8,7 @@
 enum {
     ARENA_ORDER_MIN = 28 - UNIT_SHIFT,
     THIN_BYTES = 32 * KIB,
+    DUMPED_BYTES = 256 * MIB,
     RELEASE_STEP_BYTES = 256 * KIB, /* some tens of microseconds in the kernel */
 };
 
@@ -28,6 +29,9 @@ static void *reserve_addresses(size_t size) {
         return NULL;
     /* A huge page that the kernel chose would be charged whole. This fails only on a kernel that has none. */
     (void)madvise(start, size, MADV_NOHUGEPAGE);
+    /* A core dump that is piped to a collector spells out untouched pages too, and a restart would wait for it. */
+    if (size > DUMPED_BYTES)
+        (void)madvise((char *)start + DUMPED_BYTES, size - DUMPED_BYTES, MADV_DONTDUMP);
     return start;
 }
 

@@ -28,11 +28,16 @@ void files_temporary_name(const char *name, char temporary[FILE_NAME_SIZE]) {
     snprintf(temporary, FILE_NAME_SIZE, "temp-%.250s", name);
 }
 
+/* Some file systems cannot sync a directory, and say so with EINVAL. */
+static bool sync_directory(int directory) {
+    return fsync(directory) == 0 || errno == EINVAL;
+}
+
 static bool create_directory(const char *path, struct text *error) {
     if (mkdir(path, 0755) != 0)
         return errno == EEXIST || files_fail(error, "create the directory", path);
     int parent = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    bool is_synced = (parent >= 0 && fsync(parent) == 0) || files_fail(error, "sync the parent of", path);
+    bool is_synced = (parent >= 0 && sync_directory(parent)) || files_fail(error, "sync the parent of", path);
     if (parent >= 0)
         close(parent);
     return is_synced;
@@ -82,8 +87,7 @@ bool files_publish(int directory, int fd, const char *temporary, const char *nam
         return files_fail(error, "sync", temporary);
     if (renameat(directory, temporary, directory, name) != 0)
         return files_fail(error, "replace", name);
-    /* Some file systems cannot sync a directory, and say so with EINVAL. */
-    return fsync(directory) == 0 || errno == EINVAL || files_fail(error, "sync the directory of", name);
+    return sync_directory(directory) || files_fail(error, "sync the directory of", name);
 }
 
 bool files_replace(int directory, const char *name, struct slice contents, struct text *error) {

@@ -23,6 +23,8 @@ static bool is_asked_for(const struct call *call, const char *name) {
 }
 
 static void get(struct call *call) {
+    if (!call_check_patterns(call, call->argv + 2, call->argc - 2))
+        return;
     const struct options *options = call->instance->options;
     struct output_mark mark = output_leave_mark(call->out);
     size_t pairs = 0;

@@ -95,12 +95,12 @@ static bool include(struct loader *loader, const char *pattern) {
     return loaded;
 }
 
-/* The words are terminated. A message never shows a value, which may be a password. */
+/* The words are terminated. A message never shows a value, which may be a password, even in "name=value". */
 static bool load_directive(struct loader *loader, const struct slice *words, size_t count) {
     struct text *error = loader->error;
     if (slice_is(words[0], "include"))
         return count == 2 ? include(loader, words[1].data) : text_fail(error, "include takes one path");
-    text_append_quoted(error, (struct slice){words[0].data, MIN(words[0].length, NAME_SHOWN_MAX)});
+    text_append_quoted(error, (struct slice){words[0].data, MIN(strcspn(words[0].data, "=: "), NAME_SHOWN_MAX)});
     text_printf(error, ": ");
     if (compatibility_ignores(words, count))
         return true;

@@ -237,6 +237,8 @@ static void list(struct call *call) {
         call_syntax_error(call);
         return;
     }
+    if (filtered && !call_check_patterns(call, argv + 4, 1))
+        return;
     struct output_mark mark = output_leave_mark(call->out);
     size_t count = 0;
     for (struct command *command = command_table_first(call->instance->commands); command;

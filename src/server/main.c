@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "server/configuration.h"
@@ -35,7 +37,16 @@ static bool serve(struct instance *instance, struct process *process, struct tex
     return true;
 }
 
+/* Where one is closed, its number would go to a socket or a data file, and the log with it. */
+static void fill_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
+        if (fcntl(fd, F_GETFD) < 0)
+            (void)open("/dev/null", O_RDWR);
+    }
+}
+
 int main(int argc, char **argv) {
+    fill_standard_descriptors();
     struct instance *instance = instance_create(random_seed());
     if (!instance) {
         perror("ebb-server: cannot start");

@@ -29,9 +29,9 @@ enum outcome {
 static enum outcome run_server(bool skips) {
     struct server server;
     server_create(&server);
-    bool is_started = server_start(
-        &server, (const char *[]){"--appendonly=yes", "--appenddirname=log", "--appendfilename=aof", "--rdbchecksum=no",
-                                  "--rdb-skip-unsupported", skips ? "yes" : "no", NULL});
+    bool is_started = server_start(&server, (const char *[]){"--appendonly=yes", "--appenddirname=log",
+                                                             "--appendfilename=aof", "--rdbchecksum=no",
+                                                             "--rdb-skip-unsupported", skips ? "yes" : "no", NULL});
     enum outcome outcome = server.instance->stopping ? INTERRUPTED : is_started ? STARTED : REFUSED;
     if (outcome == STARTED)
         server_turn(&server);

@@ -58,6 +58,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     for (int turn = 0; turn < 4; turn++) {
         struct slice pattern = turn % 2 ? second : first, subject = turn % 2 ? first : second;
         bool ignore_case = turn / 2, is_matched = glob_match(pattern, subject, ignore_case);
+        CHECK(glob_is_within_limits(pattern) || pattern.length > GLOB_STRETCH_MAX_BYTES);
         if (subject.length <= SUBJECT_MAX_BYTES)
             CHECK(is_matched == matches(pattern, subject, ignore_case));
     }

@@ -7,7 +7,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 struct process *__real_process_install(struct instance *instance);
-void __real_reception_install(struct instance *instance);
+void __real_reception_install(struct instance *instance, struct dashboard *dashboard);
 
 int __wrap_socket(int domain, int type, int protocol) {
     (void)domain, (void)type, (void)protocol;
@@ -43,8 +43,8 @@ struct process *__wrap_process_install(struct instance *instance) {
     return process;
 }
 
-void __wrap_reception_install(struct instance *instance) {
-    __real_reception_install(instance);
+void __wrap_reception_install(struct instance *instance, struct dashboard *dashboard) {
+    __real_reception_install(instance, dashboard);
     never_start_last_service(instance);
 }
 
