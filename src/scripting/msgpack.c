@@ -98,6 +98,8 @@ static void pack_value(lua_State *lua, int index, unsigned depth);
 
 static void pack_table(lua_State *lua, int table, unsigned depth) {
     luaL_checkstack(lua, STACK_SLOTS_PER_LEVEL, "in cmsgpack.pack");
+    /* A table that holds itself many times over keeps this call going until the cap. */
+    interpreter_enforce_limits(lua);
     size_t count = 0;
     bool as_array = is_array(lua, table, &count);
     if (count < FIXED_ARRAY - FIXED_MAP)

@@ -163,11 +163,18 @@ def test_scripts_are_limited_in_depth_and_size(start_capped):
                    "cjson.decode_max_depth(1e9) return cjson.decode(('['):rep(1000000))",
                    r"return cmsgpack.unpack(('\145'):rep(100000))", r"return cmsgpack.unpack('\221\255\255\255\255')",
                    wide + "return t", wide + "return cjson.encode(t)",
-                   "local t = {} for i = 1, 50 do t[i] = t end return cmsgpack.pack(t)",
                    "return ('x'):rep(2^30)", "return struct.pack('c2000000000', 'x')", "return unpack({}, 1, 2^31 - 2)",
                    "return " + "(" * 10000 + "1" + ")" * 10000, "return ('a'):rep(10000):match(('a?'):rep(10000))"]:
         assert isinstance(wire.call("EVAL", script, 0), Error), script[:100]
     assert wire.call("EVAL", "return 1", 0) == 1
+
+
+def test_packing_a_table_that_holds_itself_can_be_killed(start_capped):
+    server = start_capped("--busy-reply-threshold", 10)
+    wire, other = server.wire(), server.wire()
+    wire.send("EVAL", "local t = {} for i = 1, 50 do t[i] = t end return cmsgpack.pack(t)", 0)
+    wait_until(lambda: other.call("SCRIPT", "KILL") == OK)
+    assert refused(wire.read(), "ERR Script killed")
 
 
 def test_clients_that_stop_half_way_harm_nobody(ebb, client, wire):
