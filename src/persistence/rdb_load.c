@@ -6,6 +6,7 @@
 #include "keyspace/database.h"
 #include "keyspace/eviction/use.h"
 #include "keyspace/expiry/timeline.h"
+#include "keyspace/prefetch.h"
 #include "keyspace/room.h"
 #include "keyspace/rules.h"
 #include "keyspace/settings.h"
@@ -17,7 +18,8 @@
 enum {
     SHOWN_KEY_BYTES = 200,
     INDEX_BYTES_PER_KEY = 11,
-    ALLOWANCE_SHARE = 32
+    ALLOWANCE_SHARE = 32,
+    WAITING_OBJECT_MAX_BYTES = KIB
 };
 
 /* What the opcodes before a key say of it. */
@@ -28,6 +30,12 @@ struct attributes {
 
 #define NO_ATTRIBUTES ((struct attributes){NO_DEADLINE, -1, -1})
 
+/* Small keys wait, so that their places in the index are fetched together. */
+struct waiting_key {
+    struct object *object;
+    struct attributes attributes;
+};
+
 struct loader {
     struct rdb_host host;
     struct rdb_load *load;
@@ -35,6 +43,8 @@ struct loader {
     struct rdb_decoder decoder;
     struct rdb_string key;
     struct attributes attributes;
+    struct waiting_key waiting[PREFETCH_KEYS_MAX];
+    size_t waiting_count;
     unsigned version;
     uint32_t db;
     /* Not 0 once the data is known not to fit. The rest is then only measured, for the message. */
@@ -108,7 +118,46 @@ static void read_header_field(struct loader *loader) {
         position->stream_db = number >= 0 && number < database_count(loader->keyspace) ? number : 0;
 }
 
+static void describe_key(const struct loader *loader, struct slice key, struct text *to) {
+    text_printf(to, "the key ");
+    text_append_quoted(to, (struct slice){key.data, MIN(key.length, SHOWN_KEY_BYTES)});
+    text_printf(to, " of database %" PRIu32, loader->db);
+}
+
+static void store(struct loader *loader, struct slice key, const struct waiting_key *waiting) {
+    struct entry entry;
+    if (keyspace_find(loader->keyspace, loader->db, key, FIND_QUIETLY, &entry) && !loader->load->merges) {
+        struct text which = {0};
+        describe_key(loader, key, &which);
+        rdb_input_fail(&loader->decoder.input, "a key comes twice before this point: %s", which.data);
+        text_free(&which);
+        keyspace_discard(loader->keyspace, waiting->object);
+        return;
+    }
+    keyspace_store(loader->keyspace, &entry, waiting->object);
+    use_restore(loader->keyspace, entry.object, waiting->attributes.idle_ms, waiting->attributes.frequency);
+    loader->load->loaded_keys++;
+}
+
+static void store_waiting(struct loader *loader) {
+    struct coming_key keys[PREFETCH_KEYS_MAX];
+    for (size_t i = 0; i < loader->waiting_count; i++)
+        keys[i] = (struct coming_key){.key = object_key(loader->waiting[i].object), .to_write = true};
+    prefetch_coming(loader->keyspace, loader->db, keys, loader->waiting_count);
+    for (size_t i = 0; i < loader->waiting_count; i++)
+        store(loader, keys[i].key, &loader->waiting[i]);
+    loader->waiting_count = 0;
+}
+
+static void store_soon(struct loader *loader, struct object *object) {
+    loader->waiting[loader->waiting_count++] = (struct waiting_key){object, loader->attributes};
+    if (loader->waiting_count == PREFETCH_KEYS_MAX ||
+        value_bytes(loader->decoder.input.memory, object) > WAITING_OBJECT_MAX_BYTES)
+        store_waiting(loader);
+}
+
 static void read_select(struct loader *loader) {
+    store_waiting(loader);
     uint64_t db = rdb_read_length(&loader->decoder.input);
     if (db < database_count(loader->keyspace))
         loader->db = (uint32_t)db;
@@ -120,12 +169,6 @@ static void read_select(struct loader *loader) {
 static void read_deadline(struct loader *loader, size_t size, int64_t unit_ms) {
     int64_t unix_ms = rdb_read_signed(&loader->decoder.input, size) * unit_ms;
     loader->attributes.deadline_ms = timeline_from_unix(loader->keyspace, MIN(unix_ms, NO_DEADLINE - 1));
-}
-
-static void describe_key(const struct loader *loader, struct slice key, struct text *to) {
-    text_printf(to, "the key ");
-    text_append_quoted(to, (struct slice){key.data, MIN(key.length, SHOWN_KEY_BYTES)});
-    text_printf(to, " of database %" PRIu32, loader->db);
 }
 
 /* Fails, or reports that `what` is left out. */
@@ -169,24 +212,12 @@ static void note_no_room(struct loader *loader, struct slice key, uint64_t bytes
         return;
     }
     if (!loader->needed_bytes) {
+        store_waiting(loader);
         loader->needed_bytes = memory_used(keyspace_memory(keyspace)) - room_pending_bytes(keyspace);
         for (uint32_t db = 0; db < database_count(keyspace); db++)
             database_flush(keyspace, db);
     }
     loader->needed_bytes += bytes + INDEX_BYTES_PER_KEY;
-}
-
-static void store(struct loader *loader, struct slice key, struct object *object) {
-    struct entry entry;
-    if (keyspace_find(loader->keyspace, loader->db, key, FIND_QUIETLY, &entry) && !loader->load->merges) {
-        keyspace_discard(loader->keyspace, object);
-        rdb_input_fail(&loader->decoder.input, "a key comes twice");
-        return;
-    }
-    keyspace_store(loader->keyspace, &entry, object);
-    if (entry.object && (loader->attributes.idle_ms >= 0 || loader->attributes.frequency >= 0))
-        use_restore(loader->keyspace, entry.object, loader->attributes.idle_ms, loader->attributes.frequency);
-    loader->load->loaded_keys++;
 }
 
 static void read_key(struct loader *loader, unsigned type) {
@@ -195,20 +226,19 @@ static void read_key(struct loader *loader, unsigned type) {
     if (input->failed)
         return;
     struct object *object = rdb_decode(&loader->decoder, type, key, loader->attributes.deadline_ms);
-    if (loader->attributes.deadline_ms < loader->decoder.due_before_ms) {
+    if (input->failed) {
+        text_printf(input->error, ", in ");
+        describe_key(loader, key, input->error);
+    } else if (loader->attributes.deadline_ms < loader->decoder.due_before_ms) {
         loader->load->due_keys++;
     } else if (UNLIKELY(input->refused_bytes || loader->needed_bytes)) {
         note_no_room(loader, key, object ? value_bytes(input->memory, object) : input->refused_bytes);
     } else if (object) {
-        store(loader, key, object);
+        store_soon(loader, object);
         object = NULL;
     }
     if (object)
         keyspace_discard(loader->keyspace, object);
-    if (input->failed) {
-        text_printf(input->error, ", in ");
-        describe_key(loader, key, input->error);
-    }
 }
 
 /* False when the byte is no opcode, and so a key's type. */
@@ -278,6 +308,7 @@ static void read_image(struct loader *loader) {
         loader->attributes = NO_ATTRIBUTES;
         input->refused_bytes = 0;
     }
+    store_waiting(loader);
     if (loader->version >= RDB_VERSION_CHECKSUMS)
         read_checksum(loader);
 }
