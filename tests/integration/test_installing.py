@@ -17,7 +17,7 @@ def prefix(tmp_path_factory):
 def test_the_layout(prefix):
     expected = {"bin/ebb", "bin/ebb-server", "lib/systemd/system/ebb.service", "share/ebb/ebb.conf",
                 "share/man/man1/ebb.1", "share/man/man1/ebb-server.1", "share/bash-completion/completions/ebb",
-                "share/bash-completion/completions/ebb-server",
+                "share/bash-completion/completions/ebb-server", "share/ebb/alerts.yml", "share/doc/ebb/README.md",
                 *(f"share/doc/ebb/docs/{page.name}" for page in (ROOT / "docs").glob("*.md"))}
     assert expected <= {str(path.relative_to(prefix)) for path in prefix.rglob("*")}
 
