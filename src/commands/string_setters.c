@@ -1,4 +1,8 @@
 /* The commands that replace whole strings: SET and its relatives. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/hashing.h"
 #include "base/number.h"
 #include "commands/deadline.h"
 #include "commands/keys.h"
@@ -9,26 +13,48 @@ enum set_condition {
     SET_ALWAYS,
     SET_IF_ABSENT,
     SET_IF_PRESENT,
-    SET_IF_EQUAL
+    /* These compare the old value with an argument. */
+    SET_IF_EQUAL,
+    SET_IF_UNEQUAL,
+    SET_IF_DIGEST_EQUAL,
+    SET_IF_DIGEST_UNEQUAL,
+};
+
+enum {
+    DIGEST_LENGTH = 16
 };
 
 struct set_options {
     enum set_condition condition;
-    struct slice expected; /* for SET_IF_EQUAL */
+    struct slice expected; /* for a comparison */
     bool returns_old, keeps_deadline;
     const struct slice *amount; /* of `unit`, or NULL */
     enum deadline_unit unit;
 };
 
+static bool compares(enum set_condition condition) {
+    return condition >= SET_IF_EQUAL;
+}
+
+/* SET_ALWAYS for a word that names none. */
+static enum set_condition comparison_named(struct slice word) {
+    static const char *const names[] = {"ifeq", "ifne", "ifdeq", "ifdne"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        if (slice_is(word, names[i]))
+            return (enum set_condition)(SET_IF_EQUAL + i);
+    }
+    return SET_ALWAYS;
+}
+
 static bool choose_condition(struct set_options *options, enum set_condition condition) {
-    bool agrees = options->condition == SET_ALWAYS || (options->condition == condition && condition != SET_IF_EQUAL);
+    bool agrees = options->condition == SET_ALWAYS || (options->condition == condition && !compares(condition));
     options->condition = condition;
     return agrees;
 }
 
-static bool parse_options(struct call *call, struct set_options *options) {
+static bool parse_options(struct call *call, size_t first, struct set_options *options) {
     bool valid = true;
-    for (size_t i = 3; valid && i < call->argc; i++) {
+    for (size_t i = first; valid && i < call->argc; i++) {
         struct slice word = call->argv[i];
         bool has_value = i + 1 < call->argc;
         enum deadline_unit unit;
@@ -40,8 +66,8 @@ static bool parse_options(struct call *call, struct set_options *options) {
             valid = choose_condition(options, SET_IF_ABSENT);
         } else if (slice_is(word, "xx")) {
             valid = choose_condition(options, SET_IF_PRESENT);
-        } else if (has_value && slice_is(word, "ifeq")) {
-            valid = choose_condition(options, SET_IF_EQUAL);
+        } else if (has_value && comparison_named(word)) {
+            valid = choose_condition(options, comparison_named(word));
             options->expected = call->argv[++i];
         } else if (slice_is(word, "get")) {
             options->returns_old = true;
@@ -57,6 +83,22 @@ static bool parse_options(struct call *call, struct set_options *options) {
     return valid;
 }
 
+static void format_digest(char to[DIGEST_LENGTH + 1], const struct object *string) {
+    snprintf(to, DIGEST_LENGTH + 1, "%016" PRIx64, hashing_of(string_value(string), 0));
+}
+
+static bool has_digest(const struct object *string, struct slice digest) {
+    char own[DIGEST_LENGTH + 1];
+    format_digest(own, string);
+    return slice_is(digest, own);
+}
+
+static bool check_digest(struct call *call, const struct entry *entry, const struct set_options *options) {
+    if (entry->object && options->condition >= SET_IF_DIGEST_EQUAL && options->expected.length != DIGEST_LENGTH)
+        call_error(call, "ERR must be exactly %d hexadecimal characters", DIGEST_LENGTH);
+    return !call->failed;
+}
+
 static bool meets_condition(const struct entry *entry, const struct set_options *options) {
     switch (options->condition) {
     case SET_IF_ABSENT:
@@ -65,6 +107,12 @@ static bool meets_condition(const struct entry *entry, const struct set_options 
         return entry->object;
     case SET_IF_EQUAL:
         return entry->object && slice_equal(string_value(entry->object), options->expected);
+    case SET_IF_UNEQUAL:
+        return !entry->object || !slice_equal(string_value(entry->object), options->expected);
+    case SET_IF_DIGEST_EQUAL:
+        return entry->object && has_digest(entry->object, options->expected);
+    case SET_IF_DIGEST_UNEQUAL:
+        return !entry->object || !has_digest(entry->object, options->expected);
     default:
         return true;
     }
@@ -108,17 +156,27 @@ static void store_until(struct call *call, struct entry *entry, struct slice val
 static bool find_for_set(struct call *call, const struct set_options *options, struct entry *entry) {
     if (options->returns_old)
         return call_read(call, call->argv[1], TYPE_STRING, entry);
-    if (options->condition == SET_IF_EQUAL)
+    if (compares(options->condition))
         return call_write(call, call->argv[1], TYPE_STRING, entry);
     call_find_to_write(call, call->argv[1], entry);
     return true;
+}
+
+static inline void store_as_told(struct call *call, struct entry *entry, struct slice value, const struct set_options *options,
+                          int64_t deadline_ms) {
+    if (options->amount) {
+        store_until(call, entry, value, deadline_jitter(call, entry, options->unit, deadline_ms));
+        return;
+    }
+    store(call, entry, value, options->keeps_deadline && entry->object ? object_deadline(entry->object) : NO_DEADLINE);
+    propagate(call, entry, value);
 }
 
 static void set_with_options(struct call *call, const struct set_options *options) {
     int64_t deadline_ms = NO_DEADLINE;
     struct entry entry;
     if ((options->amount && !deadline_parse(call, *options->amount, options->unit, 1, &deadline_ms)) ||
-        !find_for_set(call, options, &entry))
+        !find_for_set(call, options, &entry) || !check_digest(call, &entry, options))
         return;
     bool sets = meets_condition(&entry, options);
     if (options->returns_old)
@@ -127,13 +185,8 @@ static void set_with_options(struct call *call, const struct set_options *option
         reply_ok(call->out);
     else
         reply_null(call->out);
-    if (sets && options->amount) {
-        store_until(call, &entry, call->argv[2], deadline_jitter(call, &entry, options->unit, deadline_ms));
-    } else if (sets) {
-        bool keeps = options->keeps_deadline && entry.object;
-        store(call, &entry, call->argv[2], keeps ? object_deadline(entry.object) : NO_DEADLINE);
-        propagate(call, &entry, call->argv[2]);
-    }
+    if (sets)
+        store_as_told(call, &entry, call->argv[2], options, deadline_ms);
 }
 
 static void run_set(struct call *call) {
@@ -145,7 +198,7 @@ static void run_set(struct call *call) {
         return;
     }
     struct set_options options = {0};
-    if (parse_options(call, &options))
+    if (parse_options(call, 3, &options))
         set_with_options(call, &options);
 }
 
@@ -213,6 +266,81 @@ static void run_msetnx(struct call *call) {
     reply_integer(call->out, sets);
 }
 
+/* Returns where the pairs end, or 0. */
+static size_t parse_msetex(struct call *call, struct set_options *options, int64_t *deadline_ms) {
+    int64_t count;
+    if (!call_integer_between(call, call->argv[1], 1, INT32_MAX, &count, "ERR invalid numkeys value or out of range"))
+        return 0;
+    size_t end = 2 + 2 * (size_t)count;
+    if (!parse_options(call, end, options))
+        return 0;
+    if (end > call->argc || options->returns_old || compares(options->condition))
+        call_syntax_error(call);
+    else if (options->amount)
+        deadline_parse(call, *options->amount, options->unit, 1, deadline_ms);
+    return call->failed ? 0 : end;
+}
+
+static void run_msetex(struct call *call) {
+    struct set_options options = {0};
+    struct entry entry;
+    int64_t deadline_ms = NO_DEADLINE;
+    size_t end = parse_msetex(call, &options, &deadline_ms);
+    if (!end)
+        return;
+    bool sets = true;
+    for (size_t i = 2; sets && options.condition && i < end; i += 2) {
+        call_find_to_write(call, call->argv[i], &entry);
+        sets = meets_condition(&entry, &options);
+    }
+    for (size_t i = 2; sets && i < end; i += 2) {
+        call_find_to_write(call, call->argv[i], &entry);
+        store_as_told(call, &entry, call->argv[i + 1], &options, deadline_ms);
+    }
+    reply_integer(call->out, sets);
+}
+
+static bool parse_delex(struct call *call, const struct entry *entry, struct set_options *options) {
+    *options = (struct set_options){.condition = comparison_named(call->argv[2]), .expected = call->argv[3]};
+    if (object_type(entry->object) != TYPE_STRING)
+        call_error(call, "ERR Key should be of string type if conditions are specified");
+    else if (!options->condition)
+        call_error(call, "ERR Invalid condition. Use IFEQ, IFNE, IFDEQ, or IFDNE");
+    return !call->failed && check_digest(call, entry, options);
+}
+
+static void run_delex(struct call *call) {
+    struct set_options options = {0};
+    struct entry entry;
+    if (call->argc != 2 && call->argc != 4) {
+        call_arity_error(call);
+        return;
+    }
+    bool exists = call_find_to_write(call, call->argv[1], &entry);
+    if (exists && call->argc == 4 && !parse_delex(call, &entry, &options))
+        return;
+    bool deletes = exists && meets_condition(&entry, &options);
+    if (deletes)
+        keys_delete(call, &entry);
+    reply_integer(call->out, deletes);
+}
+
+static void run_digest(struct call *call) {
+    char digest[DIGEST_LENGTH + 1];
+    struct entry entry;
+    if (!call_read(call, call->argv[1], TYPE_STRING, &entry))
+        return;
+    if (!entry.object) {
+        reply_null(call->out);
+        return;
+    }
+    format_digest(digest, entry.object);
+    reply_bulk_text(call->out, digest);
+}
+
+#define COMPARISONS "IFEQ value|IFNE value|IFDEQ digest|IFDNE digest"
+#define TIMES "[EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]"
+
 enum {
     STORES = COMMAND_WRITE | COMMAND_GROWS | COMMAND_KEEPS_BLOBS
 };
@@ -223,8 +351,7 @@ static const struct command_row command_rows[] = {
      -3,
      STORES,
      {1, 1, 1, 0},
-     "key value [NX|XX|IFEQ comparison-value] [GET] "
-     "[EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|KEEPTTL]",
+     "key value [NX|XX|" COMPARISONS "] [GET] " TIMES,
      "Stores a string in place of any old value and deadline."},
     {"setex", run_setex, 4, STORES, {1, 1, 1, 0}, "key seconds value", "Stores a string with a TTL in seconds."},
     {"psetex",
@@ -250,6 +377,9 @@ static const struct command_row command_rows[] = {
      {1, -1, 2, 0},
      "key value [key value ...]",
      "Stores several strings if all their keys are absent."},
+    {"msetex", run_msetex, -4, STORES, {.step = 2, .count_at = 1}, "numkeys key value [key value ...] [NX|XX] " TIMES, "Stores several strings with one TTL."},
+    {"delex", run_delex, -2, COMMAND_WRITE | COMMAND_FAST, {1, 1, 1, 0}, "key [" COMPARISONS "]", "Removes a key if its value passes the comparison."},
+    {"digest", run_digest, 2, COMMAND_READONLY | COMMAND_FAST, {1, 1, 1, 0}, "key", "Returns the XXH3 hash of a string, for IFDEQ and IFDNE."},
 };
 
 void strings_install_setters(struct instance *instance) {

@@ -4,6 +4,7 @@
 
 #include "base/option.h"
 #include "keyspace/expiry/timeline.h"
+#include "replication/due_keys.h"
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/replicas.h"
@@ -44,6 +45,12 @@ static void before_replies(struct service *service) {
 static void forget_client(struct service *service, struct client *client) {
     link_forget_client(replication_of(service)->link, client);
     replica_forget(client);
+}
+
+static bool prepare_shutdown(struct service *service, unsigned flags) {
+    if (!(flags & SHUTDOWN_NOW))
+        waits_before_shutdown(replication_of(service)->waits);
+    return true;
 }
 
 static void destroy(struct service *service) {
@@ -121,6 +128,8 @@ static const struct option_row option_rows[] = {
      .help = "Seconds of silence after which either side drops the link."},
     {"repl-ping-replica-period", "repl-ping-slave-period", SECONDS(ping_period_s, 1), .initial = "10",
      .help = "Seconds between a primary's signs of life; keep it below its replicas' repl-timeout."},
+    {"shutdown-timeout", SECONDS(shutdown_timeout_s, 0), .initial = "10",
+     .help = "Seconds for which a shutdown waits for replicas that are behind."},
     {"min-replicas-to-write", "min-slaves-to-write", OPTION_INTEGER, FIELD(min_replicas), .most = INT32_MAX,
      .initial = "0", .apply = apply_min_replicas, .help = "Writes are refused with fewer good replicas than this."},
     {"min-replicas-max-lag", "min-slaves-max-lag", SECONDS(max_lag_s, 0), .initial = "10", .apply = apply_min_replicas,
@@ -133,7 +142,8 @@ void replication_install(struct instance *instance, struct persistence *persiste
                                                     .tick = tick,
                                                     .before_replies = before_replies,
                                                     .forget_client = forget_client,
-                                                    .destroy = destroy},
+                                                    .prepare_shutdown = prepare_shutdown,
+.destroy = destroy},
                                         .instance = instance,
                                         .persistence = persistence};
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), replication);
@@ -145,4 +155,5 @@ void replication_install(struct instance *instance, struct persistence *persiste
     sync_commands_install(replication);
     report_install(replication);
     instance_add_service(instance, &replication->service);
+    due_keys_install(instance);
 }

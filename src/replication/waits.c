@@ -1,5 +1,9 @@
 #include "replication/waits.h"
 
+#include <poll.h>
+
+#include "base/log.h"
+#include "persistence/disk.h"
 #include "replication/history.h"
 #include "replication/replicas.h"
 
@@ -7,6 +11,7 @@ struct waits {
     struct replication *replication;
     struct chain list;
     bool should_ask;
+    struct gate closing;
 };
 
 struct wait {
@@ -74,6 +79,41 @@ void waits_before_replies(struct waits *waits) {
         history_signal(replication, (struct slice[]){SLICE("REPLCONF"), SLICE("GETACK"), SLICE("*")}, 3);
 }
 
+static bool is_any_behind(const struct replication *replication) {
+    CHAIN_EACH (link, &replication->replicas->list) {
+        const struct replica *replica = replica_at(link);
+        if (replica->stage == REPLICA_ONLINE && !replica->is_old &&
+            replica->confirmed_offset < replication_offset(replication))
+            return true;
+    }
+    return false;
+}
+
+static enum verdict hold_clients(struct gate *gate, struct call *call) {
+    (void)gate;
+    return call->client->flags & CLIENT_REPLICA ? VERDICT_PASS : VERDICT_POSTPONE;
+}
+
+/* Nothing is added to the stream, not even a GETACK, as the snapshot that has just been saved names its end. */
+void waits_before_shutdown(struct waits *waits) {
+    struct replication *replication = waits->replication;
+    struct instance *instance = replication->instance;
+    bool interrupts_script = instance->call && strcmp(instance->call->command->row.name, "shutdown") != 0;
+    if (interrupts_script || chain_is_linked(&waits->closing.link) || !is_any_behind(replication))
+        return;
+    int64_t end_us = instance->monotonic_us + replication->settings.shutdown_timeout_s * SECOND_US;
+    waits->should_ask = false;
+    chain_insert_after(&instance->gates, &waits->closing.link);
+    while (is_any_behind(replication) && instance->monotonic_us < end_us && !instance->stopping) {
+        poll(NULL, 0, 1);
+        disk_finish_all(replication->replicas->disk);
+        instance_serve_while_busy(instance);
+    }
+    chain_remove(&waits->closing.link);
+    if (is_any_behind(replication))
+        log_write(instance->log, LOG_LEVEL_WARNING, "Stopping although a replica has not confirmed all writes");
+}
+
 static bool parse_timeout(struct call *call, struct slice text, int64_t *timeout_ms) {
     if (!call_integer(call, text, timeout_ms, "ERR timeout is not an integer or out of range"))
         return false;
@@ -118,7 +158,7 @@ static const struct command_row command_rows[] = {
 
 struct waits *waits_create(struct replication *replication) {
     struct waits *waits = memory_allocate(replication->instance->memory, MEMORY_FIXED, sizeof *waits);
-    *waits = (struct waits){.replication = replication};
+    *waits = (struct waits){.replication = replication, .closing.check = hold_clients};
     chain_init(&waits->list);
     command_table_add(replication->instance->commands, "generic", command_rows, COUNT_OF(command_rows), waits);
     return waits;

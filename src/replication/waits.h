@@ -1,4 +1,4 @@
-/* WAIT: clients that wait for replicas to confirm their writes. */
+/* Waiting for replicas to confirm writes: a client in WAIT, and the server before it stops. */
 #pragma once
 
 #include "replication/state.h"
@@ -12,3 +12,5 @@ void waits_ask_soon(struct waits *waits);
 void waits_before_replies(struct waits *waits);
 /* For when the server becomes a replica. */
 void waits_fail_all(struct waits *waits);
+/* Holds every client, and returns when the replicas have all or shutdown-timeout is over. */
+void waits_before_shutdown(struct waits *waits);

@@ -72,7 +72,6 @@ static const struct option_row inert_rows[] = {
     {"extended-redis-compatibility", FLAG("no")},
     {"latency-tracking", FLAG("yes")},
     {"latency-tracking-info-percentiles", WORDS("50 99 99.9")},
-    {"shutdown-timeout", COUNT("10")},
     {"propagation-error-behavior", TEXT("ignore")},
     {"rdb-del-sync-files", FLAG("no")},
     {"rdb-save-incremental-fsync", FLAG("yes")},
