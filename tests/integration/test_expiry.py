@@ -1,11 +1,10 @@
 """Deadlines: their commands, the three strategies that reclaim keys, and steps of the system clock."""
-import glob
-import os
 import time
 
 import pytest
 
 from support import OK, Error, wait_until
+from support.clocks import faked_clock
 
 FAR_S = 4_000_000_000
 HOUR_S = 3600
@@ -89,15 +88,9 @@ class SteppedServer:
     """A server whose wall clock, and no other, is set off from the machine's by libfaketime."""
 
     def __init__(self, start_ebb, path, flags):
-        libraries = glob.glob("/usr/lib/*/faketime/libfaketimeMT.so.1")
-        if not libraries:
-            pytest.skip("faketime is not installed")
         self.path = path
         path.write_text("+0")
-        self.ebb = start_ebb(*flags, env={
-            "LD_PRELOAD": libraries[0], "FAKETIME_TIMESTAMP_FILE": str(path), "FAKETIME_NO_CACHE": "1",
-            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
-            "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"})
+        self.ebb = start_ebb(*flags, env=faked_clock(FAKETIME_TIMESTAMP_FILE=str(path), FAKETIME_NO_CACHE="1"))
         self.wire = self.ebb.wire()
 
     def set_offset(self, offset_s):

@@ -1,22 +1,12 @@
 """maxmemory, against what the kernel says that the process holds."""
 import random
-import re
-from pathlib import Path
 
 import pytest
 
 from support import OK, Error, wait_until
-from support.programs import is_sanitized
+from support.memory import MB, anonymous_bytes, needs_true_pages
 
-MB = 1 << 20
 OOM = Error("OOM command not allowed when used memory > 'maxmemory'.")
-
-needs_true_pages = pytest.mark.skipif(is_sanitized(), reason="a sanitizer's shadow is resident too")
-
-
-def anonymous_bytes(server):
-    status = Path(f"/proc/{server.pid}/smaps_rollup").read_text()
-    return int(re.search(r"Anonymous:\s+(\d+)", status)[1]) * 1024
 
 
 def cap(client, more_bytes, policy):

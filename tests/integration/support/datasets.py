@@ -49,17 +49,17 @@ def fill(server, **options):
     run_all(server, varied_commands(**options))
 
 
-def _value(wire, key, kind):
-    if kind == "string":
-        return wire.call("GET", key)
-    if kind == "list":
-        return wire.call("LRANGE", key, 0, -1)
+_READS = {"string": ("GET",), "list": ("LRANGE", 0, -1), "set": ("SMEMBERS",), "hash": ("HGETALL",),
+          "zset": ("ZRANGE", 0, -1, "WITHSCORES"), "none": ("GET",)}
+
+
+def _value(wire, key, kind, words):
     if kind == "set":
-        return sorted(wire.call("SMEMBERS", key))
+        return sorted(words)
     if kind == "zset":
-        words = wire.call("ZRANGE", key, 0, -1, "WITHSCORES")
         return list(zip(words[::2], map(float, words[1::2])))
-    words = wire.call("HGETALL", key)
+    if kind != "hash":
+        return words
     deadlines = wire.call("HPEXPIRETIME", key, "FIELDS", len(words) // 2, *words[::2])
     if isinstance(deadlines, Error):  # Redis 7.0 has no field TTLs
         deadlines = [-1] * (len(words) // 2)
@@ -69,11 +69,16 @@ def _value(wire, key, kind):
 def contents(server):
     """{(database, key): (type, deadline, value)}"""
     wire, found = server.wire(), {}
-    for db in range(16):
+    listings = wire.pipeline(command for db in range(16) for command in (("SELECT", db), ("KEYS", "*")))[1::2]
+    for db, keys in enumerate(listings):
+        if not keys:
+            continue
         wire.call("SELECT", db)
-        for key in wire.call("KEYS", "*"):
-            kind = wire.call("TYPE", key).text
-            found[db, key] = kind, wire.call("PEXPIRETIME", key), _value(wire, key, kind)
+        kinds = [reply.text for reply in wire.pipeline(("TYPE", key) for key in keys)]
+        deadlines = wire.pipeline(("PEXPIRETIME", key) for key in keys)
+        replies = wire.pipeline((_READS[kind][0], key, *_READS[kind][1:]) for key, kind in zip(keys, kinds))
+        for key, kind, deadline, reply in zip(keys, kinds, deadlines, replies):
+            found[db, key] = kind, deadline, _value(wire, key, kind, reply)
     wire.close()
     return found
 
