@@ -81,7 +81,6 @@ static bool apply(struct applier *applier, const struct request *request, struct
         add_reply(applier);
     }
     output_clear(&applier->replies);
-    history->db = applier->client->db;
     return is_applied;
 }
 
@@ -171,21 +170,41 @@ bool applier_feed(struct applier *applier, struct slice input, struct text *erro
     return true;
 }
 
+int64_t applier_synced_offset(struct applier *applier) {
+    const struct replication *replication = applier->replication;
+    if (!persistence_is_logging(replication->persistence))
+        return applier->pending_offset = applier->synced_offset = -1;
+    if (!persistence_has_synced(replication->persistence, applier->pending_position))
+        return applier->synced_offset;
+    applier->synced_offset = applier->pending_offset;
+    applier->pending_offset = replication_offset(replication);
+    applier->pending_position = effects_position(replication->instance->effects);
+    if (persistence_has_synced(replication->persistence, applier->pending_position))
+        applier->synced_offset = applier->pending_offset;
+    return applier->synced_offset;
+}
+
 void applier_open(struct applier *applier, struct replication *replication, struct client *client) {
-    *applier = (struct applier){.replication = replication, .client = client, .observer.ran = watch_transaction};
+    *applier = (struct applier){.replication = replication,
+                                .client = client,
+                                .observer.ran = watch_transaction,
+                                .pending_offset = -1,
+                                .synced_offset = -1};
     output_init(&applier->replies, replication->instance->memory);
     output_init(&applier->transaction, replication->instance->memory);
     client->out = &applier->replies;
     client->flags |= CLIENT_REPLAYING;
     client->db = (uint32_t)MAX(replication->history.db, 0);
     client_set_authenticated(client, true);
+    replication->history.applier = client;
 }
 
 void applier_close(struct applier *applier) {
     if (!applier->client)
         return;
     applier->client->out = connection_output(applier->client->connection);
-    applier->client = NULL;
+    applier->replication->history.db = applier->client->db;
+    applier->replication->history.applier = applier->client = NULL;
     drop_assembler(applier);
     output_clear(&applier->replies);
     output_clear(&applier->transaction);

@@ -13,6 +13,9 @@ struct applier {
     struct observer observer;
     struct text *error;
     bool is_asked_for_offset; /* for the owner to clear */
+    /* An offset that the log is yet to sync, with its effects_position, and the last that it has. */
+    int64_t pending_offset, synced_offset;
+    uint64_t pending_position;
 };
 
 /* The applier speaks for `client` until it is closed, and drops its replies. */
@@ -21,3 +24,5 @@ void applier_open(struct applier *applier, struct replication *replication, stru
 void applier_close(struct applier *applier);
 /* False when a command cannot be applied: `error` names it, and the data may no longer be that of any offset. */
 bool applier_feed(struct applier *applier, struct slice input, struct text *error);
+/* Up to where the stream is known to be synced to this server's log, or -1. Call it now and then to keep it fresh. */
+int64_t applier_synced_offset(struct applier *applier);

@@ -38,7 +38,8 @@ void history_describe(const struct replication *replication, struct rdb_position
     const struct history *history = &replication->history;
     if (!history_is_open(replication))
         return;
-    *position = (struct rdb_position){.offset = replication_offset(replication), .stream_db = MAX(history->db, 0)};
+    *position = (struct rdb_position){.offset = replication_offset(replication),
+                                      .stream_db = history->applier ? history->applier->db : MAX(history->db, 0)};
     memcpy(position->id, history->id, sizeof position->id);
 }
 

@@ -36,7 +36,7 @@ struct link {
     struct text error;               /* the last one, until the link is up */
     int64_t heard_us, told_us;
     int64_t down_us; /* 0 if it has never been up */
-    int64_t told_offset;
+    int64_t told_offset, told_synced_offset;
 
     struct dialer dialer;
     struct watch watch; /* its `fd` is -1 when there is none */
@@ -143,10 +143,15 @@ static void tell_offset(struct link *link) {
     link->applier.is_asked_for_offset = false;
     link->told_us = link->instance->monotonic_us;
     link->told_offset = replication_offset(link->replication);
-    reply_array(out, 3);
+    link->told_synced_offset = applier_synced_offset(&link->applier);
+    reply_array(out, link->told_synced_offset < 0 ? 3 : 5);
     reply_bulk(out, SLICE("REPLCONF"));
     reply_bulk(out, SLICE("ACK"));
     reply_bulk_integer(out, link->told_offset);
+    if (link->told_synced_offset >= 0) {
+        reply_bulk(out, SLICE("FACK"));
+        reply_bulk_integer(out, link->told_synced_offset);
+    }
     connection_send_soon(connection);
 }
 
@@ -285,8 +290,6 @@ static bool take_stream(struct link *link, struct slice *input) {
     struct text error = {0};
     if (!applier_feed(&link->applier, *input, &error))
         stop(link, &error);
-    else if (link->applier.is_asked_for_offset)
-        tell_offset(link);
     if (link->stage == LINK_UP && must_hold_stream(link))
         set_paused(link, true);
     skip(input, input->length);
@@ -361,19 +364,25 @@ void link_follow(struct link *link, bool asks_to_take_over) {
         loop_start_timer(link->instance->loop, &link->retry, 0);
 }
 
+static bool has_news(struct link *link) {
+    return link->told_offset != replication_offset(link->replication) ||
+           link->told_synced_offset != applier_synced_offset(&link->applier);
+}
+
 void link_tick(struct link *link) {
     const struct replication *replication = link->replication;
     if (link->stage < LINK_DIALING || link->stage > LINK_UP)
         return;
     if (!link->is_paused && seconds_since(replication, link->heard_us) > replication->settings.timeout_s)
         fail(link, "it has been silent for repl-timeout");
-    else if (link->stage == LINK_UP &&
-             (link->told_offset != replication_offset(replication) || seconds_since(replication, link->told_us) >= 1))
+    else if (link->stage == LINK_UP && (has_news(link) || seconds_since(replication, link->told_us) >= 1))
         tell_offset(link);
 }
 
 /* This is also called now and then during a load, when nothing else of the link's is. */
 void link_before_replies(struct link *link) {
+    if (link->stage == LINK_UP && link->applier.is_asked_for_offset)
+        tell_offset(link);
     if (link->stage == LINK_UP && link->is_paused && !must_hold_stream(link))
         set_paused(link, false);
     if (link->stage == LINK_LOADING && seconds_since(link->replication, link->told_us) >= 1) {

@@ -57,7 +57,8 @@ static void drop(struct replica *replica, const char *reason) {
 struct replica *replica_of(struct replication *replication, struct client *client) {
     if (!client->replica) {
         client->replica = memory_allocate(client->instance->memory, MEMORY_FIXED, sizeof *client->replica);
-        *client->replica = (struct replica){.replication = replication, .client = client, .confirmed_offset = -1};
+        *client->replica =
+            (struct replica){.replication = replication, .client = client, .confirmed_offset = -1, .synced_offset = -1};
     }
     return client->replica;
 }
@@ -219,10 +220,7 @@ static bool is_full(struct image_sink *sink) {
     struct replica *replica = replica_of_sink(sink);
     if (spool_has_room_in_memory(replica->image))
         return false;
-    if (replica->reads_marks && (spool_error(replica->image) || !images_hold_writes(images_of(replica))))
-        return true;
-    return spool_is_congested(replica->image) ||
-           (spool_error(replica->image) && !instance_spare_buffer_bytes(replica->client->instance));
+    return (replica->reads_marks && !images_hold_writes(images_of(replica))) || spool_is_congested(replica->image);
 }
 
 static void end_image(struct image_sink *sink) {
@@ -245,12 +243,13 @@ void replica_start_over(struct replica *replica) {
     images_request(images_of(replica), &replica->sink);
 }
 
-void replica_confirm(struct replica *replica, int64_t offset) {
+void replica_confirm(struct replica *replica, int64_t offset, int64_t synced_offset) {
     if (replica->stage == REPLICA_LOADS)
         go_online(replica);
     if (replica->stage != REPLICA_ONLINE)
         return;
     replica->confirmed_offset = MAX(replica->confirmed_offset, offset);
+    replica->synced_offset = synced_offset;
     replica->heard_us = replica->client->instance->monotonic_us;
     waits_review(replica->replication->waits);
 }
@@ -365,6 +364,13 @@ int64_t replicas_count_reached(const struct replicas *replicas, int64_t offset) 
     int64_t count = 0;
     CHAIN_EACH (link, &replicas->list)
         count += replica_at(link)->stage == REPLICA_ONLINE && replica_at(link)->confirmed_offset >= offset;
+    return count;
+}
+
+int64_t replicas_count_synced(const struct replicas *replicas, int64_t offset) {
+    int64_t count = 0;
+    CHAIN_EACH (link, &replicas->list)
+        count += replica_at(link)->synced_offset >= offset;
     return count;
 }
 

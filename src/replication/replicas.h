@@ -30,7 +30,8 @@ struct replica {
     char mark[ID_LENGTH + 1];
     struct backlog_reader reader;
 
-    int64_t confirmed_offset; /* -1 until it has confirmed one */
+    /* Up to where it has applied the stream, and has it synced to its log; -1 until it has said. */
+    int64_t confirmed_offset, synced_offset;
     int64_t heard_us, sent_us;
 };
 
@@ -52,8 +53,9 @@ void replicas_drop_all(struct replicas *replicas, const char *reason);
 /* Whether the disk is behind with what waits for one of them. */
 bool replicas_are_congested(const struct replicas *replicas);
 size_t replicas_count(const struct replicas *replicas);
-/* Those that are online and have confirmed `offset`, and those that have confirmed anything of late. */
+/* Those that are online and have confirmed `offset`, have synced it, or have confirmed anything of late. */
 int64_t replicas_count_reached(const struct replicas *replicas, int64_t offset);
+int64_t replicas_count_synced(const struct replicas *replicas, int64_t offset);
 int64_t replicas_count_good(const struct replicas *replicas);
 
 static inline struct replica *replica_at(const struct chain *link) {
@@ -66,4 +68,4 @@ void replica_forget(struct client *client);
 /* These two answer a PSYNC. The first fails when the backlog no longer holds the stream from `offset`. */
 bool replica_continue(struct replica *replica, int64_t offset);
 void replica_start_over(struct replica *replica);
-void replica_confirm(struct replica *replica, int64_t offset);
+void replica_confirm(struct replica *replica, int64_t offset, int64_t synced_offset);

@@ -32,6 +32,7 @@ static void tick(struct service *service) {
         history_open(replication);
     link_tick(replication->link);
     replicas_tick(replication->replicas);
+    waits_review(replication->waits);
 }
 
 static void before_replies(struct service *service) {
@@ -143,7 +144,7 @@ void replication_install(struct instance *instance, struct persistence *persiste
                                                     .before_replies = before_replies,
                                                     .forget_client = forget_client,
                                                     .prepare_shutdown = prepare_shutdown,
-.destroy = destroy},
+                                                    .destroy = destroy},
                                         .instance = instance,
                                         .persistence = persistence};
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), replication);

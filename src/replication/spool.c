@@ -13,6 +13,8 @@ enum {
     QUOTA_SHARE = 512,
     QUOTA_MIN_BYTES = 96 * KIB,
     QUOTA_MAX_BYTES = 4 * MIB,
+    SLACK_SHARE = 8,
+    SLACK_MAX_BYTES = 32 * MIB,
     APPEND_BYTES = 32 * KIB,
     WRITE_VECTORS_MAX = 256,
 };
@@ -47,6 +49,11 @@ struct spool {
 static size_t quota_bytes(const struct spool *spool) {
     size_t limit_bytes = room_limit(spool->instance->keyspace);
     return limit_bytes ? MIN(MAX(limit_bytes / QUOTA_SHARE, QUOTA_MIN_BYTES), QUOTA_MAX_BYTES) : QUOTA_MAX_BYTES;
+}
+
+/* What `back` may hold. Memory that no key wants spares the disk, and spares writers from waiting for it. */
+static size_t allowance_bytes(const struct spool *spool) {
+    return quota_bytes(spool) + MIN(room_free_bytes(spool->instance->keyspace) / SLACK_SHARE, SLACK_MAX_BYTES);
 }
 
 static int write_file(struct spool *spool, struct transfer *transfer) {
@@ -106,7 +113,7 @@ static void end_transfer(struct disk_job *job);
 static void start_transfer(struct spool *spool) {
     if (spool->is_transferring || spool->is_broken)
         return;
-    bool writes = !spool->error && output_size(&spool->back) > quota_bytes(spool) / 2;
+    bool writes = !spool->error && output_size(&spool->back) > allowance_bytes(spool) / 2;
     /* More is read than written, so that a reader can catch up. */
     size_t read_bytes = spool->front.data ? 0 : MIN(spool->file_end - spool->file_start, 2 * quota_bytes(spool));
     if (!writes && !read_bytes)
@@ -203,7 +210,7 @@ bool spool_has_room_in_memory(const struct spool *spool) {
 }
 
 bool spool_is_congested(const struct spool *spool) {
-    return spool->is_transferring && output_size(&spool->back) > quota_bytes(spool);
+    return spool->is_transferring && output_size(&spool->back) > allowance_bytes(spool);
 }
 
 int spool_error(const struct spool *spool) {

@@ -23,7 +23,7 @@ size_t spool_peek(const struct spool *spool, struct iovec *vectors, size_t limit
 void spool_consume(struct spool *spool, size_t size);
 
 size_t spool_memory_bytes(const struct spool *spool);
-/* Whether one more short append would still stay off the disk. */
+/* Whether one more short append is sure to stay off the disk. */
 bool spool_has_room_in_memory(const struct spool *spool);
 /* Whether the disk is behind, so that those who append should wait. */
 bool spool_is_congested(const struct spool *spool);

@@ -32,8 +32,9 @@ struct history {
     /* The stream that this one branched off, and the offset up to which they are the same, or -1. */
     char parent_id[ID_LENGTH + 1];
     int64_t parent_end;
-    struct backlog backlog; /* open while the id means anything */
-    int64_t db;             /* that the stream has selected, or EFFECT_ANY_DB */
+    struct backlog backlog;       /* open while the id means anything */
+    int64_t db;                   /* that the stream has selected, or EFFECT_ANY_DB */
+    const struct client *applier; /* while a primary's stream runs, its database is newer than `db` */
     struct effect_sink sink;
     struct position_source source;
 };

@@ -29,20 +29,28 @@ static bool configure(struct call *call, struct replica *replica, struct slice n
     return !call->failed;
 }
 
+/* ACK offset [FACK offset] */
+static void take_confirmation(struct call *call) {
+    int64_t offset, synced_offset;
+    if (call->argc < 5 || !slice_is(call->argv[3], "fack") || !number_parse_integer(call->argv[4], &synced_offset))
+        synced_offset = -1;
+    if (call->client->flags & CLIENT_REPLICA && number_parse_integer(call->argv[2], &offset))
+        replica_confirm(call->client->replica, offset, synced_offset);
+}
+
 /* ACK and GETACK get no reply. */
 static void run_replconf(struct call *call) {
-    struct client *client = call->client;
-    int64_t offset;
     if (call->argc % 2 == 0) {
         call_syntax_error(call);
         return;
     }
+    if (call->argc > 1 && slice_is(call->argv[1], "ack")) {
+        take_confirmation(call);
+        return;
+    }
     for (size_t i = 1; i < call->argc; i += 2) {
-        bool is_ack = slice_is(call->argv[i], "ack");
-        if (is_ack && client->flags & CLIENT_REPLICA && number_parse_integer(call->argv[i + 1], &offset))
-            replica_confirm(client->replica, offset);
-        if (is_ack || slice_is(call->argv[i], "getack") || client->flags & CLIENT_REPLICA ||
-            !configure(call, replica_of(call->module, client), call->argv[i], call->argv[i + 1]))
+        if (slice_is(call->argv[i], "getack") || call->client->flags & CLIENT_REPLICA ||
+            !configure(call, replica_of(call->module, call->client), call->argv[i], call->argv[i + 1]))
             return;
     }
     reply_ok(call->out);
@@ -52,8 +60,8 @@ static bool may_sync(struct call *call) {
     const struct replication *replication = call->module;
     if (call->client->flags & CLIENT_REPLICA)
         return false;
-    if (call->client->flags & (CLIENT_MONITOR | CLIENT_SUBSCRIBED))
-        call_error(call, "ERR A connection that monitors or subscribes cannot become a replica");
+    if (!call->client->connection || call->client->flags & (CLIENT_MONITOR | CLIENT_SUBSCRIBED))
+        call_error(call, "ERR Only an ordinary connection can become a replica");
     else if (role_is_handing_over(replication->role))
         call_error(call, "NOMASTERLINK Can't SYNC while failing over");
     else if (call->instance->is_replica && link_stage(replication->link) != LINK_UP)

@@ -7,10 +7,12 @@
 #include "replication/history.h"
 #include "replication/replicas.h"
 
+#define NO_LOG_ERROR "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."
+
 struct waits {
     struct replication *replication;
     struct chain list;
-    bool should_ask;
+    bool should_ask; /* the replicas, once for all who begin to wait in a turn */
     struct gate closing;
 };
 
@@ -21,19 +23,41 @@ struct wait {
     struct replication *replication;
     struct client *client;
     int64_t offset, wanted;
+    /* For WAITAOF. */
+    bool is_for_logs;
+    int64_t wanted_here;
+    uint64_t position;
 };
 
 static int64_t count_reached(const struct wait *wait) {
-    return replicas_count_reached(wait->replication->replicas, wait->offset);
+    const struct replicas *replicas = wait->replication->replicas;
+    return wait->is_for_logs ? replicas_count_synced(replicas, wait->offset)
+                             : replicas_count_reached(replicas, wait->offset);
 }
 
-/* With an error, or else with the count. */
+static bool is_synced_here(const struct wait *wait) {
+    return persistence_has_synced(wait->replication->persistence, wait->position);
+}
+
+static bool is_fulfilled(const struct wait *wait) {
+    return count_reached(wait) >= wait->wanted && (!wait->wanted_here || is_synced_here(wait));
+}
+
+static void reply_counts(struct output *out, const struct wait *wait) {
+    if (wait->is_for_logs) {
+        reply_array(out, 2);
+        reply_integer(out, is_synced_here(wait));
+    }
+    reply_integer(out, count_reached(wait));
+}
+
+/* With an error, or else with the counts. */
 static void finish(struct wait *wait, const char *error) {
     struct client *client = wait->client;
     if (error && !(client->flags & CLIENT_REPLY_OFF))
         reply_error(client->out, slice_of(error));
     else if (!(client->flags & CLIENT_REPLY_OFF))
-        reply_integer(client->out, count_reached(wait));
+        reply_counts(client->out, wait);
     loop_stop_timer(client->instance->loop, &wait->timer);
     chain_remove(&wait->link);
     memory_free(client->instance->memory, wait);
@@ -52,7 +76,9 @@ static void time_out(struct timer *timer) {
 void waits_review(struct waits *waits) {
     CHAIN_EACH (link, &waits->list) {
         struct wait *wait = CONTAINER_OF(link, struct wait, link);
-        if (count_reached(wait) >= wait->wanted)
+        if (wait->wanted_here && !persistence_is_logging(waits->replication->persistence))
+            finish(wait, NO_LOG_ERROR);
+        else if (is_fulfilled(wait))
             finish(wait, NULL);
     }
 }
@@ -66,13 +92,13 @@ void waits_fail_all(struct waits *waits) {
     }
 }
 
-void waits_ask_soon(struct waits *waits) {
-    waits->should_ask = true;
-}
-
 void waits_before_replies(struct waits *waits) {
     struct replication *replication = waits->replication;
-    if (LIKELY(!waits->should_ask) || replication->instance->call)
+    if (LIKELY(chain_is_empty(&waits->list)) || replication->instance->call)
+        return;
+    if (persistence_is_logging(replication->persistence))
+        waits_review(waits);
+    if (!waits->should_ask)
         return;
     waits->should_ask = false;
     if (history_is_open(replication) && !replication->instance->is_replica)
@@ -122,38 +148,65 @@ static bool parse_timeout(struct call *call, struct slice text, int64_t *timeout
     return !call->failed;
 }
 
-static void run_wait(struct call *call) {
+static void start(struct call *call, struct wait wait) {
     struct waits *waits = call->module;
     struct client *client = call->client;
-    struct wait wait = {.suspension.interrupt = interrupt,
-                        .timer.fire = time_out,
-                        .replication = waits->replication,
-                        .client = client,
-                        .offset = MIN(client->last_offset, replication_offset(waits->replication))};
     int64_t timeout_ms;
-    if (call->instance->is_replica) {
-        call_error(call, "ERR WAIT cannot be used with replica instances. Please also note that writes to replicas are "
-                         "just local and are not propagated.");
+    if (!parse_timeout(call, call->argv[call->argc - 1], &timeout_ms))
         return;
-    }
-    if (!call_integer(call, call->argv[1], &wait.wanted, NULL) || !parse_timeout(call, call->argv[2], &timeout_ms))
-        return;
-    if (count_reached(&wait) >= wait.wanted || call->nested || !client->connection || client->flags & CLIENT_REPLICA) {
-        reply_integer(call->out, count_reached(&wait));
+    wait.replication = waits->replication;
+    wait.client = client;
+    wait.offset = MIN(client->last_offset, replication_offset(waits->replication));
+    wait.position = client->last_effect;
+    if (is_fulfilled(&wait) || call->nested || !client->connection || client->flags & CLIENT_REPLICA) {
+        reply_counts(call->out, &wait);
         return;
     }
     struct wait *kept = memory_allocate(call->memory, MEMORY_FIXED, sizeof *kept);
     *kept = wait;
+    kept->suspension.interrupt = interrupt;
+    kept->timer.fire = time_out;
     chain_append(&waits->list, &kept->link);
     if (timeout_ms)
         loop_start_timer(call->instance->loop, &kept->timer, timeout_ms);
     client_suspend(client, &kept->suspension);
-    waits_ask_soon(waits);
+    waits->should_ask = true;
+}
+
+static bool is_on_primary(struct call *call, const char *name) {
+    if (call->instance->is_replica)
+        call_error(call,
+                   "ERR %s cannot be used with replica instances. Please also note that writes to replicas are "
+                   "just local and are not propagated.",
+                   name);
+    return !call->failed;
+}
+
+static void run_wait(struct call *call) {
+    struct wait wait = {0};
+    if (is_on_primary(call, "WAIT") && call_integer(call, call->argv[1], &wait.wanted, NULL))
+        start(call, wait);
+}
+
+static void run_waitaof(struct call *call) {
+    const struct waits *waits = call->module;
+    struct wait wait = {.is_for_logs = true};
+    if (!call_integer_between(call, call->argv[1], 0, 1, &wait.wanted_here, NULL) ||
+        !call_integer_between(call, call->argv[2], 0, INT64_MAX, &wait.wanted,
+                              "ERR value is out of range, must be positive") ||
+        !is_on_primary(call, "WAITAOF"))
+        return;
+    if (wait.wanted_here && !persistence_is_logging(waits->replication->persistence))
+        call_error(call, NO_LOG_ERROR);
+    else
+        start(call, wait);
 }
 
 static const struct command_row command_rows[] = {
     {"wait", run_wait, 3, COMMAND_BLOCKING, .syntax = "numreplicas timeout",
      .summary = "Waits until that many replicas have the connection's writes, or for that many milliseconds."},
+    {"waitaof", run_waitaof, 4, COMMAND_BLOCKING, .syntax = "numlocal numreplicas timeout",
+     .summary = "The same, until they are synced to the log here and on that many replicas."},
 };
 
 struct waits *waits_create(struct replication *replication) {

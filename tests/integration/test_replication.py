@@ -202,6 +202,22 @@ def test_wait_counts_only_replicas_that_have_the_clients_writes(start_ebb, relay
     assert refusal(late.call("WAIT", 1, -1)) == "ERR timeout is negative"
 
 
+@pytest.mark.threads
+def test_waitaof_counts_synced_logs(start_ebb):
+    primary = start_ebb("--appendonly", "yes", "--appendfsync", "no")
+    replica = follow(start_ebb("--appendonly", "yes", "--appendfsync", "no"), primary)
+    follow(start_ebb(), primary)
+    wait_for_background_work(replica.client())
+    wire = primary.wire()
+    assert wire.pipeline([("SET", "k", "v"), ("WAIT", 2, 0), ("WAITAOF", 1, 1, 200)]) == [OK, 2, [0, 0]]
+    replica.wire().call("CONFIG", "SET", "appendfsync", "everysec")
+    assert wire.call("WAITAOF", 0, 1, 0) == [0, 1]
+    wire.call("CONFIG", "SET", "appendfsync", "always")
+    assert wire.pipeline([("SET", "k", "w"), ("WAITAOF", 1, 1, 0)]) == [OK, [1, 1]]
+    wire.call("CONFIG", "SET", "appendonly", "no")
+    assert "appendonly is disabled" in refusal(wire.call("WAITAOF", 1, 0, 0))
+
+
 def test_min_replicas_to_write(start_ebb):
     primary = start_ebb("--min-replicas-to-write", 1)
     wire = primary.wire()

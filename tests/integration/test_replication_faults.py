@@ -186,7 +186,7 @@ def test_what_a_slow_replica_misses_waits_on_disk_and_evicts_nothing(start_ebb):
     with frozen(replica):
         run_all(primary, overwrite(8000, 1))
         assert int(status(primary)["repl_spooled_bytes"]) > 16 * MB
-        assert int(status(primary, "memory")["mem_clients_slaves"]) < MB
+        assert int(status(primary, "memory")["mem_clients_slaves"]) < 2 * MB
     run_all(primary, overwrite(500, 2))
     catch_up(primary, replica)
     assert contents(replica) == contents(primary)

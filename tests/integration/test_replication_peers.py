@@ -10,8 +10,9 @@ PEERS = pytest.mark.parametrize("name", ["redis", "valkey"])
 NO_PINGS = ("--repl-ping-replica-period", 3600)
 
 
-def churn(server, seed, count=3000):
-    server.wire().pipeline(Churn(seed).commands(count))
+def churn(server, seed, replica="ebb"):
+    # As a replica of any primary, Redis 8.8 ignores an HPERSIST that arrives after the field's deadline.
+    server.wire().pipeline(Churn(seed, without=["HPERSIST"] if replica == "redis" else []).commands(3000))
 
 
 @PEERS
@@ -29,7 +30,7 @@ def test_moving_to_ebb_and_back(start_ebb, start_peer, name, diskless):
 
     assert peer.wire().call("FAILOVER") == OK
     wait_until(lambda: is_up(peer))
-    churn(ebb, f"{name} {diskless} back")
+    churn(ebb, f"{name} {diskless} back", name)
     assert_converged(ebb, peer)
     assert syncs(ebb) == (0, 1) and status(peer, "stats")["unexpected_error_replies"] == "0"
 
@@ -45,7 +46,7 @@ def test_a_peer_gets_a_full_sync_in_its_own_format(start_ebb, start_peer, name, 
     fill(ebb, field_ttls=True, large=200)
     churn(ebb, f"{name} {load} before")
     follow(peer, ebb)
-    churn(ebb, f"{name} {load}")
+    churn(ebb, f"{name} {load}", name)
     assert ebb.wire().pipeline([("SET", "k", "v"), ("WAIT", 1, 0)]) == [OK, 1]
     assert_converged(ebb, peer)
     assert syncs(ebb) == (1, 0) and status(peer, "stats")["unexpected_error_replies"] == "0"

@@ -21,26 +21,27 @@ WRITES = """
     ZUNIONSTORE z 2 z z|ZREMRANGEBYRANK z 0 0|EVAL script 2 s m t
 """
 TEMPLATES = [template.split() for line in WRITES.splitlines() if line for template in line.split("|")]
-SHORT_TTL_MS = 60
+SHORT_TTL_MS, LONG_TTL_MS = 60, 3_600_000
+KEYS_OF_A_TYPE = 30
 
 
 class Churn:
-    def __init__(self, seed, keys=30, long_ttl_ms=3_600_000):
+    def __init__(self, seed, without=()):
         self.random = random.Random(seed)
-        self.keys, self.long_ttl_ms = keys, long_ttl_ms
+        self.templates = [template for template in TEMPLATES if template[0] not in without]
 
     def _word(self, word):
         pick = self.random
         if word in "shlmzck":
-            return f"{pick.choice('shlmzc') if word == 'k' else word}:{pick.randrange(self.keys)}"
+            return f"{pick.choice('shlmzc') if word == 'k' else word}:{pick.randrange(KEYS_OF_A_TYPE)}"
         if word == "t":
-            return pick.randint(1, SHORT_TTL_MS) + pick.choice([0, self.long_ttl_ms])
+            return pick.randint(1, SHORT_TTL_MS) + pick.choice([0, LONG_TTL_MS])
         if word == "v":
             return pick.randbytes(pick.choice([0, 5, 5, 20, 200]))
         return {"f": f"f{pick.randrange(6)}", "n": pick.randrange(100), "script": SCRIPT}.get(word, word)
 
     def _write(self):
-        return [self._word(word) for word in self.random.choice(TEMPLATES)]
+        return [self._word(word) for word in self.random.choice(self.templates)]
 
     def commands(self, count):
         for _ in range(count):
