@@ -75,13 +75,12 @@ static bool parse_range(struct call *call, size_t at, struct bit_range *range) {
     size_t count = call->argc - at;
     const struct slice *words = call->argv + at;
     *range = (struct bit_range){.last = -1, .has_end = count >= 2, .in_bits = count == 3 && slice_is(words[2], "bit")};
-    if (count <= 3 && ((count >= 1 && !call_integer(call, words[0], &range->first, NULL)) ||
-                       (count >= 2 && !call_integer(call, words[1], &range->last, NULL))))
+    if (count > 3 || (count == 3 && !range->in_bits && !slice_is(words[2], "byte"))) {
+        call_syntax_error(call);
         return false;
-    if (count < 3 || range->in_bits || (count == 3 && slice_is(words[2], "byte")))
-        return true;
-    call_syntax_error(call);
-    return false;
+    }
+    return (count < 1 || call_integer(call, words[0], &range->first, NULL)) &&
+           (count < 2 || call_integer(call, words[1], &range->last, NULL));
 }
 
 /* Gives the bits from `*start` to just before `*end`. False when there are none. */

@@ -6,6 +6,7 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/metric.h"
 #include "base/number.h"
 #include "commands/dispatch.h"
@@ -126,6 +127,7 @@ void blocking_wait(struct call *call, const struct slice *keys, size_t count, en
     chain_append(&blocking->waiters, &waiter->link);
     feed_listen(call->keyspace, &blocking->listener, CHANGE_GENERIC | CHANGE_LIST | CHANGE_ZSET | CHANGE_SWAPPING);
     client_suspend(call->client, &waiter->suspension);
+    call->flags |= COMMAND_SKIP_SLOWLOG; /* until it is served */
 }
 
 void blocking_release_all(struct blocking *blocking) {
@@ -143,13 +145,18 @@ static void serve(struct waiter *waiter) {
     call.flags |= COMMAND_SKIP_MONITOR; /* it was shown when it came */
     struct request *request = dismiss(waiter);
     /* An element that went to a client that is being closed would be lost. */
-    if (!connection_is_closing(call.client->connection))
+    if (!connection_is_closing(call.client->connection)) {
+        /* It was counted when it came, unless the counters have been zeroed since. */
+        call.command->calls -= call.command->calls > 0;
         dispatch_run(&call);
+    }
     request_free(call.memory, request);
 }
 
 static void serve_ready(struct task *task) {
     struct blocking *blocking = CONTAINER_OF(task, struct blocking, task);
+    /* A key may have come due during the transaction or script that filled it. */
+    instance_refresh_clock(blocking->instance, clock_ticks());
     while (!chain_is_empty(&blocking->ready)) {
         /* The topic stays first until its key runs out, or it goes with its last waiter. */
         struct roster_topic *topic = CONTAINER_OF(blocking->ready.next, struct roster_topic, queue_link);

@@ -172,8 +172,10 @@ void call_commit(struct call *call, struct entry *entry, enum change_class class
     bool existed = entry->stored, remains = keyspace_commit(call->keyspace, entry);
     if (event)
         call_changed(call, class, event, entry->key);
-    if (!remains && existed)
-        call_changed(call, CHANGE_GENERIC, "del", entry->key);
+    if (!remains && existed) {
+        call_count_changes(call, !event);
+        feed_announce(call->keyspace, CHANGE_GENERIC, "del", call->client->db, entry->key);
+    }
 }
 
 bool call_has_followers(const struct call *call) {

@@ -41,25 +41,40 @@ struct key_scan {
     size_t visited;
 };
 
+static bool is_wanted(void *context, const struct object *object) {
+    const struct scan *scan = &((struct key_scan *)context)->scan;
+    return (!scan->type.data || slice_is(scan->type, value_type_name(object_type(object)))) &&
+           scan_matches(scan, object_key(object));
+}
+
 static void add_if_wanted(void *context, const struct object *object) {
     struct key_scan *keys = context;
-    struct scan *scan = &keys->scan;
     keys->visited++;
-    if ((!scan->type.data || slice_is(scan->type, value_type_name(object_type(object)))) &&
-        scan_matches(scan, object_key(object)))
-        scan_add(scan, object_key(object));
+    if (is_wanted(keys, object))
+        scan_add(&keys->scan, object_key(object));
+}
+
+/* Tools go through all of Redis's types, so "stream" is known, and matches nothing. */
+static bool check_type(struct call *call, struct slice name) {
+    bool is_known = !name.data || slice_is(name, "stream");
+    for (enum object_type type = 0; type < TYPE_COUNT; type++)
+        is_known = is_known || slice_is(name, value_type_name(type));
+    if (!is_known)
+        call_error(call, "ERR unknown type name '%.*s'", CALL_SHOWN(name));
+    return is_known;
 }
 
 static void run_scan(struct call *call) {
     struct key_scan keys = {0};
     struct scan *scan = &keys.scan;
-    if (!scan_parse_cursor(call, call->argv[1], scan) || !scan_parse_options(scan, 2, SCAN_ALLOWS_TYPE))
+    if (!scan_parse_cursor(call, call->argv[1], scan) || !scan_parse_options(scan, 2, SCAN_ALLOWS_TYPE) ||
+        !check_type(call, scan->type))
         return;
     scan_begin(scan);
     uint64_t cursor = scan->cursor;
     size_t steps_left = scan->count * SCAN_STEPS_PER_KEY;
     do
-        cursor = database_scan(call->keyspace, call->client->db, cursor, add_if_wanted, &keys);
+        cursor = database_scan_and_expire(call->keyspace, call->client->db, cursor, add_if_wanted, is_wanted, &keys);
     while (cursor && keys.visited < scan->count && --steps_left);
     scan_end(scan, cursor);
 }

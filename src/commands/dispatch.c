@@ -196,7 +196,7 @@ static bool is_allowed_in_session(struct call *call) {
     if (!(call->flags & COMMAND_NO_AUTH) && !client_check_authenticated(client))
         call_error(call, "NOAUTH Authentication required.");
     else if (client->flags & CLIENT_IN_MULTI && call->command->row.flags & COMMAND_NO_MULTI)
-        call_error(call, "ERR Command not allowed inside a transaction");
+        call_error(call, "ERR Command '%s' not allowed inside a transaction", call->command->row.name);
     else if (client->flags & CLIENT_SUBSCRIBED && client->out->protocol == 2 &&
              !(call->flags & COMMAND_WHILE_SUBSCRIBED))
         call_error(
@@ -254,6 +254,7 @@ static inline enum outcome check_and_run(struct call *call, bool was_refused, ui
         /* Some flags permit, and those must not pass from a queued command to the whole transaction. */
         call->flags |=
             client->queued_flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_GROWS | COMMAND_MAY_REPLICATE);
+        call->flags &= ~(client->queued_lacks & COMMAND_ANY_TIME);
         call->aborts_queue = true;
     }
     client->last_command = call->command;

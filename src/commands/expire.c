@@ -18,7 +18,9 @@ enum {
 
 void keys_expire(struct call *call, struct entry *entry, int64_t deadline_ms) {
     if (UNLIKELY(deadline_has_passed(call, deadline_ms))) {
-        keys_delete(call, entry);
+        keyspace_expire_now(call->keyspace, entry);
+        call_count_changes(call, 1);
+        call->propagated = true; /* as the DEL of any expiry */
         return;
     }
     keyspace_set_deadline(call->keyspace, entry, deadline_ms);

@@ -113,11 +113,13 @@ static const char *edit_event(const struct field_edit *edit) {
     if (!edit->changed.count)
         return NULL;
     if (edit->removes)
-        return "hdel";
+        return edit->deadline_ms == NO_DEADLINE ? "hdel" : "hexpired";
     return edit->deadline_ms == NO_DEADLINE ? "hpersist" : "hexpire";
 }
 
 static void edit_end(struct field_edit *edit) {
+    if (edit->removes && edit->deadline_ms != NO_DEADLINE)
+        keyspace_count_expired_fields(edit->call->keyspace, edit->changed.count);
     if (edit->entry.object)
         call_commit(edit->call, &edit->entry, CHANGE_HASH, edit_event(edit));
     propagate_edit(edit);
@@ -209,7 +211,7 @@ static void run_hgetex(struct call *call) {
 static void run_hgetdel(struct call *call) {
     struct hash_options options;
     if (hash_options_parse(call, 2, 0, &options))
-        get_and_edit(&(struct field_edit){.call = call, .removes = true}, &options);
+        get_and_edit(&(struct field_edit){.call = call, .deadline_ms = NO_DEADLINE, .removes = true}, &options);
 }
 
 static bool may_set(const struct call *call, const struct object *hash, const struct hash_options *options) {
@@ -260,10 +262,13 @@ static void set_fields(struct call *call, struct entry *entry, const struct hash
 
 /* Fields that are set with a past deadline go at once. */
 static void set_past_fields(struct call *call, const struct entry *entry, const struct hash_options *options) {
-    struct field_edit edit = {.call = call, .entry = *entry, .removes = true, .changed = effect_start(call)};
+    struct field_edit edit = edit_for(call, options->deadline_ms);
+    edit.entry = *entry;
+    edit.changed = effect_start(call);
     if (!entry->object)
         call_changed(call, CHANGE_NEW, "new", entry->key);
     call_changed(call, CHANGE_HASH, "hset", entry->key);
+    call_changed(call, CHANGE_HASH, "hexpire", entry->key);
     keyspace_edit(call->keyspace, &edit.entry, TYPE_HASH);
     for (size_t i = 0; i < options->fields.count; i++)
         edit_apply(&edit, options->fields.names[2 * i]);

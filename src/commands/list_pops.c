@@ -146,6 +146,7 @@ static bool move(struct call *call, enum list_end from, enum list_end to, int64_
     call_commit(call, &target, CHANGE_LIST, lists_push_event(to));
     buffer_free(&copy);
     drop(call, rotates ? &target : &source, from, 1);
+    call->instance->stats.changes--; /* the push and the pop count as one */
     return true;
 }
 

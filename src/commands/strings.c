@@ -105,8 +105,8 @@ static void run_getex(struct call *call) {
     }
     struct entry entry;
     int64_t deadline_ms = NO_DEADLINE;
-    if (!call_read(call, call->argv[1], TYPE_STRING, &entry) ||
-        (entry.object && options.amount && !deadline_parse(call, *options.amount, options.unit, 1, &deadline_ms)))
+    if ((options.amount && !deadline_parse(call, *options.amount, options.unit, 1, &deadline_ms)) ||
+        !call_read(call, call->argv[1], TYPE_STRING, &entry))
         return;
     strings_reply_value(call, &entry);
     if (entry.object && options.amount)

@@ -48,7 +48,7 @@ static void discard(struct transactions *transactions, struct client *client) {
     free_transaction(transactions->instance->memory, client->transaction);
     client->transaction = NULL;
     client->flags &= ~(uint32_t)(CLIENT_IN_MULTI | CLIENT_MULTI_FAILED);
-    client->queued_flags = 0;
+    client->queued_flags = client->queued_lacks = 0;
     client->queued_bytes = 0;
     watches_clear(transactions->watchers, client);
 }
@@ -79,6 +79,7 @@ static void keep(struct call *call, size_t bytes) {
     buffer_append(&client->transaction->queue, &queued, sizeof queued);
     client->transaction->bytes += bytes;
     client->queued_flags |= call->command->row.flags;
+    client->queued_lacks |= ~call->command->row.flags;
     client->queued_bytes += dispatch_room_needed(call);
 }
 
@@ -106,10 +107,6 @@ static void abandon_queue(struct call *call) {
 }
 
 static void run_multi(struct call *call) {
-    if (call->client->flags & CLIENT_IN_MULTI) {
-        call_error(call, "ERR MULTI calls can not be nested");
-        return;
-    }
     call->client->flags |= CLIENT_IN_MULTI;
     reply_ok(call->out);
 }
@@ -162,10 +159,6 @@ static void run_exec(struct call *call) {
 
 static void run_watch(struct call *call) {
     struct transactions *transactions = call->module;
-    if (call->client->flags & CLIENT_IN_MULTI) {
-        call_error(call, "ERR WATCH inside MULTI is not allowed");
-        return;
-    }
     if (!call_may_hold(call, watches_bytes(call->client), roster_bytes_for(call->argv + 1, call->argc - 1)))
         return;
     for (size_t i = 1; i < call->argc; i++)
@@ -185,13 +178,13 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"multi", run_multi, 1, CONTROLS | COMMAND_NEVER_QUEUED, {0}, "", "Starts a transaction."},
+    {"multi", run_multi, 1, CONTROLS | COMMAND_NEVER_QUEUED | COMMAND_NO_MULTI, {0}, "", "Starts a transaction."},
     {"exec", run_exec, 1, EXECUTES, {0}, "", "Runs the queued commands, unless a watched key has changed."},
     {"discard", run_discard, 1, CONTROLS | COMMAND_NEVER_QUEUED, {0}, "", "Abandons a transaction."},
     {"watch",
      run_watch,
      -2,
-     CONTROLS | COMMAND_NEVER_QUEUED,
+     CONTROLS | COMMAND_NO_MULTI,
      {1, -1, 1, 0},
      "key [key ...]",
      "Makes the next EXEC fail if one of the keys changes, expires or is evicted."},

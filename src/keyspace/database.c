@@ -1,12 +1,15 @@
 #include "keyspace/database.h"
 
+#include "base/hashing.h"
 #include "keyspace/expiry/expiry.h"
 #include "keyspace/reclaim.h"
 #include "keyspace/state.h"
 
-/* Enough to find the one key of a segment, nearly always. */
 enum {
-    RANDOM_PROBES = 4096
+    /* Enough to find the one key of a segment, nearly always. */
+    RANDOM_PROBES = 4096,
+    /* More than a step meets as a rule. The rest are left for later. */
+    DUE_KEYS_PER_SCAN = 128
 };
 
 uint32_t database_count(const struct keyspace *keyspace) {
@@ -69,6 +72,37 @@ uint64_t database_scan(struct keyspace *keyspace, uint32_t db, uint64_t cursor, 
     if (!table || !table->key_count)
         return 0;
     return table_scan(table, cursor, visit_if_live, &(struct live_scan){keyspace, visit, context});
+}
+
+struct expiring_scan {
+    struct live_scan live;
+    bool (*wants)(void *context, const struct object *object);
+    const struct object *due[DUE_KEYS_PER_SCAN];
+    size_t due_count;
+};
+
+static void visit_or_keep(void *context, struct object *object) {
+    struct expiring_scan *scan = context;
+    if (!expiry_is_dead(scan->live.keyspace, object))
+        scan->live.visit(scan->live.context, object);
+    else if (scan->due_count < COUNT_OF(scan->due) && scan->wants(scan->live.context, object))
+        scan->due[scan->due_count++] = object;
+}
+
+uint64_t database_scan_and_expire(struct keyspace *keyspace, uint32_t db, uint64_t cursor, object_visitor *visit,
+                                  bool (*wants)(void *context, const struct object *object), void *context) {
+    struct table *table = keyspace->tables[db];
+    if (!table || !table->key_count)
+        return 0;
+    struct expiring_scan scan = {.live = {keyspace, visit, context}, .wants = wants};
+    cursor = table_scan(table, cursor, visit_or_keep, &scan);
+    for (size_t i = 0; i < scan.due_count; i++) {
+        struct slice key = object_key(scan.due[i]);
+        struct entry entry = {0};
+        entry.object = table_find(table, hashing_of(key, keyspace->seed), key, &entry.position);
+        expiry_on_access(keyspace, table, &entry);
+    }
+    return cursor;
 }
 
 static void remember(void *context, const struct object *object) {

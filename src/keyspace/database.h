@@ -23,3 +23,6 @@ typedef void object_visitor(void *context, const struct object *object);
 /* Visits a few keys, maybe none, from `cursor`, which starts at 0. Returns the next cursor, below 2^48, or 0 at the
    end. A key that is there from start to end comes exactly once, whatever else changes. Due keys are left out. */
 uint64_t database_scan(struct keyspace *keyspace, uint32_t db, uint64_t cursor, object_visitor *visit, void *context);
+/* The same, but also removes the due keys that it meets, if `wants` them and expiry is not held. */
+uint64_t database_scan_and_expire(struct keyspace *keyspace, uint32_t db, uint64_t cursor, object_visitor *visit,
+                                  bool (*wants)(void *context, const struct object *object), void *context);

@@ -44,8 +44,10 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
 void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct object *object);
 /* The same for a string, in place where it fits. `value` may be part of the old one. */
 void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struct slice value, int64_t deadline_ms);
-/* These three need a key that exists. */
+/* These four need a key that exists. */
 void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms);
+/* Removes it as expired, whatever its deadline. */
+void keyspace_expire_now(struct keyspace *keyspace, struct entry *entry);
 void keyspace_delete(struct keyspace *keyspace, struct entry *entry);
 /* Removes the key and hands its object over. Stored again, it keeps its recency and frequency. */
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry);
@@ -53,6 +55,8 @@ struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry);
    names, which lie `step` apart. */
 void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, const struct slice *names, size_t count,
                             size_t step);
+/* For fields that a command has removed itself, as their new deadline had passed. */
+void keyspace_count_expired_fields(struct keyspace *keyspace, size_t count);
 /* Frees an object that is outside the keyspace; a large one in steps. */
 void keyspace_discard(struct keyspace *keyspace, struct object *object);
 

@@ -133,7 +133,8 @@ static void write_databases(void *owner, struct text *to) {
         text_printf(to, "db%" PRIu32 ":keys=%" PRIu64 ",expires=%" PRIu64 ",avg_ttl=%" PRId64, db, size.keys,
                     size.keys_with_deadline, size.mean_ttl_ms);
         if (size.hashes_with_deadlines)
-            text_printf(to, ",subexpiry=%" PRIu64, size.hashes_with_deadlines);
+            text_printf(to, ",subexpiry=%" PRIu64 ",keys_with_volatile_items=%" PRIu64, size.hashes_with_deadlines,
+                        size.hashes_with_deadlines);
         text_printf(to, "\r\n");
     }
 }
@@ -149,6 +150,7 @@ static const struct metric_row metric_rows[] = {
     {"memory", "lazyfreed_objects", METRIC_COUNTER, STAT(reclaimed_values), .help = "Values freed in the background."},
     {"stats", "expired_keys", METRIC_COUNTER, STAT(expired_keys), .help = "Keys removed because they were due."},
     {"stats", "expired_subkeys", METRIC_COUNTER, STAT(expired_fields), .help = "Hash fields removed as due."},
+    {"stats", "expired_fields", METRIC_COUNTER, STAT(expired_fields), .help = "Valkey's name for expired_subkeys."},
     {"stats", "expiry_lag_ms", METRIC_GAUGE, .read = read_lag, .help = "How far behind exact expiry is now."},
     {"stats", "expiry_lateness_total_ms", METRIC_COUNTER, STAT(expiry_lateness_sum_ms),
      .help = "Time from deadline to removal, summed over all expired keys."},

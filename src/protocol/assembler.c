@@ -220,6 +220,10 @@ static bool parse_length(struct slice line, int64_t *length) {
            number_parse_integer((struct slice){line.data + 1, line.length - 2}, length);
 }
 
+static bool has_lone_cr(struct slice line) {
+    return line.length && memchr(line.data, '\r', line.length - 1);
+}
+
 static enum assembler_state read_inline(struct assembler *assembler, struct slice line) {
     struct words words;
     if (!words_split(&words, line))
@@ -279,6 +283,8 @@ static enum assembler_state feed_line(struct assembler *assembler, struct slice 
         return ASSEMBLER_HUNGRY;
     take(input, 1);
     assembler->line.length = 0;
+    if ((is_array || assembler->phase == PHASE_BULK_HEADER) && has_lone_cr(line))
+        return malformed(assembler, "invalid CRLF in request");
     if (assembler->phase == PHASE_BULK_HEADER)
         return read_bulk_header(assembler, line, limits);
     return is_array ? read_array_header(assembler, line, limits) : read_inline(assembler, line);

@@ -28,15 +28,10 @@ struct role {
     struct timer deadline;
 };
 
-static bool works_when_stale(const struct call *call) {
-    bool runs_data_commands = call->flags & COMMAND_RUNS_QUEUE && call->flags & (COMMAND_WRITE | COMMAND_READONLY);
-    return call->flags & COMMAND_WHILE_STALE && !runs_data_commands;
-}
-
 static void check_as_replica(const struct replication *replication, struct call *call) {
     if (call->flags & COMMAND_WRITE && replication->settings.is_read_only)
         call_error(call, "READONLY You can't write against a read only replica.");
-    else if (link_stage(replication->link) == LINK_UP || works_when_stale(call))
+    else if (link_stage(replication->link) == LINK_UP || call->flags & COMMAND_WHILE_STALE)
         return;
     else if (!replication->settings.serves_stale)
         call_error(call, "MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.");

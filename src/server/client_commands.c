@@ -37,6 +37,15 @@ static void set_info(struct call *call) {
         call_error(call, "ERR Unrecognized option '%.*s'", CALL_SHOWN(attribute));
 }
 
+/* Capabilities that are unknown are ignored, so that a client can offer them to any server. */
+static void note_capabilities(struct call *call) {
+    for (size_t i = 2; i < call->argc; i++) {
+        if (slice_is(call->argv[i], "redirect"))
+            call->client->flags |= CLIENT_FOLLOWS_REDIRECTS;
+    }
+    reply_ok(call->out);
+}
+
 static void info(struct call *call) {
     struct text line = {0};
     if (call->client->connection)
@@ -62,7 +71,7 @@ static void list(struct call *call) {
     }
     text_free(&line);
     buffer_free(&lines);
-    buffer_free(&filter.ids);
+    client_filter_free(&filter);
 }
 
 static int64_t kill_matching(struct call *call, const struct client_filter *filter) {
@@ -83,8 +92,7 @@ static int64_t kill_matching(struct call *call, const struct client_filter *filt
 static void kill_clients(struct call *call) {
     struct client_filter filter = {.skips_caller = call->argc > 3};
     if (call->argc == 3) {
-        filter.values[CRITERION_ADDRESS].given = true;
-        filter.values[CRITERION_ADDRESS].text = call->argv[2];
+        filter.required[CRITERION_ADDRESS] = (struct client_condition){.given = true, .text = call->argv[2]};
         if (kill_matching(call, &filter))
             reply_ok(call->out);
         else
@@ -92,7 +100,7 @@ static void kill_clients(struct call *call) {
     } else if (client_filter_parse(&filter, call)) {
         reply_integer(call->out, kill_matching(call, &filter));
     }
-    buffer_free(&filter.ids);
+    client_filter_free(&filter);
 }
 
 static void unblock(struct call *call) {
@@ -123,7 +131,7 @@ static void choose_replies(struct call *call) {
     struct client *client = call->client;
     if (slice_is(call->argv[2], "on")) {
         client->flags &= ~(uint32_t)(CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP);
-        reply_ok(call->out);
+        reply_ok(client->out); /* even if this command's reply was to be dropped */
     } else if (slice_is(call->argv[2], "off")) {
         client->flags |= CLIENT_REPLY_OFF;
     } else if (slice_is(call->argv[2], "skip")) {
@@ -155,15 +163,28 @@ static void no_touch(struct call *call) {
 #define OWN (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
 #define FILTERS                                                                                                     \
     "[ID id [id ...]] [TYPE type] [ADDR address] [LADDR address] [USER user] [NAME name] [LIB-NAME name] [LIB-VER " \
-    "version] [DB index] [MAXAGE seconds] [IDLE seconds] [SKIPME YES|NO]"
+    "version] [DB index] [FLAGS flags] [IP ip] [CAPA capabilities] [MAXAGE seconds] [IDLE seconds] [SKIPME YES|NO]"
 
 static const struct command_row command_rows[] = {
     {"client|id", tell_id, 2, OWN, {0}, "", "The connection's id."},
     {"client|getname", get_name, 2, OWN, {0}, "", "The connection's name."},
     {"client|setname", set_name, 3, OWN, {0}, "name", "Names the connection."},
     {"client|setinfo", set_info, 4, OWN, {0}, "LIB-NAME|LIB-VER value", "Says which library the client uses."},
+    {"client|capa",
+     note_capabilities,
+     -3,
+     OWN,
+     {0},
+     "capability [capability ...]",
+     "Says what the client can do. Ebb never redirects."},
     {"client|info", info, 2, OWN, {0}, "", "Describes the connection."},
-    {"client|list", list, -2, COMMAND_OPERATOR, {0}, FILTERS, "Describes the connections that match."},
+    {"client|list",
+     list,
+     -2,
+     COMMAND_OPERATOR,
+     {0},
+     FILTERS,
+     "Describes the connections that match. NOT- before a filter reverses it."},
     {"client|kill",
      kill_clients,
      -3,

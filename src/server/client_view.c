@@ -8,6 +8,10 @@
 #include "commands/transactions.h"
 #include "commands/watches.h"
 
+enum {
+    FILTER_LETTERS_MAX = 64
+};
+
 enum client_class client_class_of(const struct client *client) {
     if (client->flags & CLIENT_REPLAYING)
         return CLIENT_CLASS_PRIMARY;
@@ -66,6 +70,10 @@ static void append_flags(const struct client *client, const char *local_address,
         text_printf(to, "N");
 }
 
+static const char *capabilities_of(const struct client *client) {
+    return client->flags & CLIENT_FOLLOWS_REDIRECTS ? "r" : "";
+}
+
 /* The fields for buffers that Ebb does not have are 0: client libraries fail without them. */
 void client_describe(const struct client *client, struct text *to) {
     char peer[CONNECTION_ADDRESS_SIZE], local[CONNECTION_ADDRESS_SIZE];
@@ -78,6 +86,7 @@ void client_describe(const struct client *client, struct text *to) {
                 peer, local, connection_fd(client->connection), or_empty(client->name),
                 seconds_since(client, client->created_us), idle_s(client));
     append_flags(client, local, to);
+    text_printf(to, " capa=%s", capabilities_of(client));
     text_printf(to, " db=%" PRIu32 " sub=%zu psub=%zu ssub=%zu multi=%" PRId64 " watch=%zu", client->db,
                 pubsub_subscription_count(client, SUBSCRIPTION_CHANNEL),
                 pubsub_subscription_count(client, SUBSCRIPTION_PATTERN),
@@ -95,27 +104,49 @@ static int compare_ids(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
+static bool refuse_syntax(struct call *call) {
+    call_syntax_error(call);
+    return false;
+}
+
 /* Takes the ids from `*at` on, and leaves `*at` on the last of them. */
-static bool parse_ids(struct client_filter *filter, struct call *call, size_t *at) {
+static bool parse_ids(struct buffer *ids, struct call *call, size_t *at) {
     int64_t id;
-    const char *message =
-        slice_is(call->argv[1], "list") ? "ERR Invalid client ID" : "ERR client-id should be greater than 0";
+    if (!number_parse_integer(call->argv[*at], &id))
+        return refuse_syntax(call);
+    ids->memory = call->memory;
     do {
-        if (!call_integer_between(call, call->argv[*at], 1, INT64_MAX, &id, message))
+        if (!call_integer_between(call, call->argv[*at], 1, INT64_MAX, &id, "ERR client-id should be greater than 0"))
             return false;
-        buffer_append(&filter->ids, &id, sizeof id);
+        buffer_append(ids, &id, sizeof id);
     } while (*at + 1 < call->argc && number_parse_integer(call->argv[*at + 1], &id) && ++*at);
     return true;
 }
 
-static bool parse_value(struct client_filter *filter, struct call *call, enum client_criterion criterion, size_t *at) {
+static bool has_all_letters(struct slice present, struct slice wanted) {
+    for (size_t i = 0; i < wanted.length; i++) {
+        if (!memchr(present.data, wanted.data[i], present.length))
+            return false;
+    }
+    return true;
+}
+
+/* Letters that Ebb never shows are known all the same, and match no client. */
+static bool check_letters(struct call *call, struct slice letters, const char *known, const char *what) {
+    if (letters.length > FILTER_LETTERS_MAX || !has_all_letters(slice_of(known), letters))
+        call_error(call, "ERR Unknown %s found in the provided filter: %.*s", what, CALL_SHOWN(letters));
+    return !call->failed;
+}
+
+static bool parse_value(struct client_condition *condition, struct call *call, enum client_criterion criterion,
+                        size_t *at) {
     struct slice text = call->argv[*at];
-    int64_t *number = &filter->values[criterion].number;
-    filter->values[criterion].given = true;
-    filter->values[criterion].text = text;
+    int64_t *number = &condition->number;
+    condition->given = true;
+    condition->text = text;
     switch (criterion) {
     case CRITERION_ID:
-        return parse_ids(filter, call, at);
+        return parse_ids(&condition->ids, call, at);
     case CRITERION_TYPE:
         *number = client_class_named(text);
         if (*number == CLIENT_CLASS_NONE)
@@ -127,6 +158,10 @@ static bool parse_value(struct client_filter *filter, struct call *call, enum cl
         return !call->failed;
     case CRITERION_DB:
         return call_integer_between(call, text, 0, UINT32_MAX, number, NULL);
+    case CRITERION_FLAGS:
+        return check_letters(call, text, "OSMPxbtRBdcuAUreTIiEN", "flags");
+    case CRITERION_CAPABILITIES:
+        return check_letters(call, text, "r", "capa");
     case CRITERION_AGE:
         return call_integer(call, text, number, "ERR maxage is not an integer or out of range") &&
                call_integer_between(call, text, 1, INT64_MAX, number, "ERR maxage should be greater than 0");
@@ -137,44 +172,78 @@ static bool parse_value(struct client_filter *filter, struct call *call, enum cl
     }
 }
 
-bool client_filter_parse(struct client_filter *filter, struct call *call) {
-    static const char *const words[CRITERION_COUNT] = {"id",       "type",    "addr", "laddr",  "user", "name",
-                                                       "lib-name", "lib-ver", "db",   "maxage", "idle"};
-    filter->ids.memory = call->memory;
-    for (size_t at = 2; at < call->argc; at++) {
-        struct slice word = call->argv[at++];
-        enum client_criterion criterion = 0;
-        while (criterion < CRITERION_COUNT && !slice_is(word, words[criterion]))
-            criterion++;
-        bool has_value = at < call->argc;
-        if (has_value && slice_is(word, "skipme") &&
-            (slice_is(call->argv[at], "yes") || slice_is(call->argv[at], "no"))) {
-            filter->skips_caller = slice_is(call->argv[at], "yes");
-        } else if (!has_value || criterion == CRITERION_COUNT) {
-            call_syntax_error(call);
-            return false;
-        } else if (!parse_value(filter, call, criterion, &at)) {
-            return false;
-        }
+/* The filter's word is at `*at`, which ends on its last value. */
+static bool parse_condition(struct client_filter *filter, struct call *call, size_t *at) {
+    static const char *const words[CRITERION_COUNT] = {"id",   "type",     "addr",    "laddr", "user",
+                                                       "name", "lib-name", "lib-ver", "db",    "flags",
+                                                       "ip",   "capa",     "maxage",  "idle"};
+    struct slice word = call->argv[(*at)++], rest = word;
+    if (*at == call->argc)
+        return refuse_syntax(call);
+    if (slice_is(word, "skipme")) {
+        filter->skips_caller = slice_is(call->argv[*at], "yes");
+        return filter->skips_caller || slice_is(call->argv[*at], "no") || refuse_syntax(call);
     }
-    if (filter->ids.length)
-        qsort(filter->ids.data, filter->ids.length / sizeof(uint64_t), sizeof(uint64_t), compare_ids);
+    bool excludes = slice_is(slice_cut(&rest, '-'), "not");
+    for (enum client_criterion criterion = 0; criterion < CRITERION_COUNT; criterion++) {
+        if (slice_is(excludes ? rest : word, words[criterion]))
+            return parse_value(&(excludes ? filter->excluded : filter->required)[criterion], call, criterion, at);
+    }
+    return refuse_syntax(call);
+}
+
+static void sort_ids(struct buffer *ids) {
+    if (ids->length)
+        qsort(ids->data, ids->length / sizeof(uint64_t), sizeof(uint64_t), compare_ids);
+}
+
+bool client_filter_parse(struct client_filter *filter, struct call *call) {
+    for (size_t at = 2; at < call->argc; at++) {
+        if (!parse_condition(filter, call, &at))
+            return false;
+    }
+    sort_ids(&filter->required[CRITERION_ID].ids);
+    sort_ids(&filter->excluded[CRITERION_ID].ids);
     return true;
 }
 
-static bool meets(const struct client_filter *filter, enum client_criterion criterion, const struct client *client) {
-    struct slice text = filter->values[criterion].text;
-    int64_t number = filter->values[criterion].number;
+void client_filter_free(struct client_filter *filter) {
+    buffer_free(&filter->required[CRITERION_ID].ids);
+    buffer_free(&filter->excluded[CRITERION_ID].ids);
+}
+
+static bool has_flags(const struct client *client, struct slice letters) {
+    char local[CONNECTION_ADDRESS_SIZE];
+    struct text flags = {0};
+    connection_local_address(client->connection, local);
+    append_flags(client, local, &flags);
+    bool has_all = has_all_letters(text_slice(&flags), letters);
+    text_free(&flags);
+    return has_all;
+}
+
+/* Of "host:port" or "[host]:port". */
+static struct slice host_of(const char *address) {
+    const char *colon = strrchr(address, ':');
+    size_t length = colon ? (size_t)(colon - address) : 0;
+    return length > 1 && address[0] == '[' ? (struct slice){address + 1, length - 2} : (struct slice){address, length};
+}
+
+static bool meets(const struct client_condition *condition, enum client_criterion criterion,
+                  const struct client *client) {
+    struct slice text = condition->text;
+    int64_t number = condition->number;
     char address[CONNECTION_ADDRESS_SIZE];
     switch (criterion) {
     case CRITERION_ID:
-        return bsearch(&client->id, filter->ids.data, filter->ids.length / sizeof(uint64_t), sizeof(uint64_t),
+        return bsearch(&client->id, condition->ids.data, condition->ids.length / sizeof(uint64_t), sizeof(uint64_t),
                        compare_ids);
     case CRITERION_TYPE:
         return client_class_of(client) == number;
     case CRITERION_ADDRESS:
+    case CRITERION_IP:
         connection_peer_address(client->connection, address);
-        return slice_equal(text, slice_of(address));
+        return slice_equal(text, criterion == CRITERION_IP ? host_of(address) : slice_of(address));
     case CRITERION_LOCAL_ADDRESS:
         connection_local_address(client->connection, address);
         return slice_equal(text, slice_of(address));
@@ -186,6 +255,10 @@ static bool meets(const struct client_filter *filter, enum client_criterion crit
         return slice_equal(text, slice_of(or_empty(client->library_version)));
     case CRITERION_DB:
         return client->db == number;
+    case CRITERION_FLAGS:
+        return has_flags(client, text);
+    case CRITERION_CAPABILITIES:
+        return has_all_letters(slice_of(capabilities_of(client)), text);
     case CRITERION_AGE:
         return seconds_since(client, client->created_us) >= number;
     case CRITERION_IDLE:
@@ -197,7 +270,10 @@ static bool meets(const struct client_filter *filter, enum client_criterion crit
 
 bool client_filter_matches(const struct client_filter *filter, const struct client *client, const struct call *call) {
     for (enum client_criterion criterion = 0; criterion < CRITERION_COUNT; criterion++) {
-        if (filter->values[criterion].given && !meets(filter, criterion, client))
+        const struct client_condition *required = &filter->required[criterion],
+                                      *excluded = &filter->excluded[criterion];
+        if ((required->given && !meets(required, criterion, client)) ||
+            (excluded->given && meets(excluded, criterion, client)))
             return false;
     }
     return !filter->skips_caller || client != call->client;

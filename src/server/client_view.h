@@ -28,22 +28,28 @@ enum client_criterion {
     CRITERION_LIBRARY_NAME,
     CRITERION_LIBRARY_VERSION,
     CRITERION_DB,
+    CRITERION_FLAGS,
+    CRITERION_IP,
+    CRITERION_CAPABILITIES,
     CRITERION_AGE,
     CRITERION_IDLE,
     CRITERION_COUNT
 };
 
+struct client_condition {
+    bool given;
+    struct slice text;
+    int64_t number;
+    struct buffer ids; /* sorted */
+};
+
 /* Start from {0}, with `skips_caller` as it is by default. It refers to the call's arguments. */
 struct client_filter {
-    struct {
-        bool given;
-        struct slice text;
-        int64_t number;
-    } values[CRITERION_COUNT];
-    struct buffer ids; /* sorted; the caller frees it */
+    struct client_condition required[CRITERION_COUNT], excluded[CRITERION_COUNT];
     bool skips_caller;
 };
 
 /* From the call's third argument on. On false it has replied. */
 bool client_filter_parse(struct client_filter *filter, struct call *call);
+void client_filter_free(struct client_filter *filter);
 bool client_filter_matches(const struct client_filter *filter, const struct client *client, const struct call *call);

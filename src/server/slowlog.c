@@ -53,7 +53,7 @@ static void record(struct observer *observer, const struct call *call) {
     struct slowlog *slowlog = CONTAINER_OF(observer, struct slowlog, observer);
     /* A script's command is put down to the client that runs the script. */
     const struct client *client = call->nested && call->instance->call ? call->instance->call->client : call->client;
-    if (call->command->row.flags & COMMAND_SKIP_SLOWLOG || !client->connection)
+    if (call->flags & COMMAND_SKIP_SLOWLOG || !client->connection)
         return;
     char rooms[ARGUMENTS_MAX][ARGUMENT_MAX_BYTES + REMARK_MAX_BYTES], address[CONNECTION_ADDRESS_SIZE];
     struct slice words[ARGUMENTS_MAX + 2];

@@ -104,7 +104,7 @@ def test_notifications(start_ebb):
         ("SETBIT a 0 0", ""), ("SETBIT a 0 1", "0 setbit a"), ("SETRANGE a 0 x", "0 setrange a"),
         ("RENAME a b", "0 rename_from a, 0 rename_to b"), ("COPY b c DB 1", "1 copy_to c"),
         ("MOVE b 1", "0 move_from b, 1 move_to b"), ("MSET a 1 b 2", "0 set a, 0 set b"),
-        ("EXPIRE a -1", "0 del a"), ("GETDEL b", "0 del b"), ("DEL b", ""), ("SET end 1", "0 set end"),
+        ("EXPIRE a -1", "0 expired a"), ("GETDEL b", "0 del b"), ("DEL b", ""), ("SET end 1", "0 set end"),
     ]:
         wire.call(*command.split())
         for db, event, key in map(str.split, filter(None, events.split(", "))):

@@ -33,6 +33,18 @@ static void expire_key(struct keyspace *keyspace, struct table *table, struct po
     keyspace_drop(keyspace, table, position, CHANGE_EXPIRED, "expired");
 }
 
+void keyspace_expire_now(struct keyspace *keyspace, struct entry *entry) {
+    struct change change = {
+        .class = CHANGE_EXPIRED, .event = "expired", .db = entry->db, .key = entry->key, .object = entry->object};
+    keyspace->stats.expired_keys++;
+    feed_publish(keyspace, &change);
+    keyspace_delete(keyspace, entry);
+}
+
+void keyspace_count_expired_fields(struct keyspace *keyspace, size_t count) {
+    keyspace->stats.expired_fields += count;
+}
+
 struct field_expiry {
     struct keyspace *keyspace;
     struct change change;

@@ -83,20 +83,12 @@ class Valkey(Dialect):
             text = re.sub(pattern, replacement, text)
         return Error(text)
 
-    def events(self, events):
-        """It takes a deadline in the past for an expiry, and Redis for a deletion."""
-        events = [[name.replace(b":expired", b":del").replace(b":hexpired", b":hdel"), key] for name, key in events]
-        return [[channel, key] for (channel, key), following in zip(events, [*events[1:], None])
-                if following != [channel.replace(b":hexpire", b":hdel"), key] or not channel.endswith(b":hexpire")]
-
     def excuses(self, command, ours, theirs):
         name = command.words[0]
         if name == b"HEXPIRETIME" and isinstance(ours, list):  # it rounds to the nearest second, and Redis up
             return isinstance(theirs, list)
         if name == b"HSETEX" and theirs == 0:  # it reads the TTL only if the conditions hold
             return isinstance(ours, Error)
-        if name == b"GETEX":  # it reads the TTL before the key, and Redis after
-            return isinstance(theirs, Error) and (ours is None or isinstance(ours, Error))
         if _are_errors(ours, theirs):  # of several faults in one command, each server may name another
             return name in {*FIELD_COMMANDS, b"BITCOUNT", b"BITPOS", b"SCAN"} or (
                 bool(command.caller) and "unknown subcommand" in theirs.text)
@@ -120,7 +112,15 @@ class Redis(Dialect):
     def view(self, reply):
         return Error("") if isinstance(reply, Error) else super().view(reply)
 
+    def events(self, events):
+        """It takes a deadline in the past for a deletion, and Valkey for an expiry."""
+        events = [[name.replace(b":expired", b":del").replace(b":hexpired", b":hdel"), key] for name, key in events]
+        return [[channel, key] for (channel, key), following in zip(events, [*events[1:], None])
+                if following != [channel.replace(b":hexpire", b":hdel"), key] or not channel.endswith(b":hexpire")]
+
     def excuses(self, command, ours, theirs):
+        if command.words[0] == b"GETEX" and theirs is None:  # it reads the TTL after the key, and Valkey before
+            return isinstance(ours, Error)
         is_no_number = any(isinstance(reply, Error) and "into double" in reply.text for reply in (ours, theirs))
         return is_no_number or super().excuses(command, ours, theirs)
 

@@ -163,6 +163,7 @@ PUBSUB = """
 LEFT_OUT = {
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
+    "test_valkey_ways.py": "client|capa",
     "test_process.py": "shutdown",
     "test_replication*.py": "replicaof slaveof psync sync replconf role failover wait waitaof",
     "test_rules.py, test_audit.py": "ebb",
