@@ -10,10 +10,10 @@ from .persistence import read_beside
 
 
 def audit(run: Run) -> None:
-    """`EBB AUDIT` of ten million keys, each with a prefix of its own, beside a reader."""
+    """`EBB AUDIT` of ten million keys, each with a TTL and a prefix of its own, beside a reader."""
     keys = run.scaled(10_000_000)
     with run.start() as server:
-        flood(server, "SET {next}:k {bytes:32}", count=keys, connections=4)
+        flood(server, "SET {next}:k {bytes:32} EX {1000-9999}", count=keys, connections=4)
         before_bytes = server.resident_bytes()
         with server.watch_memory() as readings:
             read_beside(run, server, "GET {any}:k", keys, "the audit", lambda: server.call("EBB", "AUDIT"))
