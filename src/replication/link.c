@@ -364,8 +364,10 @@ void link_follow(struct link *link, bool asks_to_take_over) {
         loop_start_timer(link->instance->loop, &link->retry, 0);
 }
 
+/* Redis starts its stream at a confirmation that comes after its child has ended, which the first may not. */
 static bool has_news(struct link *link) {
-    return link->told_offset != replication_offset(link->replication) ||
+    return seconds_since(link->replication, link->applier.client->created_us) < 1 ||
+           link->told_offset != replication_offset(link->replication) ||
            link->told_synced_offset != applier_synced_offset(&link->applier);
 }
 

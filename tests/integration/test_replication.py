@@ -8,6 +8,7 @@ import pytest
 
 from support import OK, Error, Status, encode, wait_until
 from support.datasets import FAR_MS, contents, fill, noise, run_all, wait_for_background_work
+from support.memory import MB, cap
 from support.replicas import Relay, catch_up, follow, is_up, status, syncs
 
 
@@ -328,8 +329,9 @@ def test_redis_cli_fetches_a_snapshot(start_ebb, tmp_path):
 
 @pytest.mark.threads
 def test_sync_sends_a_counted_image_and_absolute_effects(start_ebb, tmp_path):
-    primary, copy = start_ebb("--maxmemory", "32mb", "--repl-ping-replica-period", 3600), tmp_path / "copy"
+    primary, copy = start_ebb("--repl-ping-replica-period", 3600), tmp_path / "copy"
     fill(primary, large=6000)
+    cap(primary, MB // 2, "noeviction")  # so that the image has to wait on disk
     stream = primary.wire()
     stream.send("SYNC")
     header = next(line for line in stream.stream if line != b"\n")
@@ -337,8 +339,8 @@ def test_sync_sends_a_counted_image_and_absolute_effects(start_ebb, tmp_path):
     (copy / "dump.rdb").write_bytes(stream.stream.read(int(header[1:])))
     assert contents(start_ebb(dir=copy)) == contents(primary)
     stream.send_bytes(encode("PING") + encode("GET", "k"))
-    run_all(primary, [("SET", "k", "v", "EXAT", FAR_MS // 1000), ("SADD", "s", "x"), ("SPOP", "s"),
-                      ("PEXPIRE", "k", 1)])
+    run_all(primary, [("CONFIG", "SET", "maxmemory", 0), ("SET", "k", "v", "EXAT", FAR_MS // 1000),
+                      ("SADD", "s", "x"), ("SPOP", "s"), ("PEXPIRE", "k", 1)])
     effects = [b" ".join(stream.read()).decode() for _ in range(6)]
     assert effects[:4] == ["SELECT 0", f"SET k v PXAT {FAR_MS}", "SADD s x", "SREM s x"]
     assert effects[5] in ("DEL k", "UNLINK k") and abs(int(effects[4].split()[2]) / 1000 - time.time()) < 60

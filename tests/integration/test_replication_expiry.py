@@ -7,7 +7,7 @@ from support import NULL_ARRAY, OK, wait_until
 from support.churn import Churn, assert_converged
 from support.clocks import shifted_clock
 from support.datasets import contents, noise, run_all
-from support.memory import MB, anonymous_bytes, needs_true_pages
+from support.memory import MB, anonymous_bytes, cap, needs_true_pages
 from support.replicas import Relay, catch_up, follow, status, syncs
 
 
@@ -62,10 +62,10 @@ def test_the_primarys_del_breaks_a_watch_on_the_replica(start_ebb):
 
 
 def test_a_replica_evicts_only_what_its_primary_does(start_ebb):
-    primary = start_ebb("--maxmemory-policy", "allkeys-lru")
-    replica = follow(start_ebb("--maxmemory-policy", "allkeys-lru"), primary)
-    for server, room_bytes in ((primary, 4 * MB), (replica, MB)):
-        server.wire().call("CONFIG", "SET", "maxmemory", int(status(server, "memory")["used_memory"]) + room_bytes)
+    primary = start_ebb()
+    replica = follow(start_ebb(), primary)
+    cap(primary, 4 * MB)
+    cap(replica, MB)
     run_all(primary, (("SET", n, noise(8000, n)) for n in range(1500)))
     assert_converged(primary, replica)
     assert status(replica, "stats")["evicted_keys"] == "0" != status(primary, "stats")["evicted_keys"]

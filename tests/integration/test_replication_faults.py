@@ -9,18 +9,12 @@ import pytest
 from support import OK, Error, encode, wait_until
 from support.churn import Churn, assert_converged
 from support.datasets import contents, fill, noise, run_all
-from support.memory import MB, anonymous_bytes, needs_true_pages
+from support.memory import MB, anonymous_bytes, cap, needs_true_pages
 from support.replicas import Relay, catch_up, follow, is_up, status, syncs
 from support.waiting import PATIENCE_S
 
 SEEDS = int(os.environ.get("EBB_REPLICATION_SEEDS", 2))
 ID = "a" * 40
-
-
-def cap(server, room_bytes):
-    limit = int(status(server, "memory")["used_memory"]) + room_bytes
-    run_all(server, [("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "allkeys-lru")])
-    return limit
 
 
 @contextlib.contextmanager
