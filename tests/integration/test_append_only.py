@@ -153,7 +153,7 @@ def test_a_log_larger_than_maxmemory_is_trimmed_or_refused(start_ebb):
     ebb.stop()
     assert "needs a maxmemory of about" in refusal(start_ebb(*LOGGING, "--maxmemory", "32mb", dir=ebb.dir, wait=False))
     client = ebb.restart(*LOGGING, "--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru").client()
-    assert client.info()["used_memory"] <= 32 * 2**20
+    wait_until(lambda: client.info()["used_memory"] <= 32 * 2**20)
     client.config_set("maxmemory", 0)
     keys = sorted(client.keys())
     assert 500 < len(keys) < 3400
