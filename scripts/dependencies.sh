@@ -61,6 +61,5 @@ fetch_peers() {
 fetch_node_clients() {
     local folder=tests/integration/clients
     [[ ! $folder/node_modules/.package-lock.json -nt $folder/package-lock.json ]] || return 0
-    command -v npm >/dev/null || need npm
     npm ci --prefix $folder --ignore-scripts --no-audit --no-fund --loglevel=error
 }
