@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/cache_line.h"
-#include "base/check.h"
 
 /* A vacant place of the table holds the next vacant number, shifted to be odd and so unlike a pointer. */
 static struct page *vacancy(uint32_t next) {
@@ -36,10 +35,31 @@ struct pages *pages_create(struct memory *memory) {
     return pages;
 }
 
+static size_t block_size_for(size_t size) {
+    return sizeof(struct page) + size + (size >= PAGE_HUGE ? sizeof size : 0);
+}
+
+static size_t last_word_offset(const struct pages *pages, const struct page *page) {
+    return memory_block_size(pages->memory, page) - sizeof(size_t);
+}
+
+size_t pages_huge_size(const struct pages *pages, const struct page *page) {
+    size_t size;
+    memcpy(&size, (const char *)page + last_word_offset(pages, page), sizeof size);
+    return size;
+}
+
+static void set_size(const struct pages *pages, struct page *page, size_t size) {
+    page->size = (uint32_t)MIN(size, PAGE_HUGE);
+    if (UNLIKELY(size >= PAGE_HUGE))
+        memcpy((char *)page + last_word_offset(pages, page), &size, sizeof size);
+}
+
 static struct page *create_page(struct pages *pages, uint32_t number, size_t size) {
-    CHECK(!pages->frozen && size <= UINT32_MAX);
-    struct page *page = memory_allocate(pages->memory, MEMORY_PAGE, sizeof *page + size);
-    *page = (struct page){.owner = pages, .number = number, .size = (uint32_t)size};
+    CHECK(!pages->frozen);
+    struct page *page = memory_allocate(pages->memory, MEMORY_PAGE, block_size_for(size));
+    *page = (struct page){.owner = pages, .number = number};
+    set_size(pages, page, size);
     pages->bytes += memory_block_size(pages->memory, page);
     return pages->table[number] = page;
 }
@@ -71,26 +91,26 @@ uint32_t pages_add(struct pages *pages, size_t size) {
 }
 
 static void *replace(struct pages *pages, uint32_t number, size_t size) {
+    size_t old_size = pages_size(pages, number);
     struct page *old = pages->table[number], *page = create_page(pages, number, size);
-    memcpy(page->data, old->data, MIN(size, old->size));
+    memcpy(page->data, old->data, MIN(size, old_size));
     let_go(pages, old, number);
     return page->data;
 }
 
 void *pages_write(struct pages *pages, uint32_t number) {
     struct page *page = pages->table[number];
-    return UNLIKELY(twin_holds(pages, page, number)) ? replace(pages, number, page->size) : page->data;
+    return UNLIKELY(twin_holds(pages, page, number)) ? replace(pages, number, pages_size(pages, number)) : page->data;
 }
 
 void *pages_resize(struct pages *pages, uint32_t number, size_t size) {
     struct page *page = pages->table[number];
     if (UNLIKELY(twin_holds(pages, page, number)))
         return replace(pages, number, size);
-    CHECK(size <= UINT32_MAX);
     pages->bytes -= memory_block_size(pages->memory, page);
-    page = pages->table[number] = memory_resize(pages->memory, MEMORY_PAGE, page, sizeof *page + size);
+    page = pages->table[number] = memory_resize(pages->memory, MEMORY_PAGE, page, block_size_for(size));
     pages->bytes += memory_block_size(pages->memory, page);
-    page->size = (uint32_t)size;
+    set_size(pages, page, size);
     return page->data;
 }
 
@@ -119,8 +139,10 @@ struct pages *pages_copy(const struct pages *pages) {
     struct pages *copy = copy_table(pages);
     for (uint32_t number = 1; number < pages->end; number++) {
         const struct page *page = pages->table[number];
-        if (!is_vacant(page))
-            memcpy(create_page(copy, number, page->size)->data, page->data, page->size);
+        if (is_vacant(page))
+            continue;
+        size_t size = pages_size(pages, number);
+        memcpy(create_page(copy, number, size)->data, page->data, size);
     }
     return copy;
 }

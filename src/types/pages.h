@@ -11,7 +11,10 @@
 
 #include <stdalign.h>
 
+#include "base/check.h"
 #include "memory/memory.h"
+
+#define PAGE_HUGE UINT32_MAX
 
 enum {
     NO_PAGE = 0,
@@ -21,7 +24,7 @@ enum {
 struct page {
     struct pages *owner;
     uint32_t number;
-    uint32_t size;
+    uint32_t size; /* or PAGE_HUGE, and then the true one is the last word of its block */
     alignas(8) unsigned char data[];
 };
 
@@ -49,9 +52,12 @@ static inline const void *pages_read(const struct pages *pages, uint32_t number)
     return pages->table[number]->data;
 }
 
+size_t pages_huge_size(const struct pages *pages, const struct page *page);
+
 /* As it was last given to pages_add or pages_resize. */
 static inline size_t pages_size(const struct pages *pages, uint32_t number) {
-    return pages->table[number]->size;
+    const struct page *page = pages->table[number];
+    return LIKELY(page->size != PAGE_HUGE) ? page->size : pages_huge_size(pages, page);
 }
 
 /* All that the collection takes. */
