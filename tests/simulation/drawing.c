@@ -11,11 +11,12 @@ enum {
 
 struct repertoire {
     unsigned rank_bits, ttl_bits, bulk_odds;
-    size_t lot_count;
-    struct lot {
+    struct choice {
         const struct verb *verb;
         int type;
-    } lots[LOTS_MAX];
+    } choices[UINT8_MAX];
+    size_t lot_count;
+    uint8_t lots[LOTS_MAX]; /* each choice, as often as its weight says */
 };
 
 struct drawing {
@@ -32,11 +33,13 @@ struct repertoire *repertoire_create(struct random *random) {
     repertoire->ttl_bits = 8 + (unsigned)random_below(random, 12);
     repertoire->bulk_odds = 16U << random_below(random, 4);
     repertoire->lot_count = 0;
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const struct verb *verb = families[i]->verbs; verb->pattern; verb++) {
+    for (size_t i = 0, choice = 0; i < COUNT_OF(families); i++) {
+        for (const struct verb *verb = families[i]->verbs; verb->pattern; verb++, choice++) {
+            CHECK(choice < COUNT_OF(repertoire->choices));
+            repertoire->choices[choice] = (struct choice){verb, families[i]->type};
             for (size_t lots = verb->weight * random_below(random, 4); lots > 0; lots--) {
                 CHECK(repertoire->lot_count < LOTS_MAX);
-                repertoire->lots[repertoire->lot_count++] = (struct lot){verb, families[i]->type};
+                repertoire->lots[repertoire->lot_count++] = (uint8_t)choice;
             }
         }
     }
@@ -160,18 +163,18 @@ static void add_placeholder(const struct drawing *drawing, char letter) {
 
 void order_draw(struct order *order, const struct repertoire *repertoire, struct random *random, uint16_t db) {
     struct drawing drawing = {order, repertoire, random};
-    const struct lot *lot = &repertoire->lots[below(&drawing, repertoire->lot_count)];
-    order->verb = lot->verb;
-    order->type = lot->type;
-    order->key = order->other = (struct place){db, draw_name(&drawing, lot->type == ANY_TYPE)};
-    if (strstr(lot->verb->pattern, "%o"))
+    const struct choice *choice = &repertoire->choices[repertoire->lots[below(&drawing, repertoire->lot_count)]];
+    order->verb = choice->verb;
+    order->type = choice->type;
+    order->key = order->other = (struct place){db, draw_name(&drawing, choice->type == ANY_TYPE)};
+    if (strstr(choice->verb->pattern, "%o"))
         order->other.name = draw_name(&drawing, true);
     order->db = db;
     order->deadline_ms = NO_DEADLINE;
     order->argc = order->digits_used = 0;
     order->key_writing = order->other_writing = WROTE_NOTHING;
     draw_items(&drawing);
-    for (struct slice rest = slice_of(lot->verb->pattern); rest.length;) {
+    for (struct slice rest = slice_of(choice->verb->pattern); rest.length;) {
         struct slice word = slice_cut(&rest, ' ');
         if (word.data[0] == '%')
             add_placeholder(&drawing, word.data[1]);
