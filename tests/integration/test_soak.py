@@ -1,16 +1,18 @@
 """A primary and its replica at the limit, under every kind of work at once. EBB_SOAK_SECONDS says for how long."""
+import contextlib
 import os
 import random
+import re
 import statistics
 import time
 from collections import Counter
+from pathlib import Path
 
 from support import OK, Error, Wire, encode, wait_until
-from support.footprint import anonymous_bytes, descriptor_kinds
+from support.memory import MB, anonymous_bytes
 from support.programs import is_sanitized
 from support.replicas import NO_DELAY, catch_up, follow, status, syncs
 
-MB = 1 << 20
 SECONDS = float(os.environ.get("EBB_SOAK_SECONDS", 4))
 LIMIT = (64 if SECONDS >= 60 else 16) * MB
 BATCH, BATCHES_PER_SECOND = 100, 20
@@ -22,6 +24,15 @@ VISITS = [encode("PING"), encode("SET", "torn", "x" * 100000)[:60000], encode("B
           encode("WATCH", "s:1") + encode("MULTI") + encode("SET", "queued", "x" * 5000), encode("SUBSCRIBE", "news"),
           encode("PSUBSCRIBE", "__key*"), encode("CLIENT", "SETNAME", "visitor") + encode("HGETALL", "hash:100"),
           encode("MONITOR"), b"*2\r\n$x\r\n"]
+
+
+def descriptor_kinds(server):
+    """What a server's descriptors refer to, without numbers."""
+    kinds = []
+    for path in Path(f"/proc/{server.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            kinds.append(re.sub(r"\d", "", os.path.basename(os.readlink(path))))
+    return sorted(kinds)
 
 
 class Soak:
