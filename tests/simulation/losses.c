@@ -60,6 +60,13 @@ static const char *objection_to_eviction(const struct losses *losses, struct pla
     return accounts_are_short(simulation, 0) ? NULL : "memory is not short";
 }
 
+/* A command that gives a live key a past deadline expires it, and its judge knows. */
+static bool is_ordered(const struct simulation *simulation, struct place place) {
+    const struct order *order = simulation->order;
+    return order && order->type != TYPE_HASH && order->deadline_ms <= simulation->model->now_ms &&
+           order->key.db == place.db && order->key.name == place.name && model_find(simulation->model, place);
+}
+
 static void notify(struct feed_listener *listener, const struct change *change) {
     struct losses *losses = CONTAINER_OF(listener, struct losses, listener);
     struct simulation *simulation = losses->simulation;
@@ -73,6 +80,8 @@ static void notify(struct feed_listener *listener, const struct change *change) 
         simulation->tallies[TALLY_EVICTED_KEYS]++;
         return;
     }
+    if (change->class == CHANGE_EXPIRED && is_ordered(simulation, place))
+        return;
     struct expiry expiry = {place, change->field.data ? words_number_of_word(words, change->field) : WHOLE_KEY};
     if (instance->call && instance->stats.changes != losses->known_changes) {
         CHECK(losses->late_count < LATE_MAX);

@@ -38,6 +38,7 @@ struct simulation {
     struct model *model;
     struct node primary;
     struct traffic *traffic;
+    const struct order *order; /* the one that is running, or NULL */
     struct losses *losses;
     struct replica *replica;
     struct archive *archive; /* NULL in a run without a disk */

@@ -24,7 +24,8 @@ struct traffic {
     uint16_t db;
 };
 
-static void show(struct simulation *simulation, const struct order *order) {
+static void take_up(struct simulation *simulation, const struct order *order) {
+    simulation->order = order;
     simulation->whereabouts.argv = order ? order->argv : NULL;
     simulation->whereabouts.argc = order ? order->argc : 0;
 }
@@ -48,7 +49,7 @@ static struct order *draw(struct traffic *traffic, struct order *order) {
     order->model = simulation->model;
     order->skew_ms = simulation->kept_skew_ms + simulation->held_back_ms;
     order_draw(order, traffic->repertoire, &simulation->random, traffic->db);
-    show(simulation, order);
+    take_up(simulation, order);
     return order;
 }
 
@@ -92,7 +93,6 @@ static bool is_refusal(struct simulation *simulation, const struct reply *reply)
 }
 
 static void judge(struct simulation *simulation, struct order *order) {
-    show(simulation, order);
     bool has_run = !is_refusal(simulation, &order->reply), may_write = has_run && !(order->verb->flags & VERB_READS);
     if (has_run)
         order_judge(order);
@@ -119,8 +119,10 @@ static void judge_nested(struct observer *observer, const struct call *call) {
     if (traffic->judged++ == 0)
         expect_array(&order->reply, traffic->count);
     judge(traffic->simulation, order);
-    if (traffic->judged < traffic->count)
-        traffic->simulation->needed_bytes += needed_bytes(traffic->simulation, order + 1);
+    if (traffic->judged == traffic->count)
+        return;
+    take_up(traffic->simulation, order + 1);
+    traffic->simulation->needed_bytes += needed_bytes(traffic->simulation, order + 1);
 }
 
 static bool queue_orders(struct traffic *traffic) {
@@ -144,6 +146,7 @@ static void send_transaction(struct traffic *traffic) {
     traffic->judged = 0;
     node_call(primary, "MULTI");
     if (queue_orders(traffic)) {
+        take_up(simulation, traffic->orders);
         chain_append(&primary->instance->observers, &traffic->observer.link);
         struct reply reply = node_call(primary, "EXEC");
         chain_remove(&traffic->observer.link);
@@ -170,7 +173,7 @@ void traffic_send(struct traffic *traffic) {
     }
     accounts_check(simulation);
     simulation->needed_bytes = 0;
-    show(simulation, NULL);
+    take_up(simulation, NULL);
 }
 
 void traffic_select(struct traffic *traffic, uint16_t db) {
@@ -187,7 +190,7 @@ void traffic_read_from(struct traffic *traffic, struct node *replica) {
     dispatch_request(replica->client, order->argv, order->argc);
     order->reply = node_take_reply(replica);
     order_judge(order);
-    show(traffic->simulation, NULL);
+    take_up(traffic->simulation, NULL);
 }
 
 struct traffic *traffic_create(struct simulation *simulation) {
