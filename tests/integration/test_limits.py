@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from support import EBB_SERVER, OK, Error, Status, encode, wait_until
+from support import OK, Error, Status, encode, wait_until
+from support.programs import is_sanitized
 
 MB = 1 << 20
 HUGE = 2**63 - 1
 PONG = Status("PONG")
-SANITIZED = re.search(rb"__[at]san_init", Path(EBB_SERVER).read_bytes()) is not None
 # Passing either cap kills the server, which fails the test. A sanitizer's shadow needs all the addresses.
-CAPS = ["prlimit", "--cpu=20", *([] if SANITIZED else [f"--as={1536 * MB}"])]
+CAPS = ["prlimit", "--cpu=20", *([] if is_sanitized() else [f"--as={1536 * MB}"])]
 
 
 @pytest.fixture
