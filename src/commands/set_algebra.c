@@ -34,6 +34,23 @@ static int compare_sizes(const void *a, const void *b) {
     return (first > second) - (first < second);
 }
 
+static int compare_addresses(const void *a, const void *b) {
+    uintptr_t first = (uintptr_t) * (const struct object *const *)a;
+    uintptr_t second = (uintptr_t) * (const struct object *const *)b;
+    return (first > second) - (first < second);
+}
+
+/* Returns how many are left. A set that is named again changes no result, but would be read again. */
+static size_t drop_repeats(const struct object **sets, size_t count) {
+    qsort(sets, count, sizeof(struct object *), compare_addresses);
+    size_t kept = 1;
+    for (size_t i = 1; i < count; i++) {
+        if (sets[i] != sets[kept - 1])
+            sets[kept++] = sets[i];
+    }
+    return kept;
+}
+
 /* After success, `sets` is the caller's to free. */
 static bool find_sets(struct combination *combination, const struct slice *keys, size_t key_count) {
     struct call *call = combination->call;
@@ -51,6 +68,9 @@ static bool find_sets(struct combination *combination, const struct slice *keys,
         else
             is_empty |= combination->operation == INTERSECTION || (combination->operation == DIFFERENCE && i == 0);
     }
+    /* The first set of a difference keeps its place. */
+    if (count > FEW_SETS)
+        count = 1 + drop_repeats(sets + 1, count - 1);
     if (combination->operation == INTERSECTION)
         qsort(sets, count, sizeof(struct object *), compare_sizes);
     combination->sets = sets;

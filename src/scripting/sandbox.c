@@ -146,6 +146,7 @@ static int load_pieces(lua_State *lua) {
     luaL_Buffer source;
     luaL_buffinit(lua, &source);
     for (;;) {
+        interpreter_enforce_limits(lua);
         lua_pushvalue(lua, 1);
         lua_call(lua, 0, 1);
         if (!lua_isstring(lua, -1) || lua_objlen(lua, -1) == 0)

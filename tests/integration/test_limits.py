@@ -113,6 +113,13 @@ def test_a_sort_ends_when_its_reply_is_too_large(ebb, wire):
     assert ebb.wire().call("PING") == PONG
 
 
+def test_a_set_that_is_named_many_times_is_read_once(wire):
+    wire.pipeline([("SADD", "s", *range(20000)), ("SADD", "t", 1, "a")])
+    many = ["s"] * 50000
+    assert wire.pipeline([("SINTERCARD", len(many), *many), ("SUNIONSTORE", "u", *many, "t"), ("SDIFF", "t", *many),
+                          ("SDIFF", "t", *many, "t"), ("SINTER", *many, "t")]) == [20000, 20001, [b"a"], [], [b"1"]]
+
+
 def first_refusal(wire, command):
     """Gives it one long name after another."""
     for number in range(3000):
@@ -169,10 +176,11 @@ def test_scripts_are_limited_in_depth_and_size(start_capped):
     assert wire.call("EVAL", "return 1", 0) == 1
 
 
-def test_packing_a_table_that_holds_itself_can_be_killed(start_capped):
+@pytest.mark.parametrize("script", ["local t = {} for i = 1, 50 do t[i] = t end cmsgpack.pack(t)", "load(os.clock)"])
+def test_a_library_call_that_runs_no_lua_can_be_killed(start_capped, script):
     server = start_capped("--busy-reply-threshold", 10)
     wire, other = server.wire(), server.wire()
-    wire.send("EVAL", "local t = {} for i = 1, 50 do t[i] = t end return cmsgpack.pack(t)", 0)
+    wire.send("EVAL", script, 0)
     wait_until(lambda: other.call("SCRIPT", "KILL") == OK)
     assert refused(wire.read(), "ERR Script killed")
 
