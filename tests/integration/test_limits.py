@@ -96,7 +96,7 @@ def test_huge_numbers_cost_nothing(wire):
 
 
 def test_small_requests_for_large_results_are_refused(ebb, wire):
-    wire.pipeline([("RPUSH", "l", *[1] * 100000), ("SET", "weight:1", "x" * 30000), ("SETBIT", "bits", 2**27, 1)])
+    wire.pipeline([("RPUSH", "l", *[1] * 30000), ("SET", "weight:1", "x" * 30000), ("SETBIT", "bits", 2**27, 1)])
     leave_room(ebb, 8 * MB)
     gets = ["GET", "weight:*"] * 20000
     assert refused(wire.call("SORT", "l", "BY", "weight:*", "ALPHA"), "ERR Insufficient memory")
@@ -107,7 +107,7 @@ def test_small_requests_for_large_results_are_refused(ebb, wire):
 
 
 def test_a_sort_ends_when_its_reply_is_too_large(ebb, wire):
-    wire.pipeline([("RPUSH", "l", *[1] * 100000), ("SET", 1, "x" * 1000), ("CONFIG", "SET", "maxmemory", 1)])
+    wire.pipeline([("RPUSH", "l", *[1] * 30000), ("SET", 1, "x" * 1000), ("CONFIG", "SET", "maxmemory", 1)])
     wire.send("SORT_RO", "l", *["GET", "*"] * 20000)
     assert wire.is_closed()
     assert ebb.wire().call("PING") == PONG
