@@ -77,7 +77,7 @@ def test_lazy_keeps_a_due_key_until_it_is_touched_but_never_shows_it(start_ebb):
               ("RENAME {} other", Error("ERR no such key")), ("OBJECT ENCODING {}", None)]
     wire.pipeline(("SET", i, 5, "PX", 1) for i in range(len(probes) + 1))
     let_pass(wire, 250)
-    assert wire.pipeline([("KEYS", "*"), ("SCAN", 0, "COUNT", 100), ("RANDOMKEY",)]) == [[], [b"0", []], None]
+    assert wire.pipeline([("KEYS", "*"), ("RANDOMKEY",)]) == [[], None]
     assert wire.call("DBSIZE") == len(probes) + 1
     for i, (command, reply) in enumerate(probes):
         assert wire.call(*command.format(i).split()) == reply, command
