@@ -109,12 +109,12 @@ bool number_parse_double(struct slice text, double *value) {
     return parse_double(text, false, value);
 }
 
-bool number_parse_loose_double(struct slice text, bool saturates, double *value) {
+bool number_parse_loose_double(struct slice text, double *value) {
     size_t spaces = 0;
     while (spaces < text.length && isspace((unsigned char)text.data[spaces]))
         spaces++;
     *value = 0;
-    return text.length == 0 || parse_double((struct slice){text.data + spaces, text.length - spaces}, saturates, value);
+    return text.length == 0 || parse_double((struct slice){text.data + spaces, text.length - spaces}, true, value);
 }
 
 bool number_parse_long_double(struct slice text, long double *value) {

@@ -16,9 +16,9 @@ bool number_parse_integer(struct slice text, int64_t *value);
 bool number_parse_unsigned(struct slice text, uint64_t *value);
 /* Infinities are numbers; NaN, overflow and leading space are not. */
 bool number_parse_double(struct slice text, double *value);
-/* As strtod reads a range's bound or a SORT weight: leading space is skipped, and no text at all is 0. With
-   `saturates`, what is beyond a double's range becomes an infinity or 0. */
-bool number_parse_loose_double(struct slice text, bool saturates, double *value);
+/* As strtod reads a range's bound: leading space is skipped, no text at all is 0, and
+   what is beyond a double's range becomes an infinity or 0. */
+bool number_parse_loose_double(struct slice text, double *value);
 bool number_parse_long_double(struct slice text, long double *value);
 /* Bytes, with redis.conf's units: k is 1000, kb is 1024, and so on. False when the result passes INT64_MAX. */
 bool number_parse_size(struct slice text, int64_t *bytes);

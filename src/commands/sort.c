@@ -175,7 +175,7 @@ static bool weigh(struct sorter *sorter, struct item *item) {
     if (!item->has_weight)
         return true;
     if (!query->alpha) {
-        if (weight.length && number_parse_loose_double(weight, false, &item->score))
+        if (number_parse_double(weight, &item->score))
             return true;
         call_error(query->call, "ERR One or more scores can't be converted into double");
         return false;

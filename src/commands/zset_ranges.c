@@ -26,7 +26,7 @@ struct query {
 static bool parse_score_bound(struct slice text, bool is_high, struct zset_bound *bound) {
     bool excluded = text.length > 0 && text.data[0] == '(';
     *bound = (struct zset_bound){.by_score = true, .after = is_high != excluded};
-    return number_parse_loose_double((struct slice){text.data + excluded, text.length - excluded}, true, &bound->score);
+    return number_parse_loose_double((struct slice){text.data + excluded, text.length - excluded}, &bound->score);
 }
 
 static bool parse_lex_bound(struct slice text, bool is_high, struct zset_bound *bound) {

@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from differential.dialects import DIALECTS
+from differential.dialects import DIALECTS, Dialect
 from differential.episodes import Episode
 from differential.forms import LEFT_OUT
 from differential.mirror import Mirror
@@ -42,7 +42,7 @@ def test_replies_notifications_and_contents_are_the_peer_s(start_ebb, start_peer
 def test_no_command_is_forgotten(wire):
     drawn = set()
     for seed in range(0, 600, 6):
-        for step in Episode(seed, [b""], DIALECTS["valkey"].understands).steps:
+        for step in Episode(seed, [b""], Dialect().understands).steps:
             for command in step:
                 drawn |= {command.words[0].lower(), b"|".join(command.words[:2]).lower()}
     left_out = set(" ".join(LEFT_OUT.values()).encode().split())

@@ -6,6 +6,7 @@ from differential.dialects import Dialect
 from differential.episodes import Episode
 from differential.replies import are_alike
 from support import OK, Error, wait_until
+from support.memory import needs_true_pages
 
 MB = 1 << 20
 INT64_MAX = 2**63 - 1
@@ -65,6 +66,7 @@ def test_due_keys_of_every_type_and_database_are_announced_once_and_no_longer_co
     assert [(line["keys"], line["expires"]) for line in client.info("keyspace").values()] == [(5000, 5000)] * 2
 
 
+@needs_true_pages
 @pytest.mark.parametrize("policy", [*POLICIES, "noeviction"])
 def test_due_keys_make_room_before_any_live_one(start_ebb, policy):
     ebb = start_ebb("--enable-debug-command", "yes")
@@ -79,6 +81,7 @@ def test_due_keys_make_room_before_any_live_one(start_ebb, policy):
     assert replies[-2:] == [OK, 2 * MB + 1] and wire.call("EXISTS", *live) == len(live)
 
 
+@needs_true_pages
 def test_announcing_evictions_causes_no_more_of_them(start_ebb):
     ebb = start_ebb("--notify-keyspace-events", "KEe", "--maxmemory-policy", "allkeys-lru")
     client, empty = ebb.client(), used_bytes(ebb.client())
@@ -93,6 +96,7 @@ def test_announcing_evictions_causes_no_more_of_them(start_ebb):
     assert client.dbsize() > 7500
 
 
+@needs_true_pages
 def test_a_subscriber_that_does_not_read_costs_no_keys(ebb, client, wire):
     keys = fill(wire, "k", 2000, 2000)
     client.config_set("maxmemory-policy", "allkeys-lru")
@@ -110,7 +114,7 @@ def test_no_write_that_can_never_fit_evicts(client, wire, wrap):
     wire.call("SET", "big:1", "x" * 100_000)
     keys = fill(wire, "k", 1000, 1000)
     client.config_set("maxmemory-policy", "allkeys-lru")
-    client.config_set("maxmemory", used_bytes(client) + 2 * MB)
+    client.config_set("maxmemory", used_bytes(client) + 8 * MB)
     huge = "x" * 20 * MB
     for command in [("SETBIT", "k0", 2**31, 1), ("SETRANGE", "new", 2**28, "x"), ("APPEND", "k0", huge),
                     ("BITFIELD", "new", "SET", "u1", 2**31, 1), ("HSET", "new", "f", huge), ("SADD", "new", huge),

@@ -9,7 +9,8 @@ def test_patterns_name_strings_and_fields(wire):
     assert wire.call("SORT", "l", "BY", "w:*", "GET", "#", "GET", "h:*->f") == [b"b", None, b"c", None, b"a", b"x"]
     assert wire.call("SORT", "l", "BY", "w:*", "ALPHA", "DESC") == [b"a", b"b", b"c"]
     assert wire.call("SORT", "l") == Error("ERR One or more scores can't be converted into double")
-    assert wire.pipeline([["RPUSH", "e", "", 1], ["SORT", "e"]])[1] == wire.call("SORT", "l")
+    for text in "", " 1":
+        assert wire.pipeline([["RPUSH", text, text], ["SORT", text]])[1] == wire.call("SORT", "l")
     assert wire.call("SORT_RO", "l", "STORE", "out") == Error("ERR syntax error")
 
 

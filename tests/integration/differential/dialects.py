@@ -7,6 +7,7 @@ from .episodes import BLOCKING
 
 FIELD_COMMANDS = set(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HTTL HPTTL HEXPIRETIME HPEXPIRETIME HPERSIST HGETDEL "
                      b"HGETEX HSETEX".split())
+ONLY_IN_REDIS = {b"DELEX", b"DIGEST", b"IFNE", b"IFDEQ", b"IFDNE"}
 ONCE = {b"NX", b"XX", b"GT", b"LT", b"FNX", b"FXX", b"PERSIST", b"KEEPTTL"}  # Valkey lets them be repeated
 
 
@@ -14,10 +15,18 @@ def _are_errors(*replies):
     return all(isinstance(reply, Error) for reply in replies)
 
 
+def _is_due(words):
+    """Some releases store a key whose deadline has passed, and announce its end whenever that is noticed."""
+    return any(unit in (b"EXAT", b"PXAT") and len(moment) < 10 + 3 * (unit == b"PXAT")
+               for unit, moment in zip(words, words[1:]))
+
+
 def _meets_a_fault_of_all(words):
     """Ebb keeps to the documented behaviour here: see docs/compatibility.md."""
     if words[0] == b"RESTORE":  # a TTL that overflows is taken, and the key is due at once
         return words[2:3] == [b"%d" % (2**63 - 1)]
+    if words[0] == b"MSETEX":
+        return _is_due(words)
     if words[0] == b"LSET":  # the index into a small list is cut down to 32 bits
         return len(words) > 2 and len(words[2]) > 9
     if words[0] == b"BITFIELD":
@@ -69,6 +78,8 @@ class Valkey(Dialect):
 
     def understands(self, command):
         words = command.capitals
+        if ONLY_IN_REDIS & set(words):
+            return False
         if words[0] in FIELD_COMMANDS:  # it takes deadlines past the year 4199, and Redis does not
             timing = b" ".join([words[0], *words[2:]]).split(b" FIELDS")[0]
             if re.search(rb"\d{14}|(\bEX|HEXPIRE)(AT)? \d{11}", timing):
@@ -105,9 +116,8 @@ class Redis(Dialect):
                       or words[0] == b"BITCOUNT" and len(words) == 3
                       or words[0] in FIELD_COMMANDS and len(set(words) & ONCE) < sum(word in ONCE for word in words))
         is_unanswered = words[0] == b"AUTH" and len(words) == 3  # 8.8 sends no reply to some of these
-        # Releases differ on whether "" and " 1" are numbers.
-        stores_numbers = words[0] == b"SORT" and b"STORE" in words and not {b"ALPHA", b"BY"} & set(words)
-        return not (is_valkeys or is_unanswered or stores_numbers) and super().understands(command)
+        is_reordered = words[0] == b"MSETEX" and {b"EX", b"PX", b"EXAT", b"PXAT"} & set(words)  # expire, then set
+        return not (is_valkeys or is_unanswered or is_reordered) and super().understands(command)
 
     def view(self, reply):
         return Error("") if isinstance(reply, Error) else super().view(reply)
@@ -121,13 +131,12 @@ class Redis(Dialect):
     def excuses(self, command, ours, theirs):
         if command.words[0] == b"GETEX" and theirs is None:  # it reads the TTL after the key, and Valkey before
             return isinstance(ours, Error)
-        is_no_number = any(isinstance(reply, Error) and "into double" in reply.text for reply in (ours, theirs))
-        return is_no_number or super().excuses(command, ours, theirs)
+        return super().excuses(command, ours, theirs)
 
 
 class Redis7(Redis):
     has_field_deadlines = False
-    _NEWER = {*FIELD_COMMANDS, b"IFEQ", b"NOVALUES", b"WITHSCORE", b"SETINFO", b"NO-TOUCH"}
+    _NEWER = {*FIELD_COMMANDS, *ONLY_IN_REDIS, b"MSETEX", b"IFEQ", b"NOVALUES", b"WITHSCORE", b"SETINFO", b"NO-TOUCH"}
 
     def understands(self, command):
         words = command.capitals
@@ -135,10 +144,9 @@ class Redis7(Redis):
         is_newer = (self._NEWER & set(words) or name in BLOCKING and command.caller
                     or name == b"LREM" and b"%d" % -2**63 in words
                     or name in (b"ZRANK", b"ZREVRANK") and len(words) != 3)
-        # It stores a key that is due already, and announces its end whenever that is noticed.
-        is_due = name == b"SET" and any(unit in (b"EXAT", b"PXAT") and len(moment) < 10
-                                        for unit, moment in zip(words, words[1:]))
-        return not (is_newer or is_due) and super().understands(command)
+        # It takes "" and " 1" for numbers.
+        stores_numbers = name == b"SORT" and b"STORE" in words and not {b"ALPHA", b"BY"} & set(words)
+        return not (is_newer or stores_numbers or name == b"SET" and _is_due(words)) and super().understands(command)
 
     def view(self, reply):
         """It writes a score with 17 digits, where later releases use the fewest."""
@@ -147,8 +155,8 @@ class Redis7(Redis):
         return super().view(reply)
 
     def excuses(self, command, ours, theirs):
-        """Later releases refuse more: any arguments of an absent key, -2^63 as a count, an empty cursor."""
-        reads = (b"BITCOUNT", b"BITPOS", b"LPOS", b"SCAN", b"SSCAN", b"HSCAN", b"ZSCAN")
+        """Later releases refuse more: any arguments of an absent key, -2^63 as a count, an empty cursor or number."""
+        reads = (b"BITCOUNT", b"BITPOS", b"LPOS", b"SORT", b"SORT_RO", b"SCAN", b"SSCAN", b"HSCAN", b"ZSCAN")
         return command.words[0] in reads and isinstance(ours, Error) or super().excuses(command, ours, theirs)
 
 

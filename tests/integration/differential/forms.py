@@ -5,6 +5,7 @@ weights that all differ, `ordered` is always a list, and `scratch` takes what is
 """
 FIELDS = "FIELDS #{member}"
 TIMING = "EX seconds|PX milliseconds|EXAT moment|PXAT moment_ms"
+COMPARISON = "(IFEQ|IFNE) text|(IFDEQ|IFDNE) 'e3ce369cf66c5c55'"  # the digest of "word"
 CONDITION = "[NX|XX|GT|LT]"
 END = "(LEFT|RIGHT)"
 LIMIT = "[LIMIT count index]"
@@ -17,9 +18,11 @@ TIMEOUT = "0.002"
 
 FAMILIES = {
     "strings": f"""
-        SET string text [NX|XX|IFEQ text] [GET] [{TIMING}|KEEPTTL]
+        SET string text [NX|XX|IFEQ text|{COMPARISON}] [GET] [{TIMING}|KEEPTTL]
+        MSETEX #{{string text}} [NX|XX] [{TIMING}|KEEPTTL]
+        DELEX string [{COMPARISON}]
         (SET|SETNX|GETSET|APPEND|DELIFEQ) string text
-        (GET|GETDEL|STRLEN|INCR|DECR) string
+        (GET|GETDEL|DIGEST|STRLEN|INCR|DECR) string
         SETEX string seconds text
         PSETEX string milliseconds text
         GETEX string [{TIMING}|PERSIST]
