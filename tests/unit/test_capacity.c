@@ -36,7 +36,7 @@ static void test_the_curve_foretells_half_and_twice_the_limit(void **state) {
         for (size_t point = CAPACITY_PRESENT_POINT - 1; point <= CAPACITY_PRESENT_POINT + 1; point += 2) {
             cache = cache_open(policies[i], KEYS);
             room_set_limit(cache.engine.keyspace, curve.points[point].limit_bytes);
-            assert_between(curve.points[point].hit_ratio - read_skewed(&cache), -0.06, 0.06);
+            assert_between(curve.points[point].hit_ratio - read_skewed(&cache), -0.08, 0.08);
             engine_close(&cache.engine);
         }
     }

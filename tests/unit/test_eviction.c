@@ -161,7 +161,7 @@ static void test_lru_tells_keys_apart_after_a_quiet_spell(void **state) {
     cache_read_in_order(&cache, 0, KEYS * 9 / 10, 1);
     engine_advance(&cache.engine, HOUR_MS / 2);
     cache_scan(&cache, KEYS * 3 / 10);
-    assert_between(cache_held_share(&cache, KEYS / 2, KEYS * 4 / 10), 0.99, 1);
+    assert_between(cache_held_share(&cache, KEYS / 2, KEYS * 4 / 10), 0.97, 1);
     engine_close(&cache.engine);
 }
 

@@ -123,7 +123,6 @@ static void apply_to_key(struct run *run, const struct trace_request *request) {
     } else if (request->action == TRACE_CHANGE) {
         if (size_bytes > (exists ? string_value(entry.object).length : 0))
             store(run, request, size_bytes, exists ? object_deadline(entry.object) : NO_DEADLINE);
-
     } else if (request->action == TRACE_WRITE || !exists) {
         store(run, request, size_bytes, deadline_for(run, request->ttl_ms));
     }

@@ -206,7 +206,23 @@ static bool check_width(const struct csv *csv, struct text *cause) {
         fits &= !field_at(csv, i).length;
     for (size_t role = 0; role < CSV_ROLE_COUNT; role++)
         fits &= csv->columns[role].index < csv->field_count;
-    return fits || text_fail(cause, "it has %zu fields, but the header has %zu", csv->field_count, csv->column_count);
+    return fits ||
+           text_fail(cause, "the header has %zu fields, but this row has %zu", csv->column_count, csv->field_count);
+}
+
+/* A spreadsheet counts days from 1900. Only the first row can tell: a count of seconds passes these values too. */
+static bool check_first_time(const struct csv *csv, int64_t time_ms, struct text *cause) {
+    const int64_t day_of_2000 = 36526, day_of_2100 = 73051;
+    if (csv->rows || csv->columns[CSV_TIME].unit_ms || time_ms < day_of_2000 * 1000 || time_ms > day_of_2100 * 1000)
+        return true;
+    return field_fail(cause, "time", field_for(csv, CSV_TIME),
+                      "may be a spreadsheet's count of days; save it as a date such as 2025-01-31 23:59:59, or name "
+                      "the column 'time_s' if it is in seconds");
+}
+
+static bool is_row_of_totals(const struct csv *csv, const struct trace_request *request) {
+    return slice_is(request->key, "total") && csv->rows > 1 && csv->sum_of_sizes &&
+           (uint64_t)request->size_bytes == csv->sum_of_sizes;
 }
 
 bool csv_read_line(struct csv *csv, struct slice line, uint64_t line_number, trace_visitor *visit, void *context,
@@ -226,10 +242,15 @@ bool csv_read_line(struct csv *csv, struct slice line, uint64_t line_number, tra
         !field_parse_size(field_for(csv, CSV_SIZE), &request.size_bytes, cause) ||
         !field_parse_ttl(field_for(csv, CSV_TTL), csv->columns[CSV_TTL].unit_ms, &request.ttl_ms, cause) ||
         !field_parse_time(field_for(csv, CSV_TIME), csv->columns[CSV_TIME].unit_ms, csv->delimiter == ';',
-                          &request.time_ms, cause))
+                          &request.time_ms, cause) ||
+        !check_first_time(csv, request.time_ms, cause))
         return false;
     if (!request.key.length)
         return text_fail(cause, "the key is empty");
+    if (is_row_of_totals(csv, &request))
+        return true;
+    csv->rows++;
+    csv->sum_of_sizes += (uint64_t)MAX(request.size_bytes, 0);
     visit(context, &request);
     return true;
 }

@@ -26,7 +26,8 @@ struct csv {
         size_t index;
         double unit_ms;
     } columns[CSV_ROLE_COUNT];
-    struct text header; /* its fields, joined */
+    struct text header;          /* its fields, joined */
+    uint64_t rows, sum_of_sizes; /* so far */
 
     /* The row being read: its fields without quotes, one after the other. */
     struct text row;
