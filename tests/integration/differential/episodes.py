@@ -50,7 +50,7 @@ def _has_one_outcome(words):
     ttls += words[TTL_AT[name]:][:1] if name in TTL_AT and b"ABSTTL" not in capitals else []
     if any(_is_between(ttl, 1, 10**5 - 1) for ttl in ttls):
         return False
-    if b"LEX" in name or b"BYLEX" in capitals:
+    if name.startswith(b"Z") and b"LEX" in name or b"BYLEX" in capitals:
         return words[1 + (name == b"ZRANGESTORE"):][:1] == [b"names"]
     if name in (b"SPOP", b"ZRANGESTORE"):
         return (words[1:2] == [b"scratch"]) if name == b"SPOP" else words[1:2] != [b"names"]
