@@ -84,10 +84,12 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     struct table *table = keyspace->tables[db];
     entry->key = key;
     entry->db = db;
-    entry->rule = NULL;
     const struct coming_key *offered = keyspace->offered;
     bool is_offered = offered && key.data == offered->key.data && key.length == offered->key.length;
     entry->hash = is_offered ? offered->hash : hashing_of(key, keyspace->seed);
+    entry->rule = is_offered && UNLIKELY(offered->rule) && offered->rules_version == keyspace->rules.version
+                      ? offered->rule
+                      : NULL;
     entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
     if (entry->object) {
         if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||

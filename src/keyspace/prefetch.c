@@ -67,6 +67,18 @@ static inline bool advance_probe(const struct table *table, struct probe *probe,
     return true;
 }
 
+/* One after another, the searches' misses overlap. */
+__attribute__((noinline)) static void match_rules(const struct rules *rules, struct coming_key *keys, size_t count) {
+    for (struct coming_key *key = keys; key < keys + count; key++) {
+        if (!key->key.data || !key->to_write)
+            continue;
+        key->rule = rule_for_key(rules, key->key);
+        key->rules_version = rules->version;
+        if (key->rule)
+            cache_line_load(&key->rule->counts);
+    }
+}
+
 void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count) {
     const struct table *table = keyspace->tables[db];
     struct probe probes[PREFETCH_KEYS_MAX];
@@ -77,9 +89,12 @@ void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming
         if (!key->key.data)
             continue;
         key->hash = hashing_of(key->key, keyspace->seed);
+        key->rule = NULL;
         if (table)
             probes[open++] = start_probe(keyspace, table, key, &burst);
     }
+    if (UNLIKELY(keyspace->rules.in_force))
+        match_rules(&keyspace->rules, keys, count);
     load(&burst);
     for (int round = 0; open && round < BUCKETS_FOLLOWED; round++) {
         size_t probed = open;

@@ -13,11 +13,14 @@ enum {
 struct coming_key {
     struct slice key; /* with no data, it is passed over */
     bool to_write;    /* also load what a change to the key reads */
-    uint64_t hash;    /* set by prefetch_coming */
+    /* Set by prefetch_coming. The rule may be left NULL, and holds only while the rules keep this version. */
+    uint64_t hash;
+    struct rule *rule;
+    uint64_t rules_version;
 };
 
 void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count);
 /* The same for up to PREFETCH_KEYS_MAX keys that are about to be read. */
 void prefetch_keys(const struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count);
-/* Saves keyspace_find from hashing those very bytes again. Offer NULL before they change. */
+/* Saves keyspace_find from hashing and matching those very bytes again. Offer NULL before they change. */
 void prefetch_offer_hash(struct keyspace *keyspace, const struct coming_key *key);

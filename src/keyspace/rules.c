@@ -43,6 +43,7 @@ static void rebuild(struct keyspace *keyspace) {
     struct rules *rules = &keyspace->rules;
     size_t count = rules_count(keyspace);
     prefix_tree_build(&rules->tree, keyspace->memory, sorted_prefixes(keyspace), count);
+    rules->version++;
     rules->any_jitter = false;
     for (size_t i = 0; i < count; i++)
         rules->any_jitter |= rule_at(keyspace, i)->terms.jitter_ms || rule_at(keyspace, i)->terms.jitter_percent;

@@ -13,6 +13,7 @@ struct rules {
     struct prefix_tree tree;
     struct buffer written; /* keys for rules_enforce */
     uint64_t acts;
+    uint64_t version; /* grows with each change to the set */
 };
 
 static inline struct rule *rule_for_key(const struct rules *rules, struct slice key) {

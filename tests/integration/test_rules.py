@@ -202,3 +202,11 @@ def test_loaded_keys_are_pinned(start_ebb):
     leave_room(wire, server.client(), "allkeys-random")
     flood(wire)
     assert wire.call("EXISTS", *[f"core:{i}" for i in range(300)]) == 300
+
+
+def test_a_rule_that_changes_within_a_pipeline_applies_to_the_next_write(wire):
+    changes = [("SET", "a:", "default-ttl", "1h"), ("SET", "a:b:", "none"), ("DEL", "a:b:"), ("DEL", "a:")]
+    wire.call("EBB", "RULE", "SET", "a:", "pin")
+    replies = wire.pipeline([command for change in changes
+                             for command in (("EBB", "RULE", *change), ("SET", "a:b:1", "v"), ("TTL", "a:b:1"))])
+    assert [ttl > 0 for ttl in replies[2::3]] == [True, False, True, False]
