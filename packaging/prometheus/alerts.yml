@@ -86,6 +86,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its snapshot or its log."
 
+      - alert: EbbReplicaDisconnected
+        expr: ebb_master_link_up == 0 and on (job, instance) ebb_role_info{value="slave"}
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no link to its primary."
+
       - alert: EbbRejectingClients
         expr: increase(ebb_rejected_connections_total[5m]) > 0
         labels: {severity: warning}

@@ -190,3 +190,23 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: a turns clients away, by maxclients or protected mode.
+
+  - name: EbbReplicaDisconnected
+    interval: 1m
+    input_series:
+      - series: 'ebb_master_link_up{instance="a"}'
+        values: 1x5 0x9
+      - series: 'ebb_role_info{instance="a",value="slave"}'
+        values: 1x15
+      - series: 'ebb_master_link_up{instance="b"}'
+        values: 0x15
+      - series: 'ebb_role_info{instance="b",value="master"}'
+        values: 1x15
+    alert_rule_test:
+      - {alertname: EbbReplicaDisconnected, eval_time: 8m}
+      - alertname: EbbReplicaDisconnected
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: warning}
+            exp_annotations:
+              summary: a has no link to its primary.
