@@ -1,8 +1,12 @@
 /* An RDB image, or else a payload of RESTORE, without its checksum. What loads must survive DUMP and RESTORE. */
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include "fuzz/support/target.h"
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
+#include "persistence/files.h"
 #include "persistence/rdb_decode.h"
 #include "persistence/rdb_encode.h"
 #include "persistence/rdb_format.h"
@@ -60,7 +64,10 @@ static void load_image(struct keyspace *keyspace, struct slice image) {
                             .keeps_limit = true,
                             .skips_foreign = image.length % 5,
                             .ignores_checksum = true};
-    CHECK(rdb_load_bytes(&load, image, &error) || error.length);
+    int fd = memfd_create("image", MFD_CLOEXEC);
+    CHECK(fd >= 0 && files_write(fd, image));
+    CHECK(rdb_load_file(&load, fd, image.length, &error) || error.length);
+    close(fd);
     text_free(&error);
 }
 
