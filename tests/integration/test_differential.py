@@ -12,6 +12,7 @@ from differential.dialects import DIALECTS, Dialect
 from differential.episodes import Episode
 from differential.forms import LEFT_OUT
 from differential.mirror import Mirror
+from support import Error
 
 COMMANDS = int(os.environ.get("EBB_DIFFERENTIAL_COMMANDS", 30_000))
 FIRST_SEED = int(os.environ.get("EBB_SEED", 0))
@@ -48,3 +49,14 @@ def test_no_command_is_forgotten(wire):
     left_out = set(" ".join(LEFT_OUT.values()).encode().split())
     assert [name for name in wire.call("COMMAND", "LIST") if name not in drawn and not name.endswith(b"|help")
             and not left_out & {name, name.split(b"|")[0]}] == []
+
+
+def test_ebb_keeps_to_the_documentation_where_the_peers_do_not(start_ebb):
+    ebb = start_ebb("--notify-keyspace-events", "E$")
+    wire, listener = ebb.wire(), ebb.wire()
+    listener.call("PSUBSCRIBE", "*")
+    assert wire.call("PUBLISH", "", "x") == 1 and listener.read()[2:] == [b"", b"x"]
+    assert wire.call("BITFIELD", "b", "OVERFLOW", "FAIL", "SET", "u8", 0, 256) == [None]
+    assert listener.read()[2:] == [b"__keyevent@0__:setbit", b"b"]
+    assert wire.call("BITFIELD", "b", "OVERFLOW", "SAT", "SET", "i8", 0, -2**63, "GET", "i8", 0) == [0, -128]
+    assert wire.pipeline([("RPUSH", "l", "a"), ("LSET", "l", 2**32, "b")]) == [1, Error("ERR index out of range")]
