@@ -21,10 +21,14 @@ def _is_due(words):
                for unit, moment in zip(words, words[1:]))
 
 
-def _meets_a_fault_of_all(words):
-    """Ebb keeps to the documented behaviour here: see docs/compatibility.md."""
+def _differs_on_purpose(words):
+    """Ebb differs on purpose here: see docs/compatibility.md."""
     if words[0] == b"RESTORE":  # a TTL that overflows is taken, and the key is due at once
         return words[2:3] == [b"%d" % (2**63 - 1)]
+    if words[0] == b"CLIENT":  # a name of any length is kept
+        return any(len(word) > 4096 for word in words)
+    if words[0].startswith(b"Z") and b"LIMIT" in words[:-1]:  # a negative offset selects from a large set
+        return words[0] != b"ZINTERCARD" and words[words.index(b"LIMIT") + 1].startswith(b"-")
     if words[0] == b"MSETEX":
         return _is_due(words)
     if words[0] == b"LSET":  # the index into a small list is cut down to 32 bits
@@ -49,7 +53,7 @@ class Dialect:
     def understands(self, command):
         """Whether the command may be sent at all."""
         words = command.capitals
-        return not _meets_a_fault_of_all(words) and (words[0] not in FIELD_COMMANDS or _has_plain_fields(words))
+        return not _differs_on_purpose(words) and (words[0] not in FIELD_COMMANDS or _has_plain_fields(words))
 
     def view(self, reply):
         """What is compared of a reply. A score of -0 keeps its sign only in a large or a computed set."""

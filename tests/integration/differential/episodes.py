@@ -130,7 +130,7 @@ class Episode:
 
     def _watched_change(self):
         change = self._command(self.forms, may_block=True)
-        if change.words[0] == b"LTRIM":  # one that trims nothing counts as a change in Redis, and not in Valkey
+        if change.words[0] in (b"LTRIM", b"HSETEX"):  # one without effect may count as a change, but not in Valkey
             return self._watched_change()
         return [command_of("UNWATCH"), command_of("WATCH", *self.source.random.sample(ALL_KEYS, 8)), change]
 
