@@ -10,6 +10,7 @@ from .fill import fill_for_one_deadline, limit_bytes, sleep_until
 from .persistence import VALUE_BYTES, fill_to_limit, write_until
 
 NO_DELAY = ("--repl-diskless-sync-delay", 0)
+NO_BUFFER_LIMIT = ("--client-output-buffer-limit", "replica", 0, 0, 0)
 
 
 def is_linked(replica: Server) -> bool:
@@ -22,6 +23,7 @@ def replica_storm(run: Run) -> None:
         wait_until(lambda: is_linked(replica))
         empty_bytes = replica.resident_bytes()
         deadline_s = fill_for_one_deadline(primary, run.scaled(500_000), 32)
+        wait_until(lambda: replica.call("DBSIZE") == primary.call("DBSIZE"))
         full_bytes = replica.resident_bytes()
         drained_s = weather_storm(run, primary, deadline_s)
         wait_until(lambda: replica.call("DBSIZE") == 0)
@@ -33,9 +35,10 @@ def replica_storm(run: Run) -> None:
 
 def full_sync(run: Run) -> None:
     """A new replica syncs with a full primary of 256 MB under `allkeys-lru`, while one client overwrites the primary's
-    keys as fast as it can. The figures are the primary's."""
+    keys as fast as it can. The figures are the primary's. No limit is set on what waits for the replica, since
+    passing one would make the sync start over."""
     limit = limit_bytes(run)
-    with run.start(*NO_DELAY, "--maxmemory-policy", "allkeys-lru", limit_bytes=limit) as primary, \
+    with run.start(*NO_DELAY, *NO_BUFFER_LIMIT, "--maxmemory-policy", "allkeys-lru", limit_bytes=limit) as primary, \
             run.start() as replica:
         keys = fill_to_limit(primary, limit)
         start_s = time.monotonic()

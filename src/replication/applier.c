@@ -4,7 +4,7 @@
 #include "keyspace/prefetch.h"
 
 enum {
-    BATCH_REQUESTS = 32,
+    BATCH_REQUESTS = PREFETCH_KEYS_MAX,
     BATCH_ARGUMENTS = 1024,
     SHOWN_BYTES = 64,
     SHOWN_REPLY_BYTES = 160,
@@ -91,17 +91,18 @@ static struct output *destination(struct applier *applier, const struct request 
 
 /* Takes the whole requests that `input` starts with, up to a batch. */
 static bool apply_batch(struct applier *applier, struct slice *input) {
-    struct slice arguments[BATCH_ARGUMENTS], keys[BATCH_REQUESTS], bytes[BATCH_REQUESTS];
+    struct slice arguments[BATCH_ARGUMENTS], bytes[BATCH_REQUESTS];
+    struct coming_key keys[BATCH_REQUESTS];
     struct request requests[BATCH_REQUESTS];
     size_t count = 0, used = 0, size, argc;
     while (count < BATCH_REQUESTS && (size = request_parse(*input, arguments + used, BATCH_ARGUMENTS - used, &argc))) {
         requests[count] = (struct request){.argv = arguments + used, .argc = argc};
-        keys[count] = arguments[used + (argc > 1)];
+        keys[count] = (struct coming_key){.key = arguments[used + (argc > 1)], .to_write = true};
         bytes[count++] = (struct slice){input->data, size};
         *input = (struct slice){input->data + size, input->length - size};
         used += argc;
     }
-    prefetch_keys(applier->client->instance->keyspace, applier->client->db, keys, count);
+    prefetch_coming(applier->client->instance->keyspace, applier->client->db, keys, count);
     for (size_t i = 0; i < count; i++) {
         struct output *to = destination(applier, &requests[i]);
         output_append(to, bytes[i]);

@@ -17,7 +17,6 @@
 
 enum {
     INPUT_BYTES = 64 * KIB,
-    READS_PER_TURN = 4,
     LINE_MAX_BYTES = 4 * KIB,
     RETRY_MIN_MS = 50,
     RETRY_MAX_MS = 2000,
@@ -306,28 +305,21 @@ static void take(struct link *link, struct slice input) {
     memmove(link->input, input.data, link->held_bytes);
 }
 
-/* Returns whether more may be waiting. */
-static bool read_once(struct link *link) {
-    size_t room_bytes = INPUT_BYTES - link->held_bytes;
-    ssize_t got = recv(link->watch.fd, link->input + link->held_bytes, room_bytes, 0);
+static void ready(struct watch *watch, uint32_t events) {
+    (void)events;
+    struct link *link = CONTAINER_OF(watch, struct link, watch);
+    /* Nothing may change after a shutdown has saved the data. */
+    if (link->instance->stopping)
+        return;
+    ssize_t got = recv(watch->fd, link->input + link->held_bytes, INPUT_BYTES - link->held_bytes, 0);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         fail(link, got ? strerror(errno) : "it closed the connection");
     if (got <= 0)
-        return false;
+        return;
     link->heard_us = link->instance->monotonic_us;
     link->replication->stats.input_bytes += (size_t)got;
     network_stats(link->instance->network)->input_bytes += (size_t)got;
     take(link, (struct slice){link->input, link->held_bytes + (size_t)got});
-    return (size_t)got == room_bytes;
-}
-
-static void ready(struct watch *watch, uint32_t events) {
-    (void)events;
-    struct link *link = CONTAINER_OF(watch, struct link, watch);
-    for (int reads = 0; reads < READS_PER_TURN && watch->registered && !link->instance->stopping; reads++) {
-        if (!read_once(link))
-            return;
-    }
 }
 
 static void greet(struct dialer *dialer, int fd, const char *cause) {
