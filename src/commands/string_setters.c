@@ -162,8 +162,8 @@ static bool find_for_set(struct call *call, const struct set_options *options, s
     return true;
 }
 
-static inline void store_as_told(struct call *call, struct entry *entry, struct slice value, const struct set_options *options,
-                          int64_t deadline_ms) {
+static inline void store_as_told(struct call *call, struct entry *entry, struct slice value,
+                                 const struct set_options *options, int64_t deadline_ms) {
     if (options->amount) {
         store_until(call, entry, value, deadline_jitter(call, entry, options->unit, deadline_ms));
         return;
@@ -377,9 +377,27 @@ static const struct command_row command_rows[] = {
      {1, -1, 2, 0},
      "key value [key value ...]",
      "Stores several strings if all their keys are absent."},
-    {"msetex", run_msetex, -4, STORES, {.step = 2, .count_at = 1}, "numkeys key value [key value ...] [NX|XX] " TIMES, "Stores several strings with one TTL."},
-    {"delex", run_delex, -2, COMMAND_WRITE | COMMAND_FAST, {1, 1, 1, 0}, "key [" COMPARISONS "]", "Removes a key if its value passes the comparison."},
-    {"digest", run_digest, 2, COMMAND_READONLY | COMMAND_FAST, {1, 1, 1, 0}, "key", "Returns the XXH3 hash of a string, for IFDEQ and IFDNE."},
+    {"msetex",
+     run_msetex,
+     -4,
+     STORES,
+     {.step = 2, .count_at = 1},
+     "numkeys key value [key value ...] [NX|XX] " TIMES,
+     "Stores several strings with one TTL."},
+    {"delex",
+     run_delex,
+     -2,
+     COMMAND_WRITE | COMMAND_FAST,
+     {1, 1, 1, 0},
+     "key [" COMPARISONS "]",
+     "Removes a key if its value passes the comparison."},
+    {"digest",
+     run_digest,
+     2,
+     COMMAND_READONLY | COMMAND_FAST,
+     {1, 1, 1, 0},
+     "key",
+     "Returns the XXH3 hash of a string, for IFDEQ and IFDNE."},
 };
 
 void strings_install_setters(struct instance *instance) {

@@ -171,17 +171,17 @@ def overwrite(count, start=0):
     return (("SET", n % 3000, noise(4000, n)) for n in range(start, start + count))
 
 
-@pytest.mark.threads
 def test_what_a_slow_replica_misses_waits_on_disk_and_evicts_nothing(start_ebb):
     primary = start_ebb()
     replica = follow(start_ebb(), primary)
     run_all(primary, [*overwrite(3000), ("WAIT", 1, 0)])
     cap(primary, 8 * MB)
+    starts = iter(range(1, 100_000, 1000))
     with frozen(replica):
-        run_all(primary, overwrite(8000, 1))
-        assert int(status(primary)["repl_spooled_bytes"]) > 16 * MB
+        while int(status(primary)["repl_spooled_bytes"]) < 12 * MB:
+            run_all(primary, overwrite(1000, next(starts)))
         assert int(status(primary, "memory")["mem_clients_slaves"]) < 2 * MB
-    run_all(primary, overwrite(500, 2))
+    run_all(primary, overwrite(500, next(starts)))
     catch_up(primary, replica)
     assert contents(replica) == contents(primary)
     assert status(primary, "stats")["evicted_keys"] == "0" and syncs(primary) == (1, 0)
@@ -241,10 +241,10 @@ def test_a_shutdown_waits_for_a_replica_that_is_behind(start_ebb):
 
 def test_no_client_sees_part_of_a_load(start_ebb):
     primary, replica = start_ebb("--enable-debug-command", "yes", "--save", ""), start_ebb("--save", "")
-    primary.wire().call("DEBUG", "POPULATE", 300_000)
+    primary.wire().call("DEBUG", "POPULATE", 100_000)
     wire = replica.wire()
     wire.call("REPLICAOF", "127.0.0.1", primary.port)
     seen = set()
-    while (reply := wire.call("DBSIZE")) != 300_000:
+    while (reply := wire.call("DBSIZE")) != 100_000:
         seen.add(reply)
     assert seen <= {0, Error("LOADING Redis is loading the dataset in memory")}

@@ -31,7 +31,8 @@ def test_sentinel_promotes_a_replica_and_no_confirmed_write_is_lost(start_ebb, s
     replicas = [follow(start(f"replica{n}.conf"), old) for n in range(2)]
     sentinel = start_sentinel(start_peer, tmp_path, old)
     watch = redis.Sentinel([("127.0.0.1", sentinel.port)], socket_timeout=5)
-    wait_until(lambda: [each["master-link-status"] for each in sentinel.client().sentinel_slaves("cache")] == ["ok"] * 2)
+    known = sentinel.client()
+    wait_until(lambda: [each["master-link-status"] for each in known.sentinel_slaves("cache")] == ["ok", "ok"])
     client, numbers, confirmed = watch.master_for("cache"), itertools.count(), []
 
     def write():
@@ -103,8 +104,9 @@ def test_twemproxy_spreads_keys_over_several_servers(start_ebb, start_twemproxy)
     sizes = [client.dbsize() for client in clients]
     assert sum(sizes) == 600 and min(sizes) > 0
     assert wire.call("MGET", "absent", *keys) == [None, *(key.encode() for key in keys)]
+    script = "return redis.call('hincrby', KEYS[1], 'f', 1)"
     assert wire.pipeline([("HSET", "hash", "f", 1), ("HGETALL", "hash"), ("SADD", "{a}1", 1), ("SADD", "{a}2", 1, 2),
-                          ("SINTER", "{a}1", "{a}2"), ("EVAL", "return redis.call('hincrby', KEYS[1], 'f', 1)", 1, "hash"),
+                          ("SINTER", "{a}1", "{a}2"), ("EVAL", script, 1, "hash"),
                           ("DEL", "hash", "{a}1", "{a}2", *keys[:100])]) == [1, [b"f", b"1"], 1, 2, [b"1"], 2, 103]
     assert wire.pipeline(("PEXPIRE", key, 20) for key in keys[100:]) == [1] * 500
     wait_until(lambda: not any(client.dbsize() for client in clients))
