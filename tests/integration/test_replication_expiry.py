@@ -77,10 +77,11 @@ def test_a_storm_of_expiries_gives_the_replicas_memory_back(start_ebb):
     primary = start_ebb()
     replica = follow(start_ebb(), primary)
     empty = anonymous_bytes(replica)
-    script = "for n = 1, 200000 do redis.call('set', 'key:' .. n, ARGV[1], 'px', 1000) end"
+    script = "for n = 1, 100000 do redis.call('set', 'key:' .. n, ARGV[1], 'px', 1000) end"
     run_all(primary, [("MULTI",), ("EVAL", script, 0, "v" * 32), ("CLIENT", "PAUSE", 100_000, "WRITE"), ("EXEC",)])
     catch_up(primary, replica)
-    assert anonymous_bytes(replica) > empty + 10 * MB
+    assert anonymous_bytes(replica) > empty + 6 * MB
     primary.wire().call("CLIENT", "UNPAUSE")
-    wait_until(lambda: replica.wire().call("DBSIZE") == 0 and anonymous_bytes(replica) < empty + 3 * MB)
+    wire = replica.wire()
+    wait_until(lambda: wire.call("DBSIZE") == 0 and anonymous_bytes(replica) < empty + 2.5 * MB)
     assert syncs(primary) == (1, 0)

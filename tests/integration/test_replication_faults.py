@@ -204,7 +204,7 @@ def test_a_replica_that_is_too_slow_is_dropped(start_ebb, flags, wrapper, cause)
 
 @needs_true_pages
 def test_a_full_sync_under_writes_stays_inside_maxmemory(start_ebb, cleanup):
-    primary, replica = start_ebb("--save", ""), start_ebb("--save", "")
+    primary, replica = (start_ebb("--save", "", "--enable-debug-command", "yes") for _ in range(2))
     limit = cap(primary, 32 * MB)
     wire, value = primary.wire(), noise(2000)
 
@@ -224,7 +224,9 @@ def test_a_full_sync_under_writes_stays_inside_maxmemory(start_ebb, cleanup):
     while not is_up(replica) and (turn := next(turns, None)):
         peak = max(peak, write(turn))
     assert peak <= 1.05 * limit
-    assert_converged(primary, replica)
+    catch_up(primary, replica)
+    # The primary may still be evicting.
+    wait_until(lambda: replica.wire().call("DEBUG", "DIGEST") == wire.call("DEBUG", "DIGEST"), "equal digests")
     assert syncs(primary) == (1, 0)
 
 
