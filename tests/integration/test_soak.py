@@ -15,6 +15,8 @@ from support.replicas import NO_DELAY, catch_up, follow, status, syncs
 
 SECONDS = float(os.environ.get("EBB_SOAK_SECONDS", 4))
 LIMIT = (64 if SECONDS >= 60 else 16) * MB
+# TTLs end within seconds or outlast the run, so that the data comes to rest and can be compared.
+SHORT_TTL_MAX_MS, LONG_TTL_MS = 10000 if SECONDS >= 60 else 1000, 10 ** 9
 BATCH, BATCHES_PER_SECOND = 100, 20
 # The usual size of a value shifts, so that memory has to move between size classes.
 SIZES, BATCHES_PER_SIZE = (3000, 100, 12000, 600), 1200
@@ -53,7 +55,8 @@ class Soak:
         size = SIZES[self.batches // BATCHES_PER_SIZE % len(SIZES)]
         # Low numbers come often, and their collections grow large.
         number = chance.randrange(1 << chance.randrange(1, 18))
-        string, ttl_ms = f"s:{chance.randrange(10 ** 6)}", 1 + chance.randrange(1 << chance.randrange(8, 21))
+        string = f"s:{chance.randrange(10 ** 6)}"
+        ttl_ms = LONG_TTL_MS if chance.random() < 0.4 else chance.randint(1, SHORT_TTL_MAX_MS >> chance.randrange(6))
 
         def members(count):
             return [self.value(size // 8) for _ in range(count)]
@@ -130,7 +133,6 @@ class Soak:
     def check_equal(self):
         catch_up(self.primary, self.replica)
         other = self.replica.wire()
-        # Keys go on expiring, so the two digests have to be taken between two of them.
         wait_until(lambda: self.wire.call("DEBUG", "DIGEST") == other.call("DEBUG", "DIGEST"), "equal digests")
         assert other.call("DBSIZE") > 0
         other.close()
