@@ -36,6 +36,11 @@ void accounts_reset_ceiling(struct simulation *simulation) {
     simulation->ceiling_bytes = limit_bytes ? MAX(limit_bytes, charged_bytes(simulation)) : 0;
 }
 
+void accounts_raise_ceiling(struct simulation *simulation) {
+    size_t most_bytes = MIN(charged_bytes(simulation), simulation->ceiling_bytes + simulation->needed_bytes);
+    simulation->ceiling_bytes = MAX(simulation->ceiling_bytes, most_bytes);
+}
+
 void accounts_check(struct simulation *simulation) {
     const struct memory_usage *usage = simulation->primary.keyspace->usage;
     size_t resident_bytes = usage->spare_bytes;
@@ -56,6 +61,13 @@ void accounts_check(struct simulation *simulation) {
             simulation->ceiling_bytes);
     if (charged_bytes(simulation) <= limit_bytes)
         simulation->ceiling_bytes = limit_bytes;
+}
+
+void accounts_check_admission(const struct simulation *simulation) {
+    const struct keyspace *keyspace = simulation->primary.keyspace;
+    size_t limit_bytes = room_limit(keyspace), most_bytes = limit_bytes + simulation->needed_bytes + OVERSHOOT_BYTES;
+    REQUIRE(!limit_bytes || room_committed_bytes(keyspace) <= most_bytes + eviction_available_bytes(keyspace),
+            "A write was let in, though what cannot be evicted passes the limit");
 }
 
 bool accounts_are_short(const struct simulation *simulation, size_t freeable_bytes) {

@@ -11,6 +11,7 @@ enum {
 
 struct repertoire {
     unsigned rank_bits, ttl_bits, bulk_odds;
+    bool has_long_strings; /* so that the data outweighs the allocator's part-used pages */
     struct choice {
         const struct verb *verb;
         int type;
@@ -32,6 +33,7 @@ struct repertoire *repertoire_create(struct random *random) {
     repertoire->rank_bits = RANK_MAX_BITS - 2 * (unsigned)random_below(random, 4);
     repertoire->ttl_bits = 8 + (unsigned)random_below(random, 12);
     repertoire->bulk_odds = 16U << random_below(random, 4);
+    repertoire->has_long_strings = random_below(random, 3) == 0;
     repertoire->lot_count = 0;
     for (size_t i = 0, choice = 0; i < COUNT_OF(families); i++) {
         for (const struct verb *verb = families[i]->verbs; verb->pattern; verb++, choice++) {
@@ -76,6 +78,13 @@ static uint16_t draw_word(const struct drawing *drawing) {
     return (uint16_t)(rank % 3 * WORD_BAND + below(drawing, (size_t)5 << rank % 8));
 }
 
+static uint16_t draw_value(const struct drawing *drawing) {
+    if (drawing->order->type != TYPE_STRING || below(drawing, 2))
+        return draw_word(drawing);
+    size_t number = below(drawing, WORD_COUNT);
+    return (uint16_t)(drawing->repertoire->has_long_strings ? number - number % LONG_WORD_STEP : number);
+}
+
 static void draw_items(const struct drawing *drawing) {
     struct order *order = drawing->order;
     bool is_bulk = order->key.name < 16 * TYPE_COUNT && !below(drawing, drawing->repertoire->bulk_odds);
@@ -83,11 +92,10 @@ static void draw_items(const struct drawing *drawing) {
     const struct value *value = model_stored(order->model, order->key);
     for (size_t i = 0; i < order->item_count; i++) {
         bool repeats = value_count(value) && !below(drawing, 4);
-        order->items[i] = (struct item){
-            .member = repeats ? value->items[below(drawing, value->count)].member : draw_word(drawing),
-            .value = order->type == TYPE_STRING && below(drawing, 2) ? (uint16_t)below(drawing, WORD_COUNT)
-                                                                     : draw_word(drawing),
-            .number = (int64_t)skewed(drawing, 20) - 8};
+        order->items[i] =
+            (struct item){.member = repeats ? value->items[below(drawing, value->count)].member : draw_word(drawing),
+                          .value = draw_value(drawing),
+                          .number = (int64_t)skewed(drawing, 20) - 8};
     }
 }
 

@@ -77,16 +77,16 @@ static void flush(struct simulation *simulation) {
     bool all = simulation_one_in(simulation, 4);
     if (!slice_equal(node_call(&simulation->primary, all ? "FLUSHALL" : "FLUSHDB").rest, SLICE("+OK\r\n")))
         return;
-    for (uint16_t db = 0; db < MODEL_DATABASES; db++) {
+    for (uint32_t db = 0; db < MODEL_DATABASES; db++) {
         if (all || db == simulation->primary.client->db)
-            model_flush(simulation->model, db);
+            model_flush(simulation->model, (uint16_t)db);
     }
 }
 
 /* Allocation fails by refusal at the limit, which is therefore put just around what is in use. */
 static void change_limit(struct simulation *simulation) {
     size_t used_bytes = memory_used(simulation->primary.instance->memory);
-    size_t limit_bytes = MAX(used_bytes * (70 + simulation_below(simulation, 90)) / 100, LIMIT_MIN_BYTES);
+    size_t limit_bytes = MAX(used_bytes * (40 + simulation_below(simulation, 130)) / 100, LIMIT_MIN_BYTES);
     room_set_limit(simulation->primary.keyspace, simulation_one_in(simulation, 4) ? 0 : limit_bytes);
     accounts_reset_ceiling(simulation);
 }
@@ -124,6 +124,9 @@ static void change_rule(struct simulation *simulation) {
         CHECK(rules_set(simulation->primary.keyspace, prefix, terms, &(struct text){0}));
     else
         rules_remove(simulation->primary.keyspace, prefix);
+    /* So that keys are evicted while their pins are still being brought up to date. */
+    if (room_limit(simulation->primary.keyspace) && simulation_one_in(simulation, 2))
+        change_limit(simulation);
 }
 
 static void resync_replica(struct simulation *simulation) {

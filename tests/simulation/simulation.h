@@ -47,7 +47,7 @@ struct simulation {
     int64_t kept_skew_ms, held_back_ms;
     /* Steps that were held back, in all. Followers get Unix times, so their deadlines may be off by this much. */
     int64_t drift_ms;
-    size_t ceiling_bytes; /* the limit, or the least memory in use since that was knowingly passed */
+    size_t ceiling_bytes; /* the limit; more after that is lowered or a transaction passes it, until it is met */
     size_t needed_bytes;  /* at most, by the command in hand */
 };
 

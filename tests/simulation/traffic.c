@@ -94,6 +94,9 @@ static bool is_refusal(struct simulation *simulation, const struct reply *reply)
 
 static void judge(struct simulation *simulation, struct order *order) {
     bool has_run = !is_refusal(simulation, &order->reply), may_write = has_run && !(order->verb->flags & VERB_READS);
+    const struct node *primary = &simulation->primary;
+    if (has_run && !primary->instance->call && primary->client->last_command->row.flags & COMMAND_GROWS)
+        accounts_check_admission(simulation);
     if (has_run)
         order_judge(order);
     losses_catch_up(simulation->losses);
@@ -156,7 +159,8 @@ static void send_transaction(struct traffic *traffic) {
     if (primary->client->flags & CLIENT_IN_MULTI)
         node_call(primary, "DISCARD");
     simulation->tallies[TALLY_TRANSACTIONS] += traffic->judged > 0;
-    accounts_reset_ceiling(simulation);
+    if (traffic->judged)
+        accounts_raise_ceiling(simulation);
 }
 
 void traffic_send(struct traffic *traffic) {

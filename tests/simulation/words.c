@@ -23,7 +23,7 @@ static size_t word_padding(struct random *random, size_t number) {
         return 1 + random_below(random, 20);
     if (number % 1024 == 0)
         return 30000 + random_below(random, 70000);
-    return 1 + random_below(random, number % 64 == 0 ? 6000 : number % 8 == 0 ? 600 : 60);
+    return 1 + random_below(random, number % LONG_WORD_STEP == 0 ? 6000 : number % 8 == 0 ? 600 : 60);
 }
 
 struct words *words_create(void) {

@@ -8,6 +8,7 @@
 /* The first band is integers, the second short texts, and the rest texts of any size up to 100 KB. */
 enum {
     WORD_BAND = 640,
+    LONG_WORD_STEP = 64, /* in the last band, its multiples are the long ones */
     WORD_COUNT = 8192,
     NAME_COUNT = 8192
 };
