@@ -141,6 +141,11 @@ class Soak:
         """Returns the bytes and descriptors that each server is left with, once those have stopped falling."""
         assert self.wire.call("FLUSHALL") == OK
         catch_up(self.primary, self.replica)
+        # A link that has once fallen behind keeps a file for as long as it lasts.
+        links = sum(syncs(self.primary))
+        self.cut_link()
+        wait_until(lambda: sum(syncs(self.primary)) > links, "a new link")
+        catch_up(self.primary, self.replica)
         servers, history = (self.primary, self.replica), []
 
         def has_settled():
