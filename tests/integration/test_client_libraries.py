@@ -112,7 +112,7 @@ def test_django_redis_holds_sessions(cache):
 
 @pytest.mark.parametrize("program", ["node_redis", "ioredis", "sessions", "rate_limiter"])
 def test_node_library(ebb, program):
-    if not (NODE_CLIENTS / "node_modules").exists():
+    if not (NODE_CLIENTS / "node_modules/.package-lock.json").exists():
         pytest.skip("./dev test has not installed the libraries for Node.js")
     result = subprocess.run(["node", f"{program}.mjs", str(ebb.port)], cwd=NODE_CLIENTS, capture_output=True, text=True,
                             timeout=4 * PATIENCE_S)

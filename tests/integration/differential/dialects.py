@@ -27,8 +27,6 @@ def _differs_on_purpose(words):
         return words[2:3] == [b"%d" % (2**63 - 1)]
     if words[0] == b"CLIENT":  # a name of any length is kept
         return any(len(word) > 4096 for word in words)
-    if words[0].startswith(b"Z") and b"LIMIT" in words[:-1]:  # a negative offset selects from a large set
-        return words[0] != b"ZINTERCARD" and words[words.index(b"LIMIT") + 1].startswith(b"-")
     if words[0] == b"MSETEX":
         return _is_due(words)
     if words[0] == b"LSET":  # the index into a small list is cut down to 32 bits
@@ -83,6 +81,8 @@ class Valkey(Dialect):
     def understands(self, command):
         words = command.capitals
         if ONLY_IN_REDIS & set(words):
+            return False
+        if b"RANGE" in words[0] and b"LIMIT -" in b" ".join(words):  # a negative offset selects from a large set
             return False
         if words[0] in FIELD_COMMANDS:  # it takes deadlines past the year 4199, and Redis does not
             timing = b" ".join([words[0], *words[2:]]).split(b" FIELDS")[0]

@@ -55,7 +55,7 @@ def _has_one_outcome(words):
     if name in (b"SPOP", b"ZRANGESTORE"):
         return (words[1:2] == [b"scratch"]) if name == b"SPOP" else words[1:2] != [b"names"]
     if name.startswith(b"SORT") and b"BY" in capitals:  # equal weights leave a set's order, or any under ALPHA, open
-        pattern = words[capitals.index(b"BY") + 1:][:1]
+        pattern = [word for before, word in zip(capitals, words[1:]) if before == b"BY"]
         return words[1] == b"numbers" if pattern in ([b"weight:*"], [b"object:*->f"]) else (
             pattern == [b"nosort"] and words[1] in (b"ordered", b"names"))
     if name.endswith(b"UNSUBSCRIBE") or capitals[:2] == [b"COMMAND", b"LIST"]:
