@@ -55,13 +55,13 @@ def policy_cost(run: Run) -> None:
     """Under a limit of 64 MB, 50 clients with 32 requests in flight each write new keys with 100-byte values and a
     TTL, so that every write evicts. Then, on a new server, they read 200,000 stored keys at random."""
     with run.start(limit_bytes=64 * MIB) as server:
-        write = set_command(server, "{random}", 100, "3600")
-        flood(server, write, requests=run.scaled(1_000_000), keys=10 ** 12)
-        run.record_rate("Evicting SET", per_cpu_second(server, write, requests=run.scaled(2_000_000), keys=10 ** 11))
+        write = set_command(server, "{any}", 100, "3600")
+        flood(server, write, count=run.scaled(1_000_000))
+        run.record_rate("Evicting SET", per_cpu_second(server, write, count=run.scaled(2_000_000), seed=1))
     with run.start(limit_bytes=64 * MIB) as server:
-        keys, read = run.scaled(200_000), get_command(server, "{random}")
-        flood(server, set_command(server, "{next}", 100), requests=keys, keys=keys)
-        run.record_rate("GET", per_cpu_second(server, read, requests=run.scaled(4_000_000), keys=keys))
+        keys, read = run.scaled(200_000), get_command(server, "{any}")
+        flood(server, set_command(server, "{next}", 100), count=keys, range=keys)
+        run.record_rate("GET", per_cpu_second(server, read, count=run.scaled(4_000_000), range=keys))
 
 
 SCENARIOS = [

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support import OK, Error, wait_until
+from support.memory import needs_true_pages
 from support.waiting import PATIENCE_S
 
 ROOM_BYTES = 2 << 20
@@ -37,6 +38,7 @@ def read_through(wire, keys):
     return hits / len(keys)
 
 
+@needs_true_pages
 def test_a_scan_spares_the_hot_set(cache):
     wire, hot = cache.wire(), [f"hot:{i}" for i in range(CAPACITY // 4)]
     read_through(wire, hot * 4)
@@ -59,6 +61,7 @@ def test_hot_keys_are_found_by_their_frequency(start_ebb, policy):
     assert "hot" in next(line for line in output.splitlines() if "keyname:" in line).split("keyname:")[1]
 
 
+@needs_true_pages
 def test_the_curve_runs_from_a_quarter_to_four_times_the_limit(cache):
     wire, client = cache.wire(), cache.client()
     keys = random.Random(1).choices(range(2 * CAPACITY), k=10 * CAPACITY)
@@ -92,11 +95,14 @@ def test_it_says_why_there_is_no_curve(cache, change, reason):
     assert wire.call("EBB", "CAPACITY")[:2] == [b"reads", 100]
 
 
+@needs_true_pages
 def test_a_limit_just_above_what_is_used_holds_a_few_keys(start_ebb):
     server = start_ebb("--maxmemory-policy", "allkeys-adaptive")
     client, wire = server.client(), server.wire()
     limit = client.info("memory")["used_memory"] + 400 * len(VALUE)
     client.config_set("maxmemory", limit)
-    read_through(wire, range(5000))
-    assert wire.call("DBSIZE") >= 100
+    hot = [f"hot:{i}" for i in range(50)]
+    for start in range(0, 5000, 500):
+        read_through(wire, [*hot, *hot, *range(start, start + 500)])
+    assert wire.call("EXISTS", *hot) >= 47
     wait_until(lambda: client.info("memory")["used_memory"] <= limit)
