@@ -11,10 +11,12 @@
 #include "persistence/files.h"
 #include "persistence/persistence.h"
 #include "persistence/rdb_load.h"
+#include "traffic.h"
 
 enum {
     RECOVERY_TICKS = 1000,
-    STEPS_PER_TICK = 100
+    STEPS_PER_TICK = 100,
+    STEPS_ON_FULL_DISK = 100
 };
 
 struct cut {
@@ -84,9 +86,19 @@ void archive_stir(struct archive *archive) {
         node_call(&simulation->primary, "%s", commands[simulation_below(simulation, COUNT_OF(commands))]);
 }
 
+/* Rewrites replace what earlier failures did to the log, so there is one more just before it is read. */
+static void fill_disk(struct simulation *simulation) {
+    simulation->machine->disk = DISK_FULL;
+    for (size_t i = 0; i < STEPS_ON_FULL_DISK; i++) {
+        traffic_send(simulation->traffic);
+        node_end_turn(&simulation->primary);
+    }
+}
+
 void archive_shut_down(struct archive *archive) {
     struct simulation *simulation = archive->simulation;
     struct node *primary = &simulation->primary;
+    fill_disk(simulation);
     simulation->machine->disk = DISK_HEALTHY;
     /* Half of the runs stop at once, in whatever state the log is. */
     for (size_t ticks = simulation_one_in(simulation, 2); ticks; ticks++) {

@@ -7,7 +7,8 @@
 struct archive *archive_create(struct simulation *simulation);
 /* May break the disk, and may start or cancel a save or start a rewrite. */
 void archive_stir(struct archive *archive);
-/* Heals the disk, and waits for the primary to accept writes again and to make its log durable. */
+/* Fills the disk once more and heals it. Then waits for the primary to accept writes again and to make its log durable.
+ */
 void archive_shut_down(struct archive *archive);
 /* Once the primary is closed: a server started from the files must hold what the model does. Removes the files. */
 void archive_restart_and_destroy(struct archive *archive);
