@@ -36,10 +36,15 @@ def predicted_misses(server: Server) -> dict[int, float]:
     return {limit_bytes: 100 - 100 * float(hit_ratio) for _, limit_bytes, _, hit_ratio in points}
 
 
+def counted_misses(server: Server) -> float:
+    hits, misses = (server.info("stats", f"keyspace_{outcome}") for outcome in ("hits", "misses"))
+    return float(100 * misses / (hits + misses))
+
+
 def capacity(run: Run) -> None:
     """Each workload above, or with `--traces` each recorded trace, is replayed under 32 MB. The hit ratios that `EBB
-    CAPACITY` then gives for 16 and 64 MB are compared with replays under those limits: the figure is the larger of the
-    two errors."""
+    CAPACITY` then gives for 16 and 64 MB are compared with replays under those limits, as `keyspace_hits` and
+    `keyspace_misses` count them: the figure is the larger of the two errors."""
     for label, text in (recorded_traces(run) if run.traces else workloads(run.scaled(300_000))).items():
         with run.start(limit_bytes=LIMIT_BYTES) as server:
             replay(server, text)
@@ -47,7 +52,8 @@ def capacity(run: Run) -> None:
         errors = []
         for limit_bytes in (LIMIT_BYTES // 2, LIMIT_BYTES * 2):
             with run.start(limit_bytes=limit_bytes) as server:
-                errors.append(abs(replay(server, text) - predicted[limit_bytes]))
+                replay(server, text)
+                errors.append(abs(counted_misses(server) - predicted[limit_bytes]))
         run.record(f"{label}, error", max(errors), "points")
 
 
