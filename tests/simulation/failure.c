@@ -35,7 +35,7 @@ void failure_watch(const struct whereabouts *whereabouts) {
     watched = whereabouts;
     const struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND};
     sigaction(SIGABRT, &action, NULL);
-    sigaction(SIGVTALRM, &action, NULL);
+    sigaction(SIGPROF, &action, NULL);
 #ifdef __SANITIZE_ADDRESS__
     __sanitizer_set_death_callback(report);
 #else

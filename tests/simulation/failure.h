@@ -12,7 +12,7 @@ struct whereabouts {
     size_t argc;
 };
 
-/* From now on, a failure reports these; NULL for none. SIGVTALRM counts as one. */
+/* From now on, a failure reports these; NULL for none. SIGPROF counts as one. */
 void failure_watch(const struct whereabouts *whereabouts);
 _Noreturn void fail(const char *format, ...) PRINTF_LIKE(1);
 

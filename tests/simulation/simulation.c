@@ -12,7 +12,7 @@
 
 enum {
     /* Of CPU time, for this many steps: only an endless loop takes as long. */
-    WATCHDOG_SECONDS = 60,
+    WATCHDOG_SECONDS = 30,
     WATCHDOG_STEPS = 4096
 };
 
@@ -51,7 +51,7 @@ void simulation_run(const struct words *words, uint64_t seed, uint64_t steps, ui
     struct events *events = events_create(&simulation);
     while (simulation.whereabouts.step < steps) {
         if (simulation.whereabouts.step++ % WATCHDOG_STEPS == 0)
-            setitimer(ITIMER_VIRTUAL, &(struct itimerval){.it_value.tv_sec = WATCHDOG_SECONDS}, NULL);
+            setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = WATCHDOG_SECONDS}, NULL);
         traffic_send(simulation.traffic);
         events_run(events);
         compare_counts(&(struct comparison){simulation.primary.keyspace, simulation.model, "the primary", 0});
