@@ -165,7 +165,7 @@ def test_a_store_evicts_to_make_its_room(client, wire, command):
 
 
 def test_the_log_replays_pops_and_stores(start_ebb):
-    server = start_ebb("--appendonly", "yes")
+    server = start_ebb("--appendonly", "yes", "--appendfsync", "always")
     wire, waiter, client = server.wire(), server.wire(), server.client()
     waiter.send("BZMPOP", 0, 2, "absent", "z", "MAX", "COUNT", 2)
     wait_for_blocked(client, 1)
