@@ -8,11 +8,7 @@
 #include "tool/subcommands.h"
 
 static const struct subcommand *const subcommands[] = {
-    &simulate_subcommand,
-    &audit_subcommand,
-    &sweep_subcommand,
-    &spread_subcommand,
-    NULL,
+    &simulate_subcommand, &audit_subcommand, &sweep_subcommand, &spread_subcommand, NULL,
 };
 
 static bool asks_for_help(const char *argument) {

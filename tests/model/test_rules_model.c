@@ -121,7 +121,7 @@ static void the_number_of_rules_is_bounded(void **state) {
     (void)state;
     struct engine engine = engine_open(engine_seed(8));
     struct text error = {0};
-    for (uint16_t i = 0; i <= PREFIX_TREE_MAX_COUNT; i++) {
+    for (uint16_t i = 0; i <= (uint16_t)PREFIX_TREE_MAX_COUNT; i++) {
         struct slice prefix = {(const char *)&i, sizeof i};
         assert_int_equal(rules_set(engine.keyspace, prefix, &(struct rule_terms){0}, &error),
                          i < PREFIX_TREE_MAX_COUNT);

@@ -14,6 +14,6 @@ struct footprint_estimate {
 };
 
 /* A trace_visitor. */
-void footprint_visit(void *estimate, const struct trace_request *request);
+void footprint_visit(void *context, const struct trace_request *request);
 /* 0 for a trace of a few hundred keys. */
 double footprint_bytes(const struct footprint_estimate *estimate);

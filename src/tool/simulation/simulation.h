@@ -31,7 +31,7 @@ struct simulation;
 struct simulation *simulation_create(const struct simulation_plan *plan);
 void simulation_destroy(struct simulation *simulation);
 /* A trace_visitor. */
-void simulation_visit(void *simulation, const struct trace_request *request);
+void simulation_visit(void *context, const struct trace_request *request);
 struct outcome simulation_outcome(const struct simulation *simulation, size_t policy_index, size_t limit_index);
 
 static inline double outcome_miss_ratio(const struct outcome *outcome) {
