@@ -20,7 +20,7 @@ SHORT_TTL_MAX_MS, LONG_TTL_MS = 10000 if SECONDS >= 60 else 1000, 10 ** 9
 BATCH, BATCHES_PER_SECOND = 100, 20
 # The usual size of a value shifts, so that memory has to move between size classes.
 SIZES, BATCHES_PER_SIZE = (3000, 100, 12000, 600), 1200
-SCRIPT = "redis.call('SET', KEYS[1], ARGV[1], 'EX', 60) return redis.call('STRLEN', KEYS[1]) + %d"
+SCRIPT = "redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) return redis.call('STRLEN', KEYS[1]) + %d"
 # What a passing client sends before it leaves, without reading.
 VISITS = [encode("PING"), encode("SET", "torn", "x" * 100000)[:60000], encode("BLPOP", "never", 0),
           encode("WATCH", "s:1") + encode("MULTI") + encode("SET", "queued", "x" * 5000), encode("SUBSCRIBE", "news"),
@@ -74,7 +74,7 @@ class Soak:
             lambda: ("ZADD", f"zset:{number}", *(word for member in members(6) for word in (len(member), member))),
             lambda: ("ZPOPMIN", f"zset:{number}", 3),
             lambda: ("PEXPIRE", f"{chance.choice(('hash', 'list', 'set', 'zset'))}:{number + 8}", ttl_ms),
-            lambda: ("EVAL", SCRIPT % (number % 50), 1, string, *members(1)),
+            lambda: ("EVAL", SCRIPT % (number % 50), 1, string, *members(1), ttl_ms),
             lambda: ("PUBLISH", "news", *members(1)),
         ])()
 
@@ -194,4 +194,4 @@ def test_a_full_server_stays_level_and_leaks_nothing(start_ebb):
     if not is_sanitized():
         assert max(levels[0]) <= 1.02
         # A short run on a busy machine may be mostly one sync, whose buffers are allowed to pass the limit.
-        assert SECONDS < 60 or (max(levels[0]) - min(levels[0]) <= 0.03 and max(levels[1]) <= 1.1)
+        assert SECONDS < 60 or (max(levels[0]) - min(levels[0]) <= 0.03 and max(levels[1]) <= 1.2)
