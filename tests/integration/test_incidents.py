@@ -71,7 +71,8 @@ def test_core_data_that_got_a_ttl_and_was_evicted(wire, client):
         write_keys(wire, b"cache:", 4000, "EX", 600, value="x" * 4000)
         return read_deadlines(wire, b"account:", 500).count(-2)
 
-    wire.call("CONFIG", "SET", "maxmemory", client.info()["used_memory"] + (3 << 20), "maxmemory-policy", "volatile-lru")
+    limit = client.info()["used_memory"] + (3 << 20)
+    wire.call("CONFIG", "SET", "maxmemory", limit, "maxmemory-policy", "volatile-lru")
     lost = stage()
     report = audit(wire)
     assert lost > 0 and {row["prefix"]: row["keys"] for row in report["evicted"]}["account:"] == lost
