@@ -124,4 +124,5 @@ static void closed(void *owner) {
     client_destroy(owner);
 }
 
-const struct connection_handlers client_handlers = {dispatch_batch, dispatch_admit, spare_bytes, closed};
+const struct connection_handlers client_handlers = {dispatch_batch, dispatch_admit, spare_bytes, closed,
+                                                    dispatch_foresee};

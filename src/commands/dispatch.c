@@ -332,6 +332,14 @@ static void preview(const struct client *client, const struct request *requests,
     prefetch_coming(client->instance->keyspace, client->db, keys, count);
 }
 
+/* Clients nearly always share a database. One that does not only loses the head start. */
+void dispatch_foresee(void *const *owners, const struct request *requests, size_t count) {
+    struct command *commands[CONNECTION_BATCH_MAX];
+    struct coming_key keys[CONNECTION_BATCH_MAX];
+    CHECK(count > 0 && count <= CONNECTION_BATCH_MAX);
+    preview(owners[0], requests, count, commands, keys);
+}
+
 size_t dispatch_batch(void *owner, const struct request *requests, size_t count) {
     struct client *client = owner;
     struct instance *instance = client->instance;

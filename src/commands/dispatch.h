@@ -5,6 +5,8 @@
 
 /* The `run` of a client's connection. */
 size_t dispatch_batch(void *owner, const struct request *requests, size_t count);
+/* The `foresee` of clients' connections. */
+void dispatch_foresee(void *const *owners, const struct request *requests, size_t count);
 /* The `admit` of a client's connection. */
 bool dispatch_admit(void *owner, const struct request_growth *growth);
 /* Runs one request for an internal client, through every check that applies to it, MULTI included. Returns false when

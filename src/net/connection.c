@@ -16,6 +16,7 @@ enum {
     SMALL_REPLY_RATIO = 4,
     SEND_VECTORS_MAX = 32,
     SEND_MAX_BYTES = MIB + 64 * KIB,
+    GATHERED_MAX_BYTES = 32 * KIB,
     STUCK_TICKS_MAX = 10,
     DEFAULT_BULK_MAX_BYTES = 512 * MIB,
     DEFAULT_REQUEST_MAX_BYTES = GIB,
@@ -147,10 +148,14 @@ static void settle(struct connection *connection) {
         connection_close(connection);
 }
 
-static void flush_and_settle(struct connection *connection) {
-    if (!connection->network->settings.hold_replies)
-        flush(connection);
+/* A send that wakes its reader costs far more than one that finds it awake, so the replies of several clients go out
+   together. It may free the connection. */
+static void send_with_others(struct connection *connection) {
+    struct network *network = connection->network;
+    network->gathered_bytes += connection->output.chunk_bytes;
     settle(connection);
+    if (network->gathered_bytes >= GATHERED_MAX_BYTES && !network->settings.hold_replies)
+        network_flush(network);
 }
 
 static void ready(struct watch *watch, uint32_t events) {
@@ -163,7 +168,7 @@ static void ready(struct watch *watch, uint32_t events) {
         intake_read(connection);
     else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))
         connection_close(connection);
-    flush_and_settle(connection);
+    send_with_others(connection);
 }
 
 struct connection *connection_open(struct network *network, int fd, void *owner) {
@@ -181,32 +186,24 @@ struct connection *connection_open(struct network *network, int fd, void *owner)
     return connection;
 }
 
-/* Visits those that are in the queue now. One that joins it meanwhile waits for the next call. */
-static void drain(struct chain *queue, void (*visit)(struct chain *link)) {
-    struct chain taken;
-    if (chain_is_empty(queue))
-        return;
-    chain_insert_after(queue, &taken);
-    chain_remove(queue);
-    chain_init(queue);
-    for (struct chain *link; (link = chain_pop(&taken));)
-        visit(link);
-}
-
-static void run_resumed(struct chain *link) {
-    struct connection *connection = CONTAINER_OF(link, struct connection, run_link);
-    if (connection->running)
-        return;
-    intake_run_waiting(connection);
-    flush_and_settle(connection);
-}
-
+/* One that joins the queue meanwhile waits for the next call. The others stay in it until their turn, so that they are
+   served from inside a long command too. */
 void network_run_resumed(struct network *network) {
-    drain(&network->to_run, run_resumed);
+    size_t count = 0;
+    CHAIN_EACH (link, &network->to_run)
+        count++;
+    for (size_t i = 0; i < count && !chain_is_empty(&network->to_run); i++) {
+        if (i % CONNECTION_BATCH_MAX == 0 && count - i > 1)
+            intake_foresee(network);
+        struct connection *connection = CONTAINER_OF(chain_pop(&network->to_run), struct connection, run_link);
+        if (connection->running)
+            continue;
+        intake_run_waiting(connection);
+        send_with_others(connection);
+    }
 }
 
-static void flush_queued(struct chain *link) {
-    struct connection *connection = CONTAINER_OF(link, struct connection, flush_link);
+static void flush_queued(struct connection *connection) {
     if (connection->running) {
         connection_send_soon(connection);
         return;
@@ -218,8 +215,17 @@ static void flush_queued(struct chain *link) {
         settle(connection);
 }
 
+/* One that joins the queue meanwhile waits for the next call. */
 void network_flush(struct network *network) {
-    drain(&network->to_flush, flush_queued);
+    struct chain taken;
+    network->gathered_bytes = 0;
+    if (chain_is_empty(&network->to_flush))
+        return;
+    chain_insert_after(&network->to_flush, &taken);
+    chain_remove(&network->to_flush);
+    chain_init(&network->to_flush);
+    for (struct chain *link; (link = chain_pop(&taken));)
+        flush_queued(CONTAINER_OF(link, struct connection, flush_link));
 }
 
 bool network_has_work(const struct network *network) {

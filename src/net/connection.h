@@ -27,6 +27,8 @@ struct connection_handlers {
     size_t (*spare_bytes)(void *owner);
     /* The last call. The connection is freed when it returns. */
     void (*closed)(void *owner);
+    /* A hint that each of these owners is about to run its request. */
+    void (*foresee)(void *const *owners, const struct request *requests, size_t count);
 };
 
 struct network_settings {
@@ -50,7 +52,7 @@ void network_close_all(struct network *network);
 void network_destroy(struct network *network);
 struct network_settings *network_settings(struct network *network);
 struct network_stats *network_stats(struct network *network);
-/* Runs the waiting requests of connections that were resumed. */
+/* Runs the requests that wait: those of resumed connections, and short ones that were gathered in this turn. */
 void network_run_resumed(struct network *network);
 /* Sends what is queued, and frees the connections that have ended. */
 void network_flush(struct network *network);

@@ -8,6 +8,8 @@
 
 enum {
     BATCH_ARGUMENTS_MAX = 1024,
+    TERSE_MAX_BYTES = 512,
+    GATHERED_READ_BYTES = 16 * KIB,
     /* However short memory is, this much may wait, so that a paused client's end is seen behind its next requests. */
     WAITING_MIN_BYTES = 4 * KIB
 };
@@ -117,6 +119,28 @@ void intake_run_waiting(struct connection *connection) {
     }
 }
 
+void intake_foresee(struct network *network) {
+    struct slice arguments[BATCH_ARGUMENTS_MAX];
+    struct request requests[CONNECTION_BATCH_MAX];
+    void *owners[CONNECTION_BATCH_MAX];
+    size_t seen = 0, count = 0, used = 0, argc;
+    CHAIN_EACH (link, &network->to_run) {
+        const struct connection *connection = CONTAINER_OF(link, struct connection, run_link);
+        struct iovec first;
+        if (seen++ == CONNECTION_BATCH_MAX)
+            break;
+        if (connection->assembler || !output_peek(&connection->waiting, &first, 1) ||
+            !request_parse((struct slice){first.iov_base, first.iov_len}, arguments + used, BATCH_ARGUMENTS_MAX - used,
+                           &argc))
+            continue;
+        owners[count] = connection->owner;
+        requests[count++] = (struct request){.argv = arguments + used, .argc = argc};
+        used += argc;
+    }
+    if (count > 1)
+        network->handlers.foresee(owners, requests, count);
+}
+
 /* A client may write a whole pipeline before it reads a reply. Not to read it would leave both sides waiting. */
 static size_t read_ahead_bytes(struct connection *connection) {
     const struct network *network = connection->network;
@@ -140,6 +164,7 @@ static size_t receive(struct connection *connection, struct iovec *window, char 
         connection_close(connection);
     if (received <= 0)
         return 0;
+    connection->is_terse = received <= TERSE_MAX_BYTES;
     connection->network->stats.reads++;
     connection->network->stats.input_bytes += (size_t)received;
     return (size_t)received;
@@ -163,8 +188,7 @@ static void read_and_run(struct connection *connection, char *buffer) {
         output_append(&connection->waiting, input);
 }
 
-static void read_ahead(struct connection *connection, char *buffer) {
-    size_t size = read_ahead_bytes(connection);
+static void read_ahead(struct connection *connection, char *buffer, size_t size) {
     if (!size) {
         connection->full = connection->network->has_full_connections = true;
         return;
@@ -174,16 +198,32 @@ static void read_ahead(struct connection *connection, char *buffer) {
         drop_for_input(connection);
 }
 
+static bool can_run_at_once(const struct connection *connection) {
+    return connection_is_ready(connection) && !intake_has_waiting(connection);
+}
+
+/* Requests run in the order in which their sockets became ready. */
+static void run_earlier_clients(struct connection *connection) {
+    connection->running = true;
+    network_run_resumed(connection->network);
+    connection->running = false;
+}
+
 void intake_read(struct connection *connection) {
     struct network *network = connection->network;
+    bool gathers = connection->is_terse && !connection->assembler && loop_is_crowded(network->loop);
+    if (!gathers && can_run_at_once(connection))
+        run_earlier_clients(connection);
     /* The shared buffer is out when this is called from inside a long command. */
     char *shared = network->read_buffer;
     char *buffer = shared ? shared : memory_allocate(network->memory, MEMORY_BUFFER, READ_BUFFER_BYTES);
     network->read_buffer = NULL;
-    if (connection_is_ready(connection) && !intake_has_waiting(connection))
-        read_and_run(connection, buffer);
+    if (!can_run_at_once(connection))
+        read_ahead(connection, buffer, read_ahead_bytes(connection));
+    else if (gathers)
+        read_ahead(connection, buffer, GATHERED_READ_BYTES);
     else
-        read_ahead(connection, buffer);
+        read_and_run(connection, buffer);
     network->read_buffer = shared;
     if (!shared)
         memory_free(network->memory, buffer);

@@ -93,6 +93,10 @@ int loop_wait(struct loop *loop, int64_t timeout_ms) {
     return loop->round.count;
 }
 
+bool loop_is_crowded(const struct loop *loop) {
+    return loop->round.count > 1;
+}
+
 static void serve_round(struct round *round, bool busy) {
     for (int i = 0; i < round->count; i++) {
         struct watch *watch = round->events[i].data.ptr;

@@ -37,6 +37,8 @@ void loop_stop_timer(struct loop *loop, struct timer *timer);
 
 /* Waits up to `timeout_ms` for events, and returns how many came. */
 int loop_wait(struct loop *loop, int64_t timeout_ms);
+/* Whether that wait returned several. */
+bool loop_is_crowded(const struct loop *loop);
 /* Serves those events, and the timers that are due. */
 void loop_serve(struct loop *loop);
 /* From inside a long piece of work: serves, without waiting, only the watches that allow it. */

@@ -12,7 +12,8 @@ struct network {
     struct network_settings settings;
     struct network_stats stats;
     struct chain connections, to_flush, to_run;
-    char *read_buffer; /* shared by all; NULL while it is in use */
+    char *read_buffer;     /* shared by all; NULL while it is in use */
+    size_t gathered_bytes; /* about what the outputs in `to_flush` hold */
     bool has_full_connections;
 };
 
@@ -32,6 +33,7 @@ struct connection {
     bool full;        /* it is not read from, as there is no room for more that waits */
     bool input_ended; /* the peer has sent all that it will */
     bool congested;   /* the socket takes no more for now */
+    bool is_terse;    /* its last read was short: it sends a request at a time */
     bool closing, abandoned;
 };
 
@@ -39,8 +41,11 @@ enum {
     READ_BUFFER_BYTES = 64 * KIB
 };
 
-/* Reads once, and runs what can be run. */
+/* Reads once, and runs what can be run. In a crowded turn a terse client's input waits instead, so that its cache
+   misses can overlap with those of the others. */
 void intake_read(struct connection *connection);
 /* Runs some of the input that waits. */
 void intake_run_waiting(struct connection *connection);
+/* Tells the owners of the first connections in `to_run` what they will run. */
+void intake_foresee(struct network *network);
 bool intake_has_waiting(const struct connection *connection);
