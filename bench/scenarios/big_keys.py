@@ -33,11 +33,11 @@ def longest_wait_ms(server: Server, commands: list[str], keys_left: int) -> floa
 def lose_big_keys(run: Run, members: int) -> None:
     with run.start("--maxmemory-policy", "allkeys-lru") as server:
         run.record("No key goes (the machine's noise)", longest_wait_ms(server, [], 0), "ms", better="")
+        empty_bytes = server.info("memory", "used_memory")
         for kind in COLLECTIONS:
             for way in WAYS if run.contender == EBB or kind == "hash" else ["DEL"]:
-                empty_bytes = server.info("memory", "used_memory")
                 fill_collection(server, kind, "big", run.scaled(members))
-                limit = (empty_bytes + server.info("memory", "used_memory")) // 2
+                limit = empty_bytes + server.call("MEMORY USAGE", "big") // 2
                 commands, keys_left = WAYS[way]
                 wait_ms = longest_wait_ms(server, [command.format(limit=limit) for command in commands], keys_left)
                 run.record(f"{kind.capitalize()}, {way}", wait_ms, "ms")
