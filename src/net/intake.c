@@ -198,29 +198,22 @@ static void read_ahead(struct connection *connection, char *buffer, size_t size)
         drop_for_input(connection);
 }
 
-static bool can_run_at_once(const struct connection *connection) {
-    return connection_is_ready(connection) && !intake_has_waiting(connection);
-}
-
-/* Requests run in the order in which their sockets became ready. */
-static void run_earlier_clients(struct connection *connection) {
-    connection->running = true;
-    network_run_resumed(connection->network);
-    connection->running = false;
+/* Once one client waits, those after it do too, so that requests run in the order in which they arrived. */
+static bool should_gather(const struct connection *connection) {
+    const struct network *network = connection->network;
+    return !connection->assembler &&
+           (!chain_is_empty(&network->to_run) || (connection->is_terse && loop_is_crowded(network->loop)));
 }
 
 void intake_read(struct connection *connection) {
     struct network *network = connection->network;
-    bool gathers = connection->is_terse && !connection->assembler && loop_is_crowded(network->loop);
-    if (!gathers && can_run_at_once(connection))
-        run_earlier_clients(connection);
     /* The shared buffer is out when this is called from inside a long command. */
     char *shared = network->read_buffer;
     char *buffer = shared ? shared : memory_allocate(network->memory, MEMORY_BUFFER, READ_BUFFER_BYTES);
     network->read_buffer = NULL;
-    if (!can_run_at_once(connection))
+    if (!connection_is_ready(connection) || intake_has_waiting(connection))
         read_ahead(connection, buffer, read_ahead_bytes(connection));
-    else if (gathers)
+    else if (should_gather(connection))
         read_ahead(connection, buffer, GATHERED_READ_BYTES);
     else
         read_and_run(connection, buffer);

@@ -143,3 +143,32 @@ def test_a_reply_larger_than_the_limit_ends_only_its_client(client, wire):
     with pytest.raises(ConnectionError):
         wire.call("MGET", *["hot"] * 80000) and wire.read()
     assert client.get("hot") == b"h" * 1000
+
+
+def in_one_turn(ebb):
+    """The server finds all that is sent during the block in a single wait."""
+    assert ebb.wire().call("PING") == PONG
+    return ebb.frozen()
+
+
+def test_the_short_and_long_requests_of_a_turn_run_in_the_order_of_their_arrival(ebb):
+    sizes = [1] * 40 + [2000, 1, 1, 2000, 2000, 1]
+    wires = [ebb.wire() for _ in sizes]
+    for wire, size in zip(wires, sizes):
+        assert wire.call("SET", "key", "x" * size) == OK
+    with in_one_turn(ebb):
+        for wire, size in zip(wires, sizes):
+            wire.send("RPUSH", "list", "x" * size)
+    assert [wire.read() for wire in wires] == list(range(1, len(sizes) + 1))
+
+
+@pytest.mark.parametrize("padding", [0, 2000])
+def test_a_script_can_be_killed_by_a_request_of_the_same_turn(start_ebb, padding):
+    ebb = start_ebb("--busy-reply-threshold", 10)
+    runner, killer = ebb.wire(), ebb.wire()
+    assert runner.call("PING") == PONG and killer.call("SET", "key", "x" * padding) == OK
+    with in_one_turn(ebb):
+        runner.send("EVAL", "while true do end", 0)
+        killer.send("SCRIPT", "KILL")
+    assert killer.read() == OK
+    assert "killed" in str(runner.read())

@@ -1,7 +1,6 @@
 """Links that break, servers that die, replicas that do not keep up and primaries that talk nonsense."""
 import contextlib
 import os
-import signal
 import socket
 
 import pytest
@@ -15,15 +14,6 @@ from support.waiting import PATIENCE_S
 
 SEEDS = int(os.environ.get("EBB_REPLICATION_SEEDS", 2))
 ID = "a" * 40
-
-
-@contextlib.contextmanager
-def frozen(server):
-    server.process.send_signal(signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        server.process.send_signal(signal.SIGCONT)
 
 
 @pytest.mark.threads
@@ -177,7 +167,7 @@ def test_what_a_slow_replica_misses_waits_on_disk_and_evicts_nothing(start_ebb):
     run_all(primary, [*overwrite(3000), ("WAIT", 1, 0)])
     cap(primary, 8 * MB)
     starts = iter(range(1, 100_000, 1000))
-    with frozen(replica):
+    with replica.frozen():
         while int(status(primary)["repl_spooled_bytes"]) < 12 * MB:
             run_all(primary, overwrite(1000, next(starts)))
         assert int(status(primary, "memory")["mem_clients_slaves"]) < 2 * MB
@@ -196,7 +186,7 @@ def test_a_replica_that_is_too_slow_is_dropped(start_ebb, flags, wrapper, cause)
     replica = follow(start_ebb(), primary)
     cap(primary, 4 * MB)
     wire, value = primary.wire(), noise(10_000)
-    with frozen(replica):
+    with replica.frozen():
         wait_until(lambda: set(wire.pipeline([("SET", "k", value)] * 300)) == {OK} and cause in primary.log())
     catch_up(primary, replica)
     assert status(primary, "stats")["evicted_keys"] == "0" and syncs(primary) == (2, 0)
@@ -233,7 +223,7 @@ def test_a_full_sync_under_writes_stays_inside_maxmemory(start_ebb, cleanup):
 def test_a_shutdown_waits_for_a_replica_that_is_behind(start_ebb):
     primary = start_ebb("--save", "")
     replica = follow(start_ebb(), primary)
-    with frozen(replica):
+    with replica.frozen():
         run_all(primary, [*overwrite(4000), ("SET", "last", 1)])
         primary.wire().send("SHUTDOWN")
         wait_until(lambda: "requested shutdown" in primary.log())

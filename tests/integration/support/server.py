@@ -1,9 +1,11 @@
 """One server process, Ebb or a peer, on a loopback port of its own."""
+import contextlib
 import os
 import re
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import redis
 
@@ -97,6 +99,16 @@ class Server:
         self.process.terminate()
         status = self.wait_for_exit()
         assert status == 0, f"the server ended with status {status}:\n{self.log()}"
+
+    @contextlib.contextmanager
+    def frozen(self):
+        """The process is stopped during the block."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: "State:\tT" in Path(f"/proc/{self.pid}/status").read_text())
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
 
     def kill(self):
         """Sends SIGKILL, and checks that the server had not already crashed."""
