@@ -86,7 +86,7 @@ static bool is_unknown(const struct call *call) {
     return !call->command || (call->command->subcommands && call->argc > 1);
 }
 
-bool dispatch_is_well_formed(struct call *call) {
+static bool is_well_formed(struct call *call) {
     if (UNLIKELY(is_unknown(call)))
         reply_unknown(call);
     else if (UNLIKELY(!command_accepts(call->command, call->argc)))
@@ -225,7 +225,7 @@ static inline enum verdict check(struct call *call, bool was_refused) {
         call_memory_error(call);
         return VERDICT_REFUSE;
     }
-    if (!dispatch_is_well_formed(call))
+    if (!is_well_formed(call))
         return VERDICT_REFUSE;
     if (UNLIKELY(client->flags & CLIENT_REPLAYING))
         return VERDICT_PASS;

@@ -13,11 +13,9 @@ bool dispatch_admit(void *owner, const struct request_growth *growth);
    the reply is an error; a replayed EXEC also fails when one of its commands does. */
 bool dispatch_request(struct client *client, const struct slice *argv, size_t argc);
 
-/* Fills in a call, for the functions below. `command` may be NULL until it has passed dispatch_is_well_formed. */
+/* Fills in a call, for the functions below. */
 void dispatch_prepare(struct call *call, struct client *client, struct command *command, const struct slice *argv,
                       size_t argc);
-/* Whether the command exists and has the right number of arguments. If not, replies with the error. */
-bool dispatch_is_well_formed(struct call *call);
 /* Asks the gates. */
 enum verdict dispatch_ask_gates(struct call *call);
 /* Runs the handler with no further check: for EXEC, for a script, and for a blocked client whose turn has come. */

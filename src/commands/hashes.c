@@ -19,7 +19,7 @@ bool hashes_find(const struct call *call, const struct object *hash, struct slic
     return hash_find_live(hash, field, timeline_due_before(call->keyspace), element);
 }
 
-void hashes_reply_value(struct call *call, const struct object *hash, struct slice field) {
+static void reply_field_value(struct call *call, const struct object *hash, struct slice field) {
     struct element element;
     if (hashes_find(call, hash, field, &element))
         reply_bulk(call->out, element.value);
@@ -150,7 +150,7 @@ static void run_hincrbyfloat(struct call *call) {
 static void run_hget(struct call *call) {
     struct entry entry;
     if (call_read(call, call->argv[1], TYPE_HASH, &entry))
-        hashes_reply_value(call, entry.object, call->argv[2]);
+        reply_field_value(call, entry.object, call->argv[2]);
 }
 
 static void run_hmget(struct call *call) {
@@ -159,7 +159,7 @@ static void run_hmget(struct call *call) {
         return;
     reply_array(call->out, call->argc - 2);
     for (size_t i = 2; i < call->argc; i++)
-        hashes_reply_value(call, entry.object, call->argv[i]);
+        reply_field_value(call, entry.object, call->argv[i]);
 }
 
 static void run_hexists(struct call *call) {

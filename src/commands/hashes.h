@@ -12,8 +12,7 @@ struct field_list {
 
 /* call_write on the first argument. None of `fields` is left due, so the command may treat them as a replica will. */
 bool hashes_write(struct call *call, struct field_list fields, struct entry *entry);
-/* In these two `hash` may be NULL, and a due field is absent. */
+/* `hash` may be NULL, and a due field is absent. */
 bool hashes_find(const struct call *call, const struct object *hash, struct slice field, struct element *element);
-void hashes_reply_value(struct call *call, const struct object *hash, struct slice field);
 
 void hashes_install_deadlines(struct instance *instance);
