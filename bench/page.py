@@ -52,14 +52,28 @@ def losses(scenario: Scenario, result: Result) -> Iterator[list[str]]:
                    cell(figure.runs[ebb]), f"{best}: {cell(figure.runs[best])}"]
 
 
+def ratio(figure: Figure, ours: str, theirs: str) -> str:
+    if ours not in figure.runs or theirs not in figure.runs or not figure.better:
+        return ""
+    above, below = (statistics.median(figure.runs[name]) for name in (ours, theirs))
+    if not below or math.isinf(below):
+        return ""
+    return number(above / below) if above / below >= 0.1 else f"{above / below:.3f}"
+
+
 def section(scenario: Scenario, result: Result, directory: Path) -> str:
     names = result.contenders
     counts = [max((len(figure.runs.get(name, [])) for figure in result.figures), default=0) for name in names]
     rows = [["", *(f"{name}, {count} runs" if count > 1 else name for name, count in zip(names, counts))]]
     rows += [[heading(figure), *(cell(figure.runs.get(name, [])) for name in names)] for figure in result.figures]
+    peer = next((name for name in names if not name.startswith("Ebb")), None)
+    if peer:
+        rows[0].append(f"{names[0]} ÷ {peer}")
+        for row, figure in zip(rows[1:], result.figures):
+            row.append(ratio(figure, names[0], peer))
     method = " ".join(scenario.method.split()) + f" Run: `./dev bench {scenario.name}`."
     parts = [f"## {scenario.title}", textwrap.fill(method, 120, break_on_hyphens=False),
-             table(rows, ["---"] + ["---:"] * len(names))]
+             table(rows, ["---"] + ["---:"] * (len(rows[0]) - 1))]
     parts += [f"A run failed. {failure}" for failure in result.failures]
     if scenario.plot and result.figures:
         plots.draw(scenario.plot, result, directory / f"plots/{scenario.name}.svg")
