@@ -1,6 +1,7 @@
 #include "commands/instance.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdlib.h>
 
 #include "base/clock.h"
@@ -21,6 +22,8 @@ enum {
     READING_TRIES = 3,
     SLICE_MIN_US = 100,
     SLICE_MAX_US = 5000,
+    /* Giving way costs at most one part in this many of the time, even beside a process that never sleeps. */
+    GIVING_WAY_SHARE = 4,
     /* Buffers may pass maxmemory by this share of it, or else a full cache could serve no long pipeline. */
     BUFFER_ALLOWANCE_SHARE = 50,
     BUFFER_ALLOWANCE_MIN_BYTES = 2 * MIB,
@@ -213,6 +216,14 @@ static bool work_in_background(struct instance *instance, uint64_t woken_ticks) 
     return true;
 }
 
+void instance_give_way(struct instance *instance) {
+    uint64_t start_ticks = clock_ticks();
+    if (start_ticks < instance->next_giving_way_ticks)
+        return;
+    sched_yield();
+    instance->next_giving_way_ticks = start_ticks + (clock_ticks() - start_ticks) * GIVING_WAY_SHARE;
+}
+
 static int64_t idle_ms(const struct instance *instance) {
     if (instance->has_background_work || network_has_work(instance->network) || !chain_is_empty(&instance->tasks))
         return 0;
@@ -234,6 +245,8 @@ void instance_turn(struct instance *instance) {
         instance->has_background_work = work_in_background(instance, woken_ticks);
     instance_run_tasks(instance);
     send_replies(instance);
+    if (instance->has_background_work)
+        instance_give_way(instance);
 }
 
 void instance_serve_while_busy(struct instance *instance) {

@@ -109,6 +109,7 @@ struct instance {
     double us_per_tick;
     uint64_t fresh_ticks; /* how long a reading stays good */
     int64_t started_us, next_tick_us;
+    uint64_t next_giving_way_ticks;
     uint64_t started_ticks;
     bool has_background_work;
     int64_t next_http_warning_us;
@@ -124,6 +125,8 @@ bool instance_start(struct instance *instance, struct text *error);
 void instance_turn(struct instance *instance);
 /* From inside a script or a load that takes long: answers other clients, as far as the gates let them through. */
 void instance_serve_while_busy(struct instance *instance);
+/* For work that never sleeps. A client that shares the core would otherwise wait for the kernel's tick, of 4 ms. */
+void instance_give_way(struct instance *instance);
 /* Asks every service, and sets `stopping` unless one objects. */
 bool instance_shut_down(struct instance *instance, unsigned flags);
 

@@ -124,11 +124,17 @@ static void flush(struct connection *connection) {
         connection->drained(connection->drained_context);
 }
 
+void connection_report_backlog(struct connection *connection) {
+    const struct network_settings *settings = &connection->network->settings;
+    if (!connection->abandoned && settings->backed_up)
+        settings->backed_up(settings->backed_up_context, connection->owner);
+}
+
 /* After anything has happened to it: puts it in the queues, and has it watched for the events, that its state needs. */
 static void settle(struct connection *connection) {
     struct network *network = connection->network;
-    if (UNLIKELY(connection->congested) && !connection->abandoned && network->settings.backed_up)
-        network->settings.backed_up(network->settings.backed_up_context, connection->owner);
+    if (UNLIKELY(connection->congested))
+        connection_report_backlog(connection);
     bool has_waiting = intake_has_waiting(connection);
     if (UNLIKELY(connection->input_ended)) {
         if (connection->paused)

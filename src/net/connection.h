@@ -66,6 +66,8 @@ struct connection *connection_open(struct network *network, int fd, void *owner)
 struct output *connection_output(struct connection *connection);
 /* Call after writing to the output from outside this connection's `run`. */
 void connection_send_soon(struct connection *connection);
+/* Tells `backed_up` of bytes that wait outside the output. */
+void connection_report_backlog(struct connection *connection);
 bool connection_is_ready(const struct connection *connection);
 /* A paused connection runs no requests, but still sends, and still notices that its peer has gone. */
 void connection_pause(struct connection *connection);

@@ -17,6 +17,7 @@
 
 enum {
     INPUT_BYTES = 64 * KIB,
+    TORRENT_BYTES = 4 * KIB, /* a read this long is likely to be followed by another at once */
     LINE_MAX_BYTES = 4 * KIB,
     RETRY_MIN_MS = 50,
     RETRY_MAX_MS = 2000,
@@ -320,6 +321,8 @@ static void ready(struct watch *watch, uint32_t events) {
     link->replication->stats.input_bytes += (size_t)got;
     network_stats(link->instance->network)->input_bytes += (size_t)got;
     take(link, (struct slice){link->input, link->held_bytes + (size_t)got});
+    if (got >= TORRENT_BYTES)
+        instance_give_way(link->instance);
 }
 
 static void greet(struct dialer *dialer, int fd, const char *cause) {

@@ -315,6 +315,8 @@ static void attend(struct replica *replica) {
     int64_t timeout_s = replication->settings.timeout_s, now_us = replication->instance->monotonic_us;
     bool awaits_image = replica->stage == REPLICA_AWAITS_CUT ||
                         (replica->stage == REPLICA_GETS_IMAGE && !replica->reads_marks && !replica->is_image_whole);
+    if (replica->client->spooled_bytes)
+        connection_report_backlog(replica->client->connection);
     /* One that loads sends bare newlines, which are no requests. */
     if (replica->stage == REPLICA_LOADS || replica->confirmed_offset < 0)
         replica->heard_us = MAX(replica->heard_us, now_us - connection_silence_ms(replica->client->connection) * 1000);

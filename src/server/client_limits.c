@@ -10,7 +10,8 @@
 #include "server/modules.h"
 
 enum {
-    LIMITED_CLASSES = CLIENT_CLASS_PRIMARY
+    LIMITED_CLASSES = CLIENT_CLASS_PRIMARY,
+    IDLENESS_PERIOD_US = 1000000
 };
 
 /* A size of 0 is no limit. */
@@ -23,9 +24,11 @@ struct client_limits {
     int64_t timeout_s;
     struct output_limit outputs[LIMITED_CLASSES];
     uint64_t dropped;
+    int64_t next_idleness_us;
+    bool is_any_over_soft_limit;
 };
 
-static bool passes_output_limit(const struct client_limits *limits, struct client *client) {
+static bool passes_output_limit(struct client_limits *limits, struct client *client) {
     enum client_class class = client_class_of(client);
     const struct output_limit *limit = &limits->outputs[class == CLIENT_CLASS_PRIMARY ? CLIENT_CLASS_NORMAL : class];
     int64_t bytes = (int64_t)(output_size(client->out) + client->spooled_bytes),
@@ -36,6 +39,7 @@ static bool passes_output_limit(const struct client_limits *limits, struct clien
         client->over_soft_limit_since_us = now_us;
     else if (now_us - client->over_soft_limit_since_us > limit->soft_s * 1000000)
         return true;
+    limits->is_any_over_soft_limit |= client->over_soft_limit_since_us != 0;
     return limit->hard_bytes && bytes >= limit->hard_bytes;
 }
 
@@ -68,13 +72,21 @@ static void check_idleness(const struct client_limits *limits, struct client *cl
     connection_close(client->connection);
 }
 
+/* A walk over thousands of silent clients is all cache misses, so it is made only when it can find something. */
 static void tick(struct service *service) {
     struct client_limits *limits = module_of(service);
-    CHAIN_EACH (link, &limits->module.instance->clients) {
+    struct instance *instance = limits->module.instance;
+    bool checks_idleness = limits->timeout_s && instance->monotonic_us >= limits->next_idleness_us;
+    if (checks_idleness)
+        limits->next_idleness_us = instance->monotonic_us + IDLENESS_PERIOD_US;
+    else if (!limits->is_any_over_soft_limit)
+        return;
+    limits->is_any_over_soft_limit = false;
+    CHAIN_EACH (link, &instance->clients) {
         struct client *client = CONTAINER_OF(link, struct client, link);
-        if ((client->over_soft_limit_since_us || client->spooled_bytes) && !connection_is_closing(client->connection))
+        if (client->over_soft_limit_since_us && !connection_is_closing(client->connection))
             check_output(limits, client);
-        if (limits->timeout_s)
+        if (checks_idleness)
             check_idleness(limits, client);
     }
 }
