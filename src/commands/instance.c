@@ -20,7 +20,7 @@ enum {
     /* The two clocks are read again if the thread lost the CPU between them, which would look like a step. */
     READING_MAX_US = 1000,
     READING_TRIES = 3,
-    SLICE_MIN_US = 100,
+    SLICE_MIN_US = 30,
     SLICE_MAX_US = 5000,
     /* Giving way costs at most one part in this many of the time, even beside a process that never sleeps. */
     GIVING_WAY_SHARE = 4,
