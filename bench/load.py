@@ -3,6 +3,7 @@ import contextlib
 import json
 import os
 import shlex
+import statistics
 import subprocess
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -56,6 +57,14 @@ def per_cpu_second(server: Server, command: str, **options: int) -> float:
     before_s = server.cpu_s()
     replies = flood(server, command, False, **({"connections": 50, "depth": 32} | options)).replies
     return replies / (server.cpu_s() - before_s) / 1000
+
+
+def extra_cost(plain: Server, other: Server, command: str, turns: int, **options: int) -> float:
+    """By what percentage a request takes more CPU on the other server. A shared machine's speed drifts by a third
+    within seconds, so a small difference shows only between short turns that follow each other."""
+    rates = [[per_cpu_second(server, command, seed=turn + 1, **options) for server in (plain, other)]
+             for turn in range(turns)]
+    return 100 * (statistics.median(without / with_it for without, with_it in rates) - 1)
 
 
 def set_command(server: Server, name: str, value_bytes: int, ttl_s: str = "") -> str:

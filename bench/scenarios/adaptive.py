@@ -1,9 +1,10 @@
 """The adaptive policy under a scan and a change of workload, the capacity curve, and what both cost."""
 import random
+from collections.abc import Sequence
 
 from .. import MIB
 from ..contenders import EBB
-from ..load import flood, get_command, per_cpu_second, replay, set_command
+from ..load import extra_cost, flood, get_command, replay, set_command
 from ..scenario import Run, Scenario
 from ..server import Server
 from .hits import CAPACITY, LIMIT_BYTES, POLICIES, lines, recorded_traces, workloads
@@ -57,22 +58,29 @@ def capacity(run: Run) -> None:
         run.record(f"{label}, error", max(errors), "points")
 
 
+def compare_settings(run: Run, name: str, plain_flags: Sequence[str], other_flags: Sequence[str]) -> None:
+    keys, turns, count = run.scaled(200_000), run.scaled(60), run.scaled(150_000)
+    with run.start(*plain_flags, limit_bytes=64 * MIB) as plain, run.start(*other_flags, limit_bytes=64 * MIB) as other:
+        for server in (plain, other):
+            flood(server, set_command(server, "{next}", 100), count=keys, range=keys)
+        cost = extra_cost(plain, other, get_command(plain, "{any}"), turns, range=keys, count=count)
+        run.record(f"Extra CPU {name}: GET", cost, "%")
+        write = set_command(plain, "{any}", 100, "3600")
+        for server in (plain, other):
+            flood(server, write, count=run.scaled(1_000_000))
+        run.record(f"Extra CPU {name}: evicting SET", extra_cost(plain, other, write, turns, count=count), "%")
+
+
 def policy_cost(run: Run) -> None:
-    """Under a limit of 64 MB, 50 clients with 32 requests in flight each write new keys with 100-byte values and a
-    TTL, so that every write evicts. Then, on a new server, they read 200,000 stored keys at random."""
-    with run.start(limit_bytes=64 * MIB) as server:
-        write = set_command(server, "{any}", 100, "3600")
-        flood(server, write, count=run.scaled(1_000_000))
-        run.record_rate("Evicting SET", per_cpu_second(server, write, count=run.scaled(2_000_000), seed=1))
-    with run.start(limit_bytes=64 * MIB) as server:
-        keys, read = run.scaled(200_000), get_command(server, "{any}")
-        flood(server, set_command(server, "{next}", 100), count=keys, range=keys)
-        run.record_rate("GET", per_cpu_second(server, read, count=run.scaled(4_000_000), range=keys))
+    """Under a limit of 64 MB, 50 clients with 32 requests in flight each read 200,000 stored keys at random. Then they
+    write new keys with 100-byte values and a TTL, so that every write evicts. Two servers that differ in one setting
+    take 60 turns of 150,000 requests each, and the median ratio counts."""
+    compare_settings(run, "of adaptive over LRU", LRU.flags, ADAPTIVE.flags)
+    compare_settings(run, "with the curve", [*LRU.flags, "--capacity-curve", "no"], LRU.flags)
 
 
 SCENARIOS = [
     Scenario("upsets", "A scan, and a change of workload", upsets, POLICIES),
     Scenario("capacity", "Error of the capacity curve", capacity, {ADAPTIVE: 1, LRU: 1}),
-    Scenario("policy-cost", "Cost of the adaptive policy and the capacity curve", policy_cost,
-             {ADAPTIVE: 5, LRU: 5, EBB.variant("LRU, no curve", *LRU.flags, "--capacity-curve", "no"): 5}),
+    Scenario("policy-cost", "Cost of the adaptive policy and the capacity curve", policy_cost, {EBB: 3}),
 ]

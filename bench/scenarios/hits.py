@@ -81,7 +81,9 @@ def recorded_traces(run: Run) -> dict[str, bytes]:
 
 def traces(run: Run) -> None:
     """The same client over recorded traces, up to a million reads of each. Values are sized so that a fifth of a
-    trace's keys fit. `--traces` names a folder of `.txt` or `.txt.xz` files with one key a line."""
+    trace's keys fit. `--traces` names a folder of `.txt` or `.txt.xz` files with one key a line. The traces shown
+    are public ones, and not part of Ebb: `orm-busy` and `web07` by Jens Wilke of headissue GmbH (CC BY 4.0) and
+    `scarab-recs` by Scarab Research, from Caffeine's simulator; `cloudphysics-io` by CloudPhysics, from libCacheSim."""
     replay_all(run, recorded_traces(run))
 
 

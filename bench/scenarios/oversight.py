@@ -1,9 +1,7 @@
 """What the audit and TTL rules cost. Peers have neither."""
-import statistics
-
 from .. import MIB
 from ..contenders import EBB
-from ..load import flood, per_cpu_second
+from ..load import extra_cost, flood
 from ..scenario import Run, Scenario
 from ..server import peak
 from .persistence import read_beside
@@ -22,7 +20,7 @@ def audit(run: Run) -> None:
 
 def rules(run: Run) -> None:
     """SET EX on a million keys under 100 prefixes, as in the test of throughput. Each prefix has a rule with `jitter`
-    and `max-ttl`, or none has. Two servers take five turns of 0.4 s each, and the median counts."""
+    and `max-ttl`, or none has. Two servers take 60 turns of 150,000 requests each, and the median ratio counts."""
     names = run.scaled(10_000)
     command = "SET app{100-199}:{any} {bytes:32} EX 3600"
     with run.start() as plain, run.start() as ruled:
@@ -30,15 +28,11 @@ def rules(run: Run) -> None:
             ruled.call("EBB", "RULE", "SET", f"app{number}:", "jitter", "10%", "max-ttl", "2h")
         for server in (plain, ruled):
             flood(server, command, range=names, count=200 * names, connections=4)
-        turns = [[per_cpu_second(server, command, range=names, duration=run.scaled(400), seed=turn)
-                  for server in (plain, ruled)] for turn in range(5)]
-    without, with_rules = (statistics.median(turn[side] for turn in turns) for side in (0, 1))
-    run.record_rate("No rules", without)
-    run.record_rate("100 rules", with_rules)
-    run.record("Cost of the rules", 100 * (without / with_rules - 1), "%")
+        cost = extra_cost(plain, ruled, command, run.scaled(60), range=names, count=run.scaled(150_000))
+    run.record("Extra CPU with 100 rules", cost, "%")
 
 
 SCENARIOS = [
-    Scenario("audit", "The audit", audit, {EBB: 1}),
-    Scenario("rules", "TTL rules", rules, {EBB: 2}),
+    Scenario("audit", "The audit", audit, {EBB: 3}),
+    Scenario("rules", "TTL rules", rules, {EBB: 3}),
 ]

@@ -49,6 +49,6 @@ def full_sync(run: Run) -> None:
 
 
 SCENARIOS = [
-    Scenario("replica-storm", "An expiry storm with a replica", replica_storm, {EBB: 2, VALKEY: 2}),
+    Scenario("replica-storm", "An expiry storm with a replica", replica_storm, {EBB: 5, VALKEY: 3}),
     Scenario("full-sync", "A full sync under writes", full_sync, {EBB: 1, VALKEY: 1}),
 ]

@@ -104,9 +104,9 @@ def idle(run: Run) -> None:
 
 AXIS = "thousands of requests per second of server CPU"
 SCENARIOS = [
-    Scenario("strings", "Throughput of GET and SET", strings, {EBB: 3, VALKEY: 3, REDIS: 1, MEMCACHED: 1},
+    Scenario("strings", "Throughput of GET and SET", strings, {EBB: 5, VALKEY: 5, REDIS: 1, MEMCACHED: 1},
              Bars(RATE, AXIS)),
-    Scenario("commands", "Throughput of other commands", commands, {EBB: 3, VALKEY: 3},
+    Scenario("commands", "Throughput of other commands", commands, {EBB: 5, VALKEY: 5},
              Bars(RATE, AXIS, logarithmic=True)),
     Scenario("scaling", "Growth to ten million keys", scaling, {EBB: 1, VALKEY: 1}),
     Scenario("scaling-further", "Growth to fifty million keys", scaling_further, {EBB: 1, VALKEY: 1}, needs="large"),
