@@ -17,11 +17,16 @@ void bounds_repair_segment(struct table *table, struct segment *segment);
 /* The slots whose objects may have a deadline of any kind. */
 unsigned bounds_timed_slots(const struct segment *segment, unsigned bucket);
 
+/* With jittered TTLs it is a coin toss which of the two deadlines is earlier, so the usual path does not ask. */
 static inline void bounds_update(struct table *table, struct position *position, int64_t old_ms, int64_t new_ms) {
-    if (new_ms < old_ms)
+    if (old_ms != NO_DEADLINE && new_ms != NO_DEADLINE && LIKELY(!table->exact_bounds)) {
+        if (new_ms < segment_bounds(position->segment)[position->bucket])
+            bounds_lower(table, position, new_ms);
+    } else if (new_ms < old_ms) {
         bounds_lower(table, position, new_ms);
-    else if (new_ms > old_ms && (new_ms == NO_DEADLINE || UNLIKELY(table->exact_bounds)))
+    } else if (new_ms > old_ms) {
         bounds_relax(table, *position, old_ms);
+    }
 }
 
 /* The segment at a place of the heap, from 1 to its count. The first has the least bound. */
