@@ -1,7 +1,9 @@
 """What a snapshot costs in memory, in other clients' time and in its own."""
 import itertools
+import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from .. import BenchError
 from ..contenders import EBB, REDIS, VALKEY
@@ -58,20 +60,28 @@ def snapshot(run: Run) -> None:
         write_until(run, server, "Hash", "HSET big m:{any} {bytes:16}", fields, lambda: is_saved(server))
 
 
+def stolen_s() -> float:
+    """How long this virtual machine's cores have waited for their host."""
+    steal_ticks = int(Path("/proc/stat").read_text().split()[8])
+    return steal_ticks / os.sysconf("SC_CLK_TCK")
+
+
 def read_beside(run: Run, server: Server, read: str, keys: int, name: str, work: Callable[[], object]) -> None:
     """Records a reader's waits on the idle server and then during the work, and how long the work takes."""
     with probe(server, read, range=keys) as waits:
         time.sleep(run.scaled(1000) / 1000)
-        start_s = time.time()
+        start_s, stolen_before_s = time.time(), stolen_s()
         work()
-        end_s = time.time()
+        end_s, stolen_after_s = time.time(), stolen_s()
     during = waits.between(start_s, end_s)
     idle_ms = percentile(waits.between(0, start_s), 99)
     run.record("Reader's wait when idle, p99", idle_ms, "ms", better="")
+    run.record(f"Reader's wait during {name}, median", percentile(during, 50), "ms")
     run.record(f"Reader's wait during {name}, p99", percentile(during, 99), "ms")
     run.record(f"Reader's p99 during {name} over its idle one", percentile(during, 99) / idle_ms, "ratio")
     run.record(f"Reader's wait during {name}, longest", max(during), "ms")
     run.record(f"Time for {name}", end_s - start_s, "s")
+    run.record(f"CPU time that the host took away during {name}", stolen_after_s - stolen_before_s, "s", better="")
 
 
 def save(server: Server) -> None:
@@ -93,7 +103,8 @@ def load_again(server: Server) -> float:
 
 def save_and_load(run: Run) -> None:
     """BGSAVE of ten million keys with 32-byte values, beside a reader. Then the server is killed and started again,
-    with the file in whatever cache it left it; loading lasts until PING is answered. CPU time includes a child's."""
+    with the file in whatever cache it left it; loading lasts until PING is answered. CPU time includes a child's. A
+    host that pauses the whole machine while the disk is busy sets the reader's p99, whichever server runs."""
     keys = run.scaled(10_000_000)
     with run.start() as server:
         fill_strings(server, keys)
@@ -131,6 +142,6 @@ def save_and_load_collections(run: Run) -> None:
 
 SCENARIOS = [
     Scenario("snapshot", "A snapshot under writes", snapshot, {EBB: 1, VALKEY: 1, REDIS: 1}),
-    Scenario("save-and-load", "Saving and loading", save_and_load, {EBB: 1, VALKEY: 1}),
+    Scenario("save-and-load", "Saving and loading", save_and_load, {EBB: 3, VALKEY: 3}),
     Scenario("save-collections", "Saving and loading collections", save_and_load_collections, {EBB: 1, VALKEY: 1}),
 ]
