@@ -6,3 +6,9 @@ static inline void cache_line_load(const void *address) {
     __builtin_prefetch(address);
     __asm__ volatile("");
 }
+
+/* A CPU may drop prefetches from a long burst, but never a read, and several reads in a row still overlap. The address
+   need only be mapped, as the byte is not used. */
+__attribute__((no_sanitize("address", "thread"))) static inline void cache_line_await(const void *address) {
+    (void)*(const volatile char *)address;
+}

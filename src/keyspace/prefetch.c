@@ -32,6 +32,8 @@ static inline void gather(struct burst *burst, const void *address) {
 static void load(struct burst *burst) {
     for (size_t i = 0; i < burst->count; i++)
         cache_line_load(burst->lines[i]);
+    for (size_t i = 0; i < burst->count; i++)
+        cache_line_await(burst->lines[i]);
     burst->count = 0;
 }
 

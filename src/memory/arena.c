@@ -41,18 +41,23 @@ static void make_vacant(struct arena *arena, struct span *span, unsigned order) 
     chain_insert_after(&arena->vacant[order], &span->link);
 }
 
+/* A page more than the units, so that the lines just past any block can be loaded ahead. */
+static size_t mapped_bytes(const struct arena *arena, unsigned order) {
+    return ((size_t)UNIT_BYTES << order) + arena->page_bytes;
+}
+
 bool arena_open(struct arena *arena, struct memory_usage *usage) {
     *arena = (struct arena){.usage = usage, .page_bytes = (size_t)sysconf(_SC_PAGESIZE)};
     /* `ulimit -v` and strict overcommit allow less than the terabyte that the index can address. */
     unsigned order = ARENA_ORDER_MAX;
-    while (!(arena->base = reserve_addresses((size_t)UNIT_BYTES << order))) {
+    while (!(arena->base = reserve_addresses(mapped_bytes(arena, order)))) {
         if (order-- == ARENA_ORDER_MIN)
             return false;
     }
     arena->top_order = order;
     arena->spans = reserve_addresses(sizeof(struct span) << order);
     if (!arena->spans) {
-        munmap(arena->base, (size_t)UNIT_BYTES << order);
+        munmap(arena->base, mapped_bytes(arena, order));
         return false;
     }
     for (size_t i = 0; i <= ARENA_ORDER_MAX; i++) {
@@ -66,7 +71,7 @@ bool arena_open(struct arena *arena, struct memory_usage *usage) {
 
 void arena_close(struct arena *arena) {
     UNPOISON(arena->base, arena->highest_unit << UNIT_SHIFT);
-    munmap(arena->base, (size_t)UNIT_BYTES << arena->top_order);
+    munmap(arena->base, mapped_bytes(arena, arena->top_order));
     munmap(arena->spans, sizeof(struct span) << arena->top_order);
 }
 

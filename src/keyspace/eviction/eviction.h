@@ -57,5 +57,5 @@ static inline void eviction_add_victim(struct eviction *eviction, const struct c
     struct candidate *victim = &eviction->victims[eviction->victim_count++];
     *victim = *candidate;
     victim->use = victim->object->use;
-    cache_line_load((const char *)victim->object + 31); /* the end of a usual key, which its removal hashes */
+    cache_line_load((const char *)victim->object + 63); /* its removal reads the key, 32 bytes at a time */
 }
