@@ -1,7 +1,9 @@
 """What the audit and TTL rules cost. Peers have neither."""
+import statistics
+
 from .. import MIB
 from ..contenders import EBB
-from ..load import extra_cost, flood
+from ..load import flood, per_cpu_second
 from ..scenario import Run, Scenario
 from ..server import peak
 from .persistence import read_beside
@@ -19,17 +21,22 @@ def audit(run: Run) -> None:
 
 
 def rules(run: Run) -> None:
-    """SET EX on a million keys under 100 prefixes, as in the test of throughput. Each prefix has a rule with `jitter`
-    and `max-ttl`, or none has. Two servers take 60 turns of 150,000 requests each, and the median ratio counts."""
-    names = run.scaled(10_000)
+    """SET EX on a million keys under 100 prefixes, as in the test of throughput. One server takes 60 pairs of turns of
+    150,000 requests: without rules, and with `jitter` and `max-ttl` on each prefix. The median ratio counts."""
+    names, prefixes = run.scaled(10_000), [f"app{number}:" for number in range(100, 200)]
     command = "SET app{100-199}:{any} {bytes:32} EX 3600"
-    with run.start() as plain, run.start() as ruled:
-        for number in range(100, 200):
-            ruled.call("EBB", "RULE", "SET", f"app{number}:", "jitter", "10%", "max-ttl", "2h")
-        for server in (plain, ruled):
-            flood(server, command, range=names, count=200 * names, connections=4)
-        cost = extra_cost(plain, ruled, command, run.scaled(60), range=names, count=run.scaled(150_000))
-    run.record("Extra CPU with 100 rules", cost, "%")
+    ratios = []
+    with run.start() as server:
+        flood(server, command, range=names, count=500 * names, connections=4)
+        for turn in range(run.scaled(60)):
+            plain = per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=2 * turn + 1)
+            for prefix in prefixes:
+                server.call("EBB", "RULE", "SET", prefix, "jitter", "10%", "max-ttl", "2h")
+            ruled = per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=2 * turn + 2)
+            for prefix in prefixes:
+                server.call("EBB", "RULE", "DEL", prefix)
+            ratios.append(plain / ruled)
+    run.record("Extra CPU with 100 rules", 100 * (statistics.median(ratios) - 1), "%")
 
 
 SCENARIOS = [
