@@ -1,5 +1,7 @@
 """Measures Ebb beside the peers that are installed, and writes docs/performance.md."""
 import argparse
+import os
+import signal
 import sys
 import time
 from pathlib import Path
@@ -8,7 +10,7 @@ import redis
 
 from . import ROOT, BenchError, page
 from .contenders import EBB
-from .results import Result, describe_machine
+from .results import Result, describe_machine, stolen_s
 from .scenario import Run, Scenario
 from .scenarios import SCENARIOS
 
@@ -45,12 +47,15 @@ def measure(scenario: Scenario, arguments: argparse.Namespace) -> Result:
             for contender in wanted if contender.program()}
     result = Result(describe_machine(), list(dict.fromkeys(contender.version() for contender in runs)),
                     [contender.name for contender in runs])
+    start_s, stolen_before_s = time.monotonic(), stolen_s()
     for turn in range(max(runs.values())):
         for contender in (contender for contender, count in runs.items() if turn < count):
             try:
                 scenario.measure(Run(contender, result, arguments.quick, arguments.traces))
             except (BenchError, OSError, redis.RedisError) as error:
                 result.failures.append(f"{contender.name}: {' '.join(str(error).split())}")
+    core_s = (time.monotonic() - start_s) * len(os.sched_getaffinity(0))
+    result.stolen_percent = round(100 * (stolen_s() - stolen_before_s) / core_s, 1)
     return result
 
 
@@ -76,7 +81,7 @@ def main() -> int:
         result = measure(SCENARIOS[name], arguments)
         result.save(results / f"{name}.json")
         show(result)
-        print(f"  took {time.monotonic() - start_s:.0f} s", flush=True)
+        print(f"  took {time.monotonic() - start_s:.0f} s, of which the host took {result.stolen_percent}%", flush=True)
         failed |= bool(result.failures)
     kept = [(scenario, Result.load(path)) for name, scenario in SCENARIOS.items()
             if (path := results / f"{name}.json").exists()]
@@ -87,6 +92,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the servers are stopped too
     try:
         sys.exit(main())
     except KeyboardInterrupt:

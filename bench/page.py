@@ -72,6 +72,8 @@ def section(scenario: Scenario, result: Result, directory: Path) -> str:
         for row, figure in zip(rows[1:], result.figures):
             row.append(ratio(figure, names[0], peer))
     method = " ".join(scenario.method.split()) + f" Run: `./dev bench {scenario.name}`."
+    if result.stolen_percent is not None:
+        method += f" Stolen time: {result.stolen_percent}%."
     parts = [f"## {scenario.title}", textwrap.fill(method, 120, break_on_hyphens=False),
              table(rows, ["---"] + ["---:"] * (len(rows[0]) - 1))]
     parts += [f"A run failed. {failure}" for failure in result.failures]

@@ -23,6 +23,7 @@ class Result:
     figures: list[Figure] = field(default_factory=list)
     curves: dict[str, list[tuple[float, float]]] = field(default_factory=dict)  # by contender, from its first run
     failures: list[str] = field(default_factory=list)
+    stolen_percent: float | None = None  # of all cores' time
 
     def add(self, contender: str, label: str, value: float, unit: str, better: str) -> None:
         figure = next((figure for figure in self.figures if figure.label == label), None)
@@ -41,6 +42,12 @@ class Result:
     def load(path: Path) -> "Result":
         fields = json.loads(path.read_text())
         return Result(**fields | {"figures": [Figure(**figure) for figure in fields["figures"]]})
+
+
+def stolen_s() -> float:
+    """How long this virtual machine's cores have waited for their host."""
+    steal_ticks = int(Path("/proc/stat").read_text().split()[8])
+    return steal_ticks / os.sysconf("SC_CLK_TCK")
 
 
 def describe_machine() -> str:

@@ -1,13 +1,12 @@
 """What a snapshot costs in memory, in other clients' time and in its own."""
 import itertools
-import os
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 from .. import BenchError
 from ..contenders import EBB, REDIS, VALKEY
 from ..load import Flood, flood, percentile, probe, set_command
+from ..results import stolen_s
 from ..scenario import Run, Scenario
 from ..server import Server, peak, wait_until
 from .fill import COLLECTIONS, fill_collection, fill_strings, limit_bytes
@@ -58,12 +57,6 @@ def snapshot(run: Run) -> None:
         fill_collection(server, "hash", "big", fields)
         server.call("BGSAVE")
         write_until(run, server, "Hash", "HSET big m:{any} {bytes:16}", fields, lambda: is_saved(server))
-
-
-def stolen_s() -> float:
-    """How long this virtual machine's cores have waited for their host."""
-    steal_ticks = int(Path("/proc/stat").read_text().split()[8])
-    return steal_ticks / os.sysconf("SC_CLK_TCK")
 
 
 def read_beside(run: Run, server: Server, read: str, keys: int, name: str, work: Callable[[], object]) -> None:
