@@ -5,7 +5,7 @@ import os
 import shlex
 import statistics
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -59,12 +59,11 @@ def per_cpu_second(server: Server, command: str, **options: int) -> float:
     return replies / (server.cpu_s() - before_s) / 1000
 
 
-def extra_cost(plain: Server, other: Server, command: str, turns: int, **options: int) -> float:
-    """By what percentage a request takes more CPU on the other server. A shared machine's speed drifts by a third
-    within seconds, so a small difference shows only between short turns that follow each other."""
-    rates = [[per_cpu_second(server, command, seed=turn + 1, **options) for server in (plain, other)]
-             for turn in range(turns)]
-    return 100 * (statistics.median(without / with_it for without, with_it in rates) - 1)
+def extra_cost(plain: Callable[[int], float], other: Callable[[int], float], turns: int) -> float:
+    """By what percentage a request takes more CPU the other way. Each way takes a turn's number, from 1, and returns
+    its rate. A shared machine's speed drifts by a third within seconds, so a small difference shows only between short
+    turns that follow each other."""
+    return 100 * (statistics.median(plain(turn) / other(turn) for turn in range(1, turns + 1)) - 1)
 
 
 def set_command(server: Server, name: str, value_bytes: int, ttl_s: str = "") -> str:

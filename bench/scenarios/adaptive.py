@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from .. import MIB
 from ..contenders import EBB
-from ..load import extra_cost, flood, get_command, replay, set_command
+from ..load import extra_cost, flood, get_command, per_cpu_second, replay, set_command
 from ..scenario import Run, Scenario
 from ..server import Server
 from .hits import CAPACITY, LIMIT_BYTES, POLICIES, lines, recorded_traces, workloads
@@ -58,17 +58,22 @@ def capacity(run: Run) -> None:
         run.record(f"{label}, error", max(errors), "points")
 
 
+def cost_between(plain: Server, other: Server, command: str, turns: int, **options: int) -> float:
+    return extra_cost(lambda turn: per_cpu_second(plain, command, seed=turn, **options),
+                      lambda turn: per_cpu_second(other, command, seed=turn, **options), turns)
+
+
 def compare_settings(run: Run, name: str, plain_flags: Sequence[str], other_flags: Sequence[str]) -> None:
     keys, turns, count = run.scaled(200_000), run.scaled(60), run.scaled(150_000)
     with run.start(*plain_flags, limit_bytes=64 * MIB) as plain, run.start(*other_flags, limit_bytes=64 * MIB) as other:
         for server in (plain, other):
             flood(server, set_command(server, "{next}", 100), count=keys, range=keys)
-        cost = extra_cost(plain, other, get_command(plain, "{any}"), turns, range=keys, count=count)
+        cost = cost_between(plain, other, get_command(plain, "{any}"), turns, range=keys, count=count)
         run.record(f"Extra CPU {name}: GET", cost, "%")
         write = set_command(plain, "{any}", 100, "3600")
         for server in (plain, other):
             flood(server, write, count=run.scaled(1_000_000))
-        run.record(f"Extra CPU {name}: evicting SET", extra_cost(plain, other, write, turns, count=count), "%")
+        run.record(f"Extra CPU {name}: evicting SET", cost_between(plain, other, write, turns, count=count), "%")
 
 
 def policy_cost(run: Run) -> None:

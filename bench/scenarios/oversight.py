@@ -1,9 +1,7 @@
 """What the audit and TTL rules cost. Peers have neither."""
-import statistics
-
 from .. import MIB
 from ..contenders import EBB
-from ..load import flood, per_cpu_second
+from ..load import extra_cost, flood, per_cpu_second
 from ..scenario import Run, Scenario
 from ..server import peak
 from .persistence import read_beside
@@ -25,18 +23,21 @@ def rules(run: Run) -> None:
     150,000 requests: without rules, and with `jitter` and `max-ttl` on each prefix. The median ratio counts."""
     names, prefixes = run.scaled(10_000), [f"app{number}:" for number in range(100, 200)]
     command = "SET app{100-199}:{any} {bytes:32} EX 3600"
-    ratios = []
     with run.start() as server:
-        flood(server, command, range=names, count=500 * names, connections=4)
-        for turn in range(run.scaled(60)):
-            plain = per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=2 * turn + 1)
+        def rate(seed: int) -> float:
+            return per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=seed)
+
+        def rate_with_rules(seed: int) -> float:
             for prefix in prefixes:
                 server.call("EBB", "RULE", "SET", prefix, "jitter", "10%", "max-ttl", "2h")
-            ruled = per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=2 * turn + 2)
+            measured = rate(seed)
             for prefix in prefixes:
                 server.call("EBB", "RULE", "DEL", prefix)
-            ratios.append(plain / ruled)
-    run.record("Extra CPU with 100 rules", 100 * (statistics.median(ratios) - 1), "%")
+            return measured
+
+        flood(server, command, range=names, count=500 * names, connections=4)
+        cost = extra_cost(lambda turn: rate(2 * turn - 1), lambda turn: rate_with_rules(2 * turn), run.scaled(60))
+    run.record("Extra CPU with 100 rules", cost, "%")
 
 
 SCENARIOS = [
