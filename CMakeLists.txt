@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.18)
-project(ebb VERSION 0.1.0 LANGUAGES C)
+project(ebb VERSION 0.2.0 LANGUAGES C)
 
 set(EBB_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(EBB_TESTS "Build the unit and model tests" OFF)

@@ -2,7 +2,7 @@
 # ./dev lint. Every check runs even after one has failed, so that a single run shows all there is to mend.
 
 # A folder of src/ includes only from itself and from those before it here.
-layers="base memory types keyspace audit protocol net commands scripting persistence replication dashboard server tool"
+layers="base memory types keyspace audit protocol net runtime access commands scripting persistence replication cluster dashboard server tool"
 
 check_include_direction() {
     awk -v layers="$layers" '

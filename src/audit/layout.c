@@ -3,7 +3,7 @@
 #include "audit/wording.h"
 #include "base/duration.h"
 
-struct page {
+struct report_page {
     const struct audit_report *report;
     const struct medium *medium;
     struct text *to;
@@ -12,7 +12,7 @@ struct page {
 #define TABLE_HEAD(page, ...) (page)->medium->table_head((page)->to, &(struct layout_row){{__VA_ARGS__}, -1})
 #define TABLE_ROW(page, bar, ...) (page)->medium->table_row((page)->to, &(struct layout_row){{__VA_ARGS__}, bar})
 
-PRINTF_LIKE(2) static void say(const struct page *page, const char *format, ...) {
+PRINTF_LIKE(2) static void say(const struct report_page *page, const char *format, ...) {
     struct text words = {0};
     va_list arguments;
     va_start(arguments, format);
@@ -23,7 +23,7 @@ PRINTF_LIKE(2) static void say(const struct page *page, const char *format, ...)
 }
 
 /* Returns whether the section has any rows. */
-static bool open_section(const struct page *page, const char *heading, uint64_t rows) {
+static bool open_section(const struct report_page *page, const char *heading, uint64_t rows) {
     page->medium->heading(page->to, heading);
     if (!rows)
         say(page, "None.");
@@ -34,7 +34,7 @@ static double fraction(uint64_t part, uint64_t whole) {
     return whole ? (double)part / (double)whole : 0;
 }
 
-static void lay_out_summary(const struct page *page) {
+static void lay_out_summary(const struct report_page *page) {
     const struct audit_report *report = page->report;
     const struct server_facts *server = &report->server;
     const struct key_totals *totals = &report->totals;
@@ -54,7 +54,7 @@ static void lay_out_summary(const struct page *page) {
             wording_counted(lookups, "lookup").text);
 }
 
-static void lay_out_findings(const struct page *page) {
+static void lay_out_findings(const struct report_page *page) {
     const struct audit_report *report = page->report;
     open_section(page, "Findings", report->finding_count);
     for (const struct finding *finding = report->findings; finding < report->findings + report->finding_count;
@@ -73,7 +73,7 @@ static void lay_out_findings(const struct page *page) {
     }
 }
 
-static void lay_out_prefixes(const struct page *page) {
+static void lay_out_prefixes(const struct report_page *page) {
     const struct audit_report *report = page->report;
     if (!open_section(page, "Prefixes", report->prefix_count))
         return;
@@ -90,7 +90,7 @@ static void lay_out_prefixes(const struct page *page) {
         say(page, "There were many prefixes, so some of a row's keys may be counted under a shorter one.");
 }
 
-static void lay_out_ttls(const struct page *page) {
+static void lay_out_ttls(const struct report_page *page) {
     const struct key_totals *totals = &page->report->totals;
     if (!open_section(page, "TTL distribution", totals->keys))
         return;
@@ -103,7 +103,7 @@ static void lay_out_ttls(const struct page *page) {
     page->medium->table_end(page->to);
 }
 
-static void lay_out_forecast(const struct page *page) {
+static void lay_out_forecast(const struct report_page *page) {
     static const char *const units[FORECAST_SCALE_COUNT] = {"second", "minute", "hour"};
     page->medium->heading(page->to, "Expiry forecast");
     for (size_t scale = 0; scale < FORECAST_SCALE_COUNT; scale++) {
@@ -123,7 +123,7 @@ static void lay_out_forecast(const struct page *page) {
     }
 }
 
-static void lay_out_batches(const struct page *page) {
+static void lay_out_batches(const struct report_page *page) {
     const struct audit_report *report = page->report;
     if (!open_section(page, "Seconds in which a large batch falls due", report->batch_count))
         return;
@@ -136,7 +136,7 @@ static void lay_out_batches(const struct page *page) {
     page->medium->table_end(page->to);
 }
 
-static void lay_out_largest(const struct page *page) {
+static void lay_out_largest(const struct report_page *page) {
     const struct audit_report *report = page->report;
     if (!open_section(page, "Largest keys", report->largest_count))
         return;
@@ -148,7 +148,8 @@ static void lay_out_largest(const struct page *page) {
     page->medium->table_end(page->to);
 }
 
-static void lay_out_events(const struct page *page, const char *heading, const struct prefix_row *rows, size_t count) {
+static void lay_out_events(const struct report_page *page, const char *heading, const struct prefix_row *rows,
+                           size_t count) {
     if (!page->report->has_events) {
         page->medium->heading(page->to, heading);
         say(page, "A scan cannot tell. Ebb keeps count.");
@@ -164,7 +165,7 @@ static void lay_out_events(const struct page *page, const char *heading, const s
 }
 
 void layout_report(const struct audit_report *report, const struct medium *medium, struct text *to) {
-    const struct page *page = &(struct page){report, medium, to};
+    const struct report_page *page = &(struct report_page){report, medium, to};
     lay_out_summary(page);
     lay_out_findings(page);
     lay_out_prefixes(page);

@@ -4,7 +4,7 @@
 #include "audit/findings.h"
 #include "audit/wording.h"
 #include "base/duration.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 
 enum {
     /* Where at most one key in this many has a TTL, the TTL is taken for the mistake, and not its absence. */

@@ -6,8 +6,8 @@
 #include "base/metric.h"
 #include "base/number.h"
 #include "base/option.h"
-#include "commands/auditor.h"
-#include "commands/sessions.h"
+#include "commands/connection/sessions.h"
+#include "commands/ebb/auditor.h"
 #include "dashboard/exposition.h"
 #include "dashboard/history.h"
 #include "dashboard/hosts.h"
@@ -30,7 +30,7 @@ struct dashboard {
     int64_t audit_interval_s;
     /* Both NULL while it is off. */
     struct http *http;
-    struct history *history;
+    struct metric_history *history;
     uint64_t run_id; /* tells the page when the history is another */
     uint64_t report_number;
     int64_t reported_us;
@@ -62,7 +62,7 @@ static void serve_metrics(struct dashboard *dashboard, struct http_reply *reply)
 static void serve_health(const struct dashboard *dashboard, struct http_reply *reply) {
     /* Requests are served in the midst of a command only when that is a script which has run for too long. */
     const char *trouble = metrics_read(dashboard->instance->metrics, "loading") != 0 ? "loading"
-                          : dashboard->instance->call                                ? "busy"
+                          : dashboard->instance->execution                           ? "busy"
                                                                                      : NULL;
     reply->status = trouble ? HTTP_UNAVAILABLE : HTTP_OK;
     text_printf(&reply->body, "%s\n", trouble ? trouble : "ok");
@@ -117,7 +117,7 @@ static bool admit(const struct dashboard *dashboard, const struct http_request *
         if (strcmp(request->path, "/healthz") != 0 &&
             !(request->password && session_is_password(instance, slice_of(request->password))))
             refuse(reply, HTTP_UNAUTHORIZED, "Give the server's password (requirepass), with any user name.");
-    } else if (request->is_stranger) {
+    } else if (request->is_untrusted) {
         refuse(reply, HTTP_FORBIDDEN,
                "Ebb is running in protected mode: no password is set, so it serves only its own machine. "
                "Set requirepass, or, if only trusted machines can reach it, set protected-mode to no.");
@@ -165,8 +165,8 @@ bool dashboard_switch(struct dashboard *dashboard, bool on, struct text *error) 
     return true;
 }
 
-void dashboard_accept(struct dashboard *dashboard, int fd, bool is_stranger) {
-    http_adopt(dashboard->http, fd, is_stranger);
+void dashboard_accept(struct dashboard *dashboard, int fd, bool is_untrusted) {
+    http_adopt(dashboard->http, fd, is_untrusted);
 }
 
 static void tick(struct service *service) {

@@ -24,21 +24,21 @@ static const struct column {
     {"total_commands_processed", true},
 };
 
-struct sample {
+struct history_sample {
     int64_t uptime_ms; /* at its end */
     uint64_t span_ms, values[COUNT_OF(columns)];
 };
 
-struct history {
+struct metric_history {
     struct instance *instance;
     int64_t began_us; /* of the sample that is being taken */
-    struct sample growing;
+    struct history_sample growing;
     uint64_t readings[COUNT_OF(columns)];
     uint64_t count;
-    struct sample samples[SAMPLE_COUNT];
+    struct history_sample samples[SAMPLE_COUNT];
 };
 
-static void read_columns(struct history *history) {
+static void read_columns(struct metric_history *history) {
     for (size_t i = 0; i < COUNT_OF(columns); i++) {
         uint64_t reading = (uint64_t)metrics_read(history->instance->metrics, columns[i].metric);
         uint64_t *value = &history->growing.values[i];
@@ -51,23 +51,23 @@ static void read_columns(struct history *history) {
     }
 }
 
-static void begin_sample(struct history *history) {
+static void begin_sample(struct metric_history *history) {
     history->began_us = history->instance->monotonic_us;
-    history->growing = (struct sample){0};
+    history->growing = (struct history_sample){0};
 }
 
-struct history *history_create(struct instance *instance) {
-    struct history *history = memory_allocate_zeroed(instance->memory, sizeof *history);
+struct metric_history *history_create(struct instance *instance) {
+    struct metric_history *history = memory_allocate_zeroed(instance->memory, sizeof *history);
     history->instance = instance;
     return history;
 }
 
-void history_destroy(struct history *history) {
+void history_destroy(struct metric_history *history) {
     if (history)
         memory_free(history->instance->memory, history);
 }
 
-void history_tick(struct history *history) {
+void history_tick(struct metric_history *history) {
     const struct instance *instance = history->instance;
     int64_t span_us = instance->monotonic_us - history->began_us;
     read_columns(history);
@@ -81,12 +81,12 @@ void history_tick(struct history *history) {
     }
 }
 
-void history_write(const struct history *history, uint64_t after, struct json *json) {
+void history_write(const struct metric_history *history, uint64_t after, struct json *json) {
     uint64_t oldest = history->count - MIN(history->count, SAMPLE_COUNT);
     uint64_t first = MIN(MAX(after, oldest), history->count), end = MIN(first + SAMPLES_PER_REPLY, history->count);
     json_open(json, "samples", '[');
     for (uint64_t number = first; number < end; number++) {
-        const struct sample *sample = &history->samples[number % SAMPLE_COUNT];
+        const struct history_sample *sample = &history->samples[number % SAMPLE_COUNT];
         json_open(json, NULL, '{');
         json_count(json, "uptime_ms", (uint64_t)sample->uptime_ms);
         json_count(json, "span_ms", sample->span_ms);

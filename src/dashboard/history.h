@@ -2,15 +2,15 @@
 #pragma once
 
 #include "base/markup.h"
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
-struct history;
+struct metric_history;
 
-struct history *history_create(struct instance *instance);
+struct metric_history *history_create(struct instance *instance);
 /* `history` may be NULL. */
-void history_destroy(struct history *history);
+void history_destroy(struct metric_history *history);
 /* Call at each tick. */
-void history_tick(struct history *history);
+void history_tick(struct metric_history *history);
 /* Samples are numbered from 1. Writes the fields "samples", the first few after the number `after`; "last", the number
    to go on from; and "more". */
-void history_write(const struct history *history, uint64_t after, struct json *json);
+void history_write(const struct metric_history *history, uint64_t after, struct json *json);

@@ -21,7 +21,7 @@ struct visitor {
     struct chain link, queue_link;
     struct MHD_Connection *connection;
     int64_t deadline_us;
-    bool is_stranger, has_turn;
+    bool is_untrusted, has_turn;
 };
 
 struct http {
@@ -35,7 +35,7 @@ struct http {
     struct chain visitors; /* in order of deadline */
     struct chain queue;    /* those that are suspended until their turn */
     size_t visitor_count;
-    bool adopts_stranger;
+    bool adopts_untrusted;
 };
 
 static const char *const common_headers[][2] = {
@@ -86,7 +86,7 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
         return;
     }
     struct visitor *visitor = *place = memory_allocate(http->memory, MEMORY_FIXED, sizeof *visitor);
-    *visitor = (struct visitor){.connection = connection, .is_stranger = http->adopts_stranger};
+    *visitor = (struct visitor){.connection = connection, .is_untrusted = http->adopts_untrusted};
     http->visitor_count++;
     renew(http, visitor);
 }
@@ -118,7 +118,7 @@ static void make_reply(struct http *http, const struct visitor *visitor, const c
                                    .password = password,
                                    .after =
                                        MHD_lookup_connection_value(visitor->connection, MHD_GET_ARGUMENT_KIND, "after"),
-                                   .is_stranger = visitor->is_stranger};
+                                   .is_untrusted = visitor->is_untrusted};
     http->handle(http->context, &request, reply);
     MHD_free(user);
     MHD_free(password);
@@ -230,7 +230,7 @@ void http_close(struct http *http) {
     memory_free(http->memory, http);
 }
 
-void http_adopt(struct http *http, int fd, bool is_stranger) {
+void http_adopt(struct http *http, int fd, bool is_untrusted) {
     struct sockaddr_storage peer;
     socklen_t size = sizeof peer;
     if (getpeername(fd, (struct sockaddr *)&peer, &size) != 0) {
@@ -242,7 +242,7 @@ void http_adopt(struct http *http, int fd, bool is_stranger) {
         run_library(http);
     }
     /* Without a thread of its own, the library calls note_connection at once. It closes the socket if it fails. */
-    http->adopts_stranger = is_stranger;
+    http->adopts_untrusted = is_untrusted;
     MHD_add_connection(http->daemon, fd, (struct sockaddr *)&peer, size);
     plan_next_run(http, true);
 }

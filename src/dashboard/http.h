@@ -21,7 +21,7 @@ struct http_request {
     const char *path;
     const char *host, *password; /* NULL where there is none */
     const char *after;           /* the query's argument of this name, or NULL */
-    bool is_stranger;            /* as given to http_adopt */
+    bool is_untrusted;           /* as given to http_adopt */
 };
 
 /* Starts as an empty plain text with HTTP_OK. */
@@ -40,6 +40,6 @@ struct http *http_open(struct memory *memory, struct loop *loop, http_handler *h
 /* `http` may be NULL. */
 void http_close(struct http *http);
 /* Takes over a socket. When there are too many, the one that was answered longest ago makes room. */
-void http_adopt(struct http *http, int fd, bool is_stranger);
+void http_adopt(struct http *http, int fd, bool is_untrusted);
 /* Call several times a second: closes the connections that have run out of time. */
 void http_tick(struct http *http);

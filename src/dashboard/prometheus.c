@@ -7,7 +7,7 @@
 #include "dashboard/exposition.h"
 #include "keyspace/capacity.h"
 #include "keyspace/database.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 
 enum {
     DATABASES_MAX = 256

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "audit/report.h"
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 /* `report` is the last audit's, or NULL. */
 void prometheus_write(const struct instance *instance, const struct audit_report *report, struct text *to);

@@ -6,7 +6,7 @@
 #include "base/metric.h"
 #include "keyspace/capacity.h"
 #include "keyspace/database.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
 
 enum {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/markup.h"
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 /* Writes fields of an object that is open. */
 void status_write(struct instance *instance, struct json *json);

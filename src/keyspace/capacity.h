@@ -1,4 +1,4 @@
-/* What more or less memory would do to the hit ratio, from miniature caches that run beside the real one. */
+/* What more or less memory would do to the hit ratio, from shadow cache caches that run beside the real one. */
 #pragma once
 
 #include "keyspace/keyspace.h"

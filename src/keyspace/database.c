@@ -34,7 +34,7 @@ void database_flush(struct keyspace *keyspace, uint32_t db) {
     if (!table)
         return;
     keyspace->tables[db] = NULL;
-    miniatures_note_flush(keyspace, db);
+    shadow_caches_note_flush(keyspace, db);
     eviction_forget(&keyspace->eviction);
     reclaim_table(keyspace, table);
 }
@@ -52,7 +52,7 @@ void database_swap(struct keyspace *keyspace, uint32_t first, uint32_t second) {
     struct table *table = keyspace->tables[first];
     place_table(keyspace, keyspace->tables[second], first);
     place_table(keyspace, table, second);
-    miniatures_note_swap(keyspace, first, second);
+    shadow_caches_note_swap(keyspace, first, second);
 }
 
 struct live_scan {

@@ -8,7 +8,7 @@
 #include "keyspace/snapshot.h"
 #include "keyspace/state.h"
 #include "types/pages.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 #include "types/value.h"
 
 static bool repoint(struct chain *tables, uint64_t hash, const struct object *from, const struct object *to) {
@@ -57,7 +57,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
     while (reclaim_step(keyspace)) {
     }
     adaptive_set_active(keyspace, false);
-    miniatures_free(keyspace);
+    shadow_caches_free(keyspace);
     memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
     memory_free(keyspace->memory, keyspace->tables);
     memory_free(keyspace->memory, keyspace);
@@ -97,8 +97,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
             expiry_on_access(keyspace, table, entry);
         entry->layout = table->layout;
     }
-    if (miniatures_see(&keyspace->miniatures, entry))
-        miniatures_note_find(keyspace, entry, flags);
+    if (shadow_caches_see(&keyspace->shadow_caches, entry))
+        shadow_caches_note_find(keyspace, entry, flags);
     if (entry->object) {
         if (flags & FIND_TOUCH)
             use_touch(keyspace, entry->object);
@@ -132,12 +132,12 @@ static void replace(struct table *table, struct entry *entry, struct object *obj
 
 static inline void note_write(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     if (UNLIKELY(keyspace->rules.in_force))
-        ruling_note_write(keyspace, rule_for_entry(&keyspace->rules, entry), entry, object, entry->object);
+        enforcement_note_write(keyspace, rule_for_entry(&keyspace->rules, entry), entry, object, entry->object);
 }
 
-static inline void tell_miniatures(struct keyspace *keyspace, const struct entry *entry) {
-    if (miniatures_see(&keyspace->miniatures, entry))
-        miniatures_note_write(keyspace, entry);
+static inline void tell_shadow_caches(struct keyspace *keyspace, const struct entry *entry) {
+    if (shadow_caches_see(&keyspace->shadow_caches, entry))
+        shadow_caches_note_write(keyspace, entry);
 }
 
 static void store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
@@ -161,7 +161,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
         entry->object = entry->stored = object;
         entry->layout = table->layout;
     }
-    tell_miniatures(keyspace, entry);
+    tell_shadow_caches(keyspace, entry);
     if (is_new)
         feed_announce(keyspace, CHANGE_NEW, "new", entry->db, entry->key);
 }
@@ -174,19 +174,19 @@ void keyspace_store(struct keyspace *keyspace, struct entry *entry, struct objec
 void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struct slice value, int64_t deadline_ms) {
     struct rule *rule = rule_for_entry(&keyspace->rules, entry);
     if (UNLIKELY(rule))
-        deadline_ms = ruling_bound_string(keyspace, rule, entry, deadline_ms);
+        deadline_ms = enforcement_bound_string(keyspace, rule, entry, deadline_ms);
     if (entry->object) {
         struct table *table = prepare(keyspace, entry);
         int64_t old_ms = object_deadline(entry->object);
         if (object_overwrite(entry->object, value, deadline_ms)) {
             table_note_deadline(table, entry->position, old_ms, deadline_ms);
-            tell_miniatures(keyspace, entry);
+            tell_shadow_caches(keyspace, entry);
             return;
         }
     }
     struct object *object = string_create(keyspace->memory, entry->key, value, deadline_ms);
     if (UNLIKELY(rule))
-        ruling_note_write(keyspace, rule, entry, object, entry->object);
+        enforcement_note_write(keyspace, rule, entry, object, entry->object);
     store(keyspace, entry, object);
 }
 
@@ -196,15 +196,15 @@ void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64
     object_set_deadline(keyspace->memory, &entry->object, deadline_ms);
     note_write(keyspace, entry, entry->object);
     replace(table, entry, entry->object, &before);
-    tell_miniatures(keyspace, entry);
+    tell_shadow_caches(keyspace, entry);
 }
 
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry) {
     struct object *object = entry->stored;
     struct table *table = prepare(keyspace, entry);
     table_remove(table, entry->position, entry->hash);
-    if (miniatures_see(&keyspace->miniatures, entry))
-        miniatures_note_delete(keyspace, entry);
+    if (shadow_caches_see(&keyspace->shadow_caches, entry))
+        shadow_caches_note_delete(keyspace, entry);
     entry->object = entry->stored = NULL;
     return object;
 }
@@ -248,7 +248,7 @@ bool keyspace_commit(struct keyspace *keyspace, struct entry *entry) {
         if (is_empty)
             keyspace_delete(keyspace, entry);
         else
-            tell_miniatures(keyspace, entry);
+            tell_shadow_caches(keyspace, entry);
     } else {
         entry->object = NULL;
         if (is_empty)

@@ -19,7 +19,7 @@ struct burst {
     const void *lines[PREFETCH_KEYS_MAX * LINES_PER_KEY_MAX];
 };
 
-struct probe {
+struct prefetch_probe {
     const struct coming_key *key;
     struct position position;
     unsigned bucket_count;
@@ -37,10 +37,10 @@ static void load(struct burst *burst) {
     burst->count = 0;
 }
 
-static inline struct probe start_probe(const struct keyspace *keyspace, const struct table *table,
-                                       const struct coming_key *key, struct burst *burst) {
+static inline struct prefetch_probe start_probe(const struct keyspace *keyspace, const struct table *table,
+                                                const struct coming_key *key, struct burst *burst) {
     uint64_t place = hash_place(key->hash);
-    struct probe probe = {key, table_home(table, place), table_bucket_count(table, place)};
+    struct prefetch_probe probe = {key, table_home(table, place), table_bucket_count(table, place)};
     gather(burst, position_bucket(probe.position));
     if (!key->to_write)
         return probe;
@@ -52,7 +52,7 @@ static inline struct probe start_probe(const struct keyspace *keyspace, const st
 }
 
 /* Returns whether the search goes on to another bucket. */
-static inline bool advance_probe(const struct table *table, struct probe *probe, struct burst *burst) {
+static inline bool advance_probe(const struct table *table, struct prefetch_probe *probe, struct burst *burst) {
     const struct bucket *bucket = position_bucket(probe->position);
     uint64_t hash = probe->key->hash;
     unsigned matches = bucket_match(bucket, hash_tag(hash));
@@ -83,7 +83,7 @@ __attribute__((noinline)) static void match_rules(const struct rules *rules, str
 
 void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count) {
     const struct table *table = keyspace->tables[db];
-    struct probe probes[PREFETCH_KEYS_MAX];
+    struct prefetch_probe probes[PREFETCH_KEYS_MAX];
     struct burst burst;
     size_t open = burst.count = 0;
     CHECK(count <= PREFETCH_KEYS_MAX);

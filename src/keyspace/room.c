@@ -37,7 +37,7 @@ static size_t charged_bytes(const struct keyspace *keyspace) {
 void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
     keyspace->room.limit_bytes = limit_bytes;
     keyspace->room.headroom_bytes = 0;
-    miniatures_apply_settings(keyspace);
+    shadow_caches_apply_settings(keyspace);
 }
 
 size_t room_limit(const struct keyspace *keyspace) {
@@ -71,7 +71,7 @@ bool room_could_fit(const struct keyspace *keyspace, size_t bytes) {
 }
 
 static bool remove_keys(struct keyspace *keyspace) {
-    return expiry_exact_step(keyspace) || eviction_evict(keyspace) || ruling_unpin_step(keyspace);
+    return expiry_exact_step(keyspace) || eviction_evict(keyspace) || enforcement_unpin_step(keyspace);
 }
 
 static void commit_at_most(struct keyspace *keyspace, size_t target_bytes) {
@@ -108,7 +108,7 @@ static bool make_room_now(struct keyspace *keyspace, size_t bytes) {
     if (bytes > limit_bytes)
         return false;
     while (!room_could_fit(keyspace, bytes)) {
-        if (!expiry_exact_step(keyspace) && !ruling_unpin_step(keyspace))
+        if (!expiry_exact_step(keyspace) && !enforcement_unpin_step(keyspace))
             return false;
     }
     uint64_t evicted_before = keyspace->stats.evicted_keys;

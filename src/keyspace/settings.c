@@ -58,7 +58,7 @@ void keyspace_apply_settings(struct keyspace *keyspace) {
     CHAIN_EACH (link, &keyspace->live_tables)
         table_of_link(link)->exact_bounds = settings->policy == POLICY_VOLATILE_TTL;
     eviction_apply_settings(keyspace);
-    miniatures_apply_settings(keyspace);
+    shadow_caches_apply_settings(keyspace);
     use_note_time(keyspace);
 }
 
@@ -113,7 +113,7 @@ static void reset_longest_lateness(void *owner) {
 static void reset_reads(void *owner) {
     struct keyspace *keyspace = owner;
     keyspace->stats.hits = keyspace->stats.misses = 0;
-    miniatures_restart_counts(keyspace);
+    shadow_caches_restart_counts(keyspace);
 }
 
 static double read_pending_bytes(void *owner) {

@@ -3,11 +3,11 @@
 
 #include "keyspace/eviction/adaptive.h"
 #include "keyspace/eviction/eviction.h"
-#include "keyspace/eviction/miniatures.h"
+#include "keyspace/eviction/shadow_caches.h"
 #include "keyspace/feed.h"
 #include "keyspace/index/table.h"
 #include "keyspace/prefetch.h"
-#include "keyspace/ruling.h"
+#include "keyspace/rules/enforcement.h"
 #include "keyspace/settings.h"
 
 enum {
@@ -20,7 +20,7 @@ struct timeline {
     int64_t wall_ms, monotonic_ms;
     int64_t kept_skew_ms, held_back_ms; /* the time is the wall clock's plus these */
     unsigned holders;
-    bool replaying;
+    bool replaying, overrides_hold;
 };
 
 struct keyspace {
@@ -62,7 +62,7 @@ struct keyspace {
     } use;
     struct eviction eviction;
     struct adaptive adaptive;
-    struct miniatures miniatures;
+    struct shadow_caches shadow_caches;
     struct rules rules;
 
     struct keyspace_settings settings;
@@ -93,7 +93,7 @@ bool room_is_exceeded(const struct keyspace *keyspace);
 /* What is in live blocks, and will not come back without an eviction. */
 size_t room_committed_bytes(const struct keyspace *keyspace);
 
-/* The word of use, in an object that is new and in one that is used. */
+/* The eviction metadata, in an object that is new and in one that is used. */
 void use_start(struct keyspace *keyspace, const struct entry *entry, struct object *object);
 void use_touch(struct keyspace *keyspace, struct object *object);
 /* Call when `elapsed_ms` or the decay time has changed. */

@@ -35,7 +35,7 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
     worked |= memory_upkeep_step(keyspace->memory);
     worked |= keyspace->snapshot.running && !keyspace->snapshot.sink && snapshot_step(keyspace);
     worked |= use_sweep_step(keyspace);
-    worked |= ruling_sweep_step(keyspace);
+    worked |= enforcement_sweep_step(keyspace);
     return worked;
 }
 

@@ -268,7 +268,8 @@ bool connection_is_ready(const struct connection *connection) {
     if (connection->paused || connection->closing || connection->output.overflowed)
         return false;
     return LIKELY(connection->output.sealed_bytes < BACKLOG_BYTES) || connection->drained ||
-           (!connection->stranger && connection->output.sealed_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
+           (!connection->unauthenticated &&
+            connection->output.sealed_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
 }
 
 void connection_pause(struct connection *connection) {
@@ -294,8 +295,8 @@ bool connection_is_closing(const struct connection *connection) {
     return connection->closing;
 }
 
-void connection_set_stranger(struct connection *connection, bool stranger) {
-    connection->stranger = stranger;
+void connection_set_unauthenticated(struct connection *connection, bool unauthenticated) {
+    connection->unauthenticated = unauthenticated;
 }
 
 void connection_set_spared(struct connection *connection, bool spared) {

@@ -76,8 +76,8 @@ void connection_resume(struct connection *connection);
 void connection_close(struct connection *connection);
 void connection_close_after_replies(struct connection *connection);
 bool connection_is_closing(const struct connection *connection);
-/* A stranger, who has yet to authenticate, may send only small requests. */
-void connection_set_stranger(struct connection *connection, bool stranger);
+/* An unauthenticated client may send only small requests. */
+void connection_set_unauthenticated(struct connection *connection, bool unauthenticated);
 /* One that is spared is not dropped when memory is short. */
 void connection_set_spared(struct connection *connection, bool spared);
 /* For a replica: its requests run whatever the backlog, it is never dropped for memory, and `drained` is called with

@@ -18,8 +18,8 @@ static struct assembler_limits limits_of(const struct connection *connection) {
     const struct network *network = connection->network;
     return (struct assembler_limits){.bulk_bytes = (size_t)network->settings.bulk_max_bytes,
                                      .request_bytes = (size_t)network->settings.request_max_bytes,
-                                     .stranger = connection->stranger,
-                                     .admit = connection->stranger ? NULL : network->handlers.admit,
+                                     .unauthenticated = connection->unauthenticated,
+                                     .admit = connection->unauthenticated ? NULL : network->handlers.admit,
                                      .context = connection->owner};
 }
 
@@ -90,7 +90,7 @@ static void run_input(struct connection *connection, struct slice *input) {
     while (connection_is_ready(connection) && (input->length || connection->assembler)) {
         size_t length = input->length;
         if (!connection->assembler) {
-            if (connection->stranger || !run_batch(connection, input))
+            if (connection->unauthenticated || !run_batch(connection, input))
                 connection->assembler = assembler_create(connection->network->memory);
         } else if (run_assembled(connection, input)) {
             assembler_destroy(connection->assembler);
@@ -147,7 +147,7 @@ static size_t read_ahead_bytes(struct connection *connection) {
     size_t waiting_bytes = output_size(&connection->waiting);
     size_t least_bytes = WAITING_MIN_BYTES - MIN(WAITING_MIN_BYTES, waiting_bytes);
     /* What can be run makes its own room; reading on would only lengthen the queue. */
-    if (connection->stranger || connection_is_ready(connection))
+    if (connection->unauthenticated || connection_is_ready(connection))
         return least_bytes;
     size_t spare_bytes = network->handlers.spare_bytes(connection->owner);
     return MIN(READ_BUFFER_BYTES, MAX(least_bytes, spare_bytes));

@@ -29,7 +29,7 @@ struct connection {
     void (*drained)(void *context); /* set for a stream */
     void *drained_context;
     unsigned stuck_ticks;
-    bool running, paused, stranger, spared, unread;
+    bool running, paused, unauthenticated, spared, unread;
     bool full;        /* it is not read from, as there is no room for more that waits */
     bool input_ended; /* the peer has sent all that it will */
     bool congested;   /* the socket takes no more for now */

@@ -1,9 +1,9 @@
 #include "persistence/dump.h"
 
-#include "commands/deadline.h"
+#include "commands/common/deadline.h"
 #include "keyspace/eviction/use.h"
-#include "persistence/rdb_decode.h"
-#include "persistence/rdb_format.h"
+#include "persistence/rdb/decode.h"
+#include "persistence/rdb/format.h"
 
 static void dump_command(struct call *call) {
     struct entry entry;
@@ -172,12 +172,12 @@ static void restore_command(struct call *call) {
 }
 
 static const struct command_row command_rows[] = {
-    {"dump", dump_command, 2, COMMAND_READONLY, {1, 1, 1, 0}, "key", "Returns a key's value in the RDB format."},
+    {"dump", dump_command, 2, COMMAND_READONLY, {KEY(1, KEY_READ)}, "key", "Returns a key's value in the RDB format."},
     {"restore",
      restore_command,
      -4,
-     COMMAND_WRITE | COMMAND_GROWS,
-     {1, 1, 1, 0},
+     COMMAND_WRITE | COMMAND_GROWS | ALSO_IN(CATEGORY_DANGEROUS),
+     {KEY(1, KEY_REPLACED)},
      "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
      "Creates a key from what DUMP returned."},
 };

@@ -5,13 +5,14 @@
 #include "persistence/image_stream.h"
 
 #include "base/metric.h"
-#include "commands/call.h"
 #include "keyspace/database.h"
 #include "keyspace/room.h"
 #include "keyspace/snapshot.h"
 #include "memory/blob.h"
 #include "persistence/loading.h"
-#include "persistence/rdb_format.h"
+#include "persistence/rdb/format.h"
+#include "runtime/admission.h"
+#include "runtime/call.h"
 #include "types/pages.h"
 #include "types/value.h"
 
@@ -29,7 +30,7 @@ struct lane {
     struct rdb_records records; /* they come after the queue */
 };
 
-struct large_key {
+struct frozen_key {
     struct chain link;
     struct object *view;
     uint32_t db;
@@ -77,8 +78,8 @@ static size_t bytes_held_by(const struct object *view) {
     return blob->references == 1 ? blob->length : 0;
 }
 
-static struct large_key *first_large_key(const struct images *images) {
-    return CONTAINER_OF(images->large_keys.next, struct large_key, link);
+static struct frozen_key *first_large_key(const struct images *images) {
+    return CONTAINER_OF(images->large_keys.next, struct frozen_key, link);
 }
 
 static size_t old_value_bytes(const struct images *images) {
@@ -95,31 +96,31 @@ static bool is_over_budget(const struct images *images) {
     if (spare_bytes > queue_bytes)
         return false;
     CHAIN_EACH (link, &images->large_keys)
-        bytes += bytes_held_by(CONTAINER_OF(link, struct large_key, link)->view);
+        bytes += bytes_held_by(CONTAINER_OF(link, struct frozen_key, link)->view);
     return bytes > queue_bytes + spare_bytes;
 }
 
 static void queue_large_key(struct images *images, uint32_t db, const struct object *object) {
     struct memory *memory = images->instance->memory;
-    struct large_key *key = memory_allocate(memory, MEMORY_FIXED, sizeof *key);
-    *key = (struct large_key){.view = value_freeze(memory, object), .db = db};
+    struct frozen_key *key = memory_allocate(memory, MEMORY_FIXED, sizeof *key);
+    *key = (struct frozen_key){.view = value_freeze(memory, object), .db = db};
     chain_append(&images->large_keys, &key->link);
     images->large_key_count++;
 }
 
-static void forget_large_key(struct images *images, struct large_key *key) {
+static void forget_large_key(struct images *images, struct frozen_key *key) {
     chain_remove(&key->link);
     memory_free(images->instance->memory, key);
     images->large_key_count--;
 }
 
-static void drop_large_key(struct images *images, struct large_key *key) {
+static void drop_large_key(struct images *images, struct frozen_key *key) {
     keyspace_discard(images->instance->keyspace, key->view);
     forget_large_key(images, key);
 }
 
 /* Writes go on copying pages for as long as the view exists, so it is freed here, where it counts against them. */
-static void thaw_large_key(struct images *images, struct large_key *key) {
+static void thaw_large_key(struct images *images, struct frozen_key *key) {
     if (object_type(key->view) == TYPE_STRING) {
         drop_large_key(images, key);
     } else if (pages_free_some(object_external(key->view), PAGES_FREED_PER_STEP)) {
@@ -144,7 +145,7 @@ static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct o
     }
 }
 
-static void stream_large_key(struct images *images, struct large_key *key) {
+static void stream_large_key(struct images *images, struct frozen_key *key) {
     if (!images->cursor)
         rdb_encode_key(&images->encoder, &images->main.records, key->db, key->view);
     images->cursor = rdb_encode_piece(&images->encoder, &images->main.records.bytes, key->view, images->cursor);
@@ -160,7 +161,7 @@ static void stream_large_key(struct images *images, struct large_key *key) {
 
 static void release_writers(struct images *images) {
     if (images->has_postponed)
-        instance_retry_postponed(images->instance);
+        client_retry_postponed(images->instance);
     images->has_postponed = images->awaits_large_keys = false;
 }
 
@@ -169,8 +170,8 @@ static void release_writers(struct images *images) {
 static bool would_copy_too_much(struct images *images, struct call *call) {
     size_t budget_bytes = storage_queue_bytes(images->storage) + room_free_bytes(call->keyspace) / 2;
     struct entry entry;
-    if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->call ||
-        call->command->row.keys.first != 1 ||
+    if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->execution ||
+        call->command->first_key != 1 ||
         !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_QUIETLY, &entry) ||
         object_type(entry.object) == TYPE_STRING || object_type(entry.object) == TYPE_LIST ||
         value_bytes(call->memory, entry.object) <= budget_bytes || !object_is_external(entry.object))
@@ -213,7 +214,7 @@ static void stop(struct images *images) {
     clear_lane(&images->later);
     images->sink = NULL;
     images->cursor = images->checksum = images->saved_keys = images->total_keys = 0;
-    chain_remove(&images->gate.link);
+    admission_remove_gate(&images->gate);
     release_writers(images);
 }
 
@@ -235,7 +236,7 @@ static void begin_next(struct images *images) {
     for (uint32_t db = 0; db < database_count(keyspace); db++)
         images->total_keys += database_size(keyspace, db).keys;
     snapshot_begin(keyspace, &images->snapshot);
-    chain_append(&images->instance->gates, &images->gate.link);
+    admission_add_gate(images->instance, &images->gate);
 }
 
 static void emit(struct images *images, struct slice bytes) {
@@ -278,7 +279,7 @@ static bool advance(struct images *images) {
         emit(images, buffer_slice(bytes));
         bytes->length = 0;
     } else if (images->large_key_count) {
-        struct large_key *key = first_large_key(images);
+        struct frozen_key *key = first_large_key(images);
         (key->is_written ? thaw_large_key : stream_large_key)(images, key);
     } else if (is_delayed(images)) {
         return false;
@@ -377,7 +378,7 @@ struct images *images_create(struct storage *storage) {
                               .instance = instance,
                               .beginning = {.run = run_beginning},
                               .waking = {.fire = wake},
-                              .gate = {.check = check_call},
+                              .gate = {.place = GATE_SNAPSHOT, .check = check_call},
                               .snapshot = {.save = save_key}};
     chain_init(&images->waiting);
     chain_init(&images->large_keys);

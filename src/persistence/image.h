@@ -8,7 +8,7 @@
 
 #include "base/chain.h"
 #include "base/slice.h"
-#include "persistence/rdb.h"
+#include "persistence/rdb/rdb.h"
 
 struct images;
 

@@ -2,8 +2,8 @@
 
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
-#include "persistence/aside.h"
-#include "persistence/rdb_format.h"
+#include "persistence/rdb/format.h"
+#include "persistence/temp_file.h"
 
 enum {
     WRITE_BYTES = 64 * KIB
@@ -18,21 +18,21 @@ static void begin(struct image_sink *sink, struct rdb_header *header) {
 }
 
 static void write_bytes(struct image_sink *sink, struct slice bytes) {
-    aside_write(file_of(sink)->aside, bytes);
+    temp_file_write(file_of(sink)->temp_file, bytes);
 }
 
 static bool is_full(struct image_sink *sink) {
-    return aside_is_full(file_of(sink)->aside);
+    return temp_file_is_full(file_of(sink)->temp_file);
 }
 
 static void end(struct image_sink *sink) {
-    aside_commit(file_of(sink)->aside);
+    temp_file_commit(file_of(sink)->temp_file);
 }
 
 static void conclude(struct image_file *file) {
     struct text error = {0};
-    if (aside_error(file->aside))
-        text_printf(&error, "%s", aside_error(file->aside));
+    if (temp_file_error(file->temp_file))
+        text_printf(&error, "%s", temp_file_error(file->temp_file));
     image_file_cancel(file);
     file->ended(file, error.data);
     text_free(&error);
@@ -40,43 +40,43 @@ static void conclude(struct image_file *file) {
 
 static void note_progress(void *context) {
     struct image_file *file = context;
-    if (aside_error(file->aside) || aside_is_committed(file->aside))
+    if (temp_file_error(file->temp_file) || temp_file_is_committed(file->temp_file))
         conclude(file);
 }
 
 void image_file_start(struct image_file *file, int directory, const char *name) {
-    CHECK(!file->aside);
-    file->aside = aside_open(file->storage, directory, name, note_progress, file);
+    CHECK(!file->temp_file);
+    file->temp_file = temp_file_open(file->storage, directory, name, note_progress, file);
     file->sink = (struct image_sink){.begin = begin, .write = write_bytes, .is_full = is_full, .end = end};
     images_request(file->storage->images, &file->sink);
 }
 
 void image_file_cancel(struct image_file *file) {
-    if (!file->aside)
+    if (!file->temp_file)
         return;
     images_cancel(file->storage->images, &file->sink);
-    aside_close(file->aside);
-    file->aside = NULL;
+    temp_file_close(file->temp_file);
+    file->temp_file = NULL;
 }
 
-struct scan {
-    struct aside *aside;
+struct file_scan {
+    struct temp_file *temp_file;
     struct rdb_encoder encoder;
     struct rdb_records records;
     uint64_t checksum;
     uint32_t db;
 };
 
-static void flush(struct scan *scan) {
+static void flush(struct file_scan *scan) {
     struct slice bytes = buffer_slice(&scan->records.bytes);
     scan->checksum = rdb_checksum(scan->checksum, bytes);
-    aside_wait_for_room(scan->aside);
-    aside_write(scan->aside, bytes);
+    temp_file_wait_for_room(scan->temp_file);
+    temp_file_write(scan->temp_file, bytes);
     scan->records.bytes.length = 0;
 }
 
 static void write_key(void *context, const struct object *object) {
-    struct scan *scan = context;
+    struct file_scan *scan = context;
     rdb_encode_key(&scan->encoder, &scan->records, scan->db, object);
     uint64_t cursor = 0;
     do {
@@ -87,23 +87,24 @@ static void write_key(void *context, const struct object *object) {
 }
 
 /* Due keys are written too, as a snapshot has them: a log or a primary may yet refer to them. */
-static void write_keys(struct scan *scan, struct keyspace *keyspace) {
+static void write_keys(struct file_scan *scan, struct keyspace *keyspace) {
     bool was_replaying = timeline_due_before(keyspace) == INT64_MIN;
     timeline_set_replaying(keyspace, true);
     for (scan->db = 0; scan->db < database_count(keyspace); scan->db++) {
         uint64_t cursor = 0;
         do
             cursor = database_scan(keyspace, scan->db, cursor, write_key, scan);
-        while (cursor && !aside_error(scan->aside));
+        while (cursor && !temp_file_error(scan->temp_file));
     }
     timeline_set_replaying(keyspace, was_replaying);
 }
 
 void image_file_write_now(struct image_file *file, int directory, const char *name) {
-    CHECK(!file->aside);
+    CHECK(!file->temp_file);
     struct storage *storage = file->storage;
-    file->aside = aside_open(storage, directory, name, NULL, NULL);
-    struct scan scan = {file->aside, storage_encoder(storage), rdb_records_start(storage->instance->memory), 0, 0};
+    file->temp_file = temp_file_open(storage, directory, name, NULL, NULL);
+    struct file_scan scan = {file->temp_file, storage_encoder(storage), rdb_records_start(storage->instance->memory), 0,
+                             0};
     struct rdb_header header = {.dialect = scan.encoder.dialect};
     file->begin(file, &header);
     rdb_encode_header(&scan.encoder, &scan.records, &header);
@@ -111,7 +112,7 @@ void image_file_write_now(struct image_file *file, int directory, const char *na
     rdb_encode_end(&scan.records.bytes, scan.checksum);
     flush(&scan);
     buffer_free(&scan.records.bytes);
-    aside_commit(file->aside);
-    aside_wait(file->aside);
+    temp_file_commit(file->temp_file);
+    temp_file_wait(file->temp_file);
     conclude(file);
 }

@@ -13,7 +13,7 @@ struct image_file {
     void (*ended)(struct image_file *file, const char *error);
 
     struct image_sink sink;
-    struct aside *aside;
+    struct temp_file *temp_file;
 };
 
 /* Both take over `directory`. The second blocks, and has called `ended` when it returns; it needs no snapshot, so it
@@ -24,7 +24,7 @@ void image_file_write_now(struct image_file *file, int directory, const char *na
 void image_file_cancel(struct image_file *file);
 
 static inline bool image_file_is_running(const struct image_file *file) {
-    return file->aside != NULL;
+    return file->temp_file != NULL;
 }
 
 /* Whether it has yet to be cut. */

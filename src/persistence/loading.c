@@ -6,8 +6,10 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metric.h"
-#include "commands/call.h"
 #include "keyspace/database.h"
+#include "runtime/admission.h"
+#include "runtime/call.h"
+#include "runtime/main_loop.h"
 
 enum {
     SERVE_PERIOD_US = 2000,
@@ -40,7 +42,7 @@ bool loading_is_running(const struct loading *loading) {
 
 void loading_begin(struct loading *loading) {
     CHECK(!loading_is_running(loading));
-    chain_insert_after(&loading->instance->gates, &loading->gate.link);
+    admission_add_gate(loading->instance, &loading->gate);
     loading->began_us = loading->served_us = loading->reported_us = clock_monotonic_us();
     loading->began_wall_us = clock_wall_us();
     loading->total_bytes = loading->finished_bytes = loading->loaded_bytes = 0;
@@ -78,7 +80,7 @@ void loading_next_file(struct loading *loading, uint64_t finished_bytes) {
 }
 
 void loading_end(struct loading *loading) {
-    chain_remove(&loading->gate.link);
+    admission_remove_gate(&loading->gate);
     instance_read_clock(loading->instance);
 }
 
@@ -96,7 +98,7 @@ bool loading_has_cleared(const struct loading *loading) {
 
 void loading_settle(struct loading *loading) {
     struct instance *instance = loading->instance;
-    while (!instance->call && keyspace_upkeep_step(instance->keyspace))
+    while (!instance->execution && keyspace_upkeep_step(instance->keyspace))
         serve(loading);
 }
 
@@ -179,7 +181,8 @@ static const struct metric_row metric_rows[] = {
 struct loading *loading_create(struct storage *storage) {
     struct instance *instance = storage->instance;
     struct loading *loading = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *loading);
-    *loading = (struct loading){.storage = storage, .instance = instance, .gate = {.check = check_call}};
+    *loading = (struct loading){
+        .storage = storage, .instance = instance, .gate = {.place = GATE_LOADING, .check = check_call}};
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), loading);
     return loading;
 }

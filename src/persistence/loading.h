@@ -1,7 +1,7 @@
 /* The time while data is read from disk: clients are told LOADING, and INFO and the log show progress. */
 #pragma once
 
-#include "persistence/rdb_load.h"
+#include "persistence/rdb/load.h"
 #include "persistence/storage.h"
 
 struct loading *loading_create(struct storage *storage);

@@ -5,14 +5,14 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "commands/effects.h"
 #include "keyspace/room.h"
-#include "persistence/aof.h"
-#include "persistence/aside.h"
+#include "persistence/aof/aof.h"
 #include "persistence/dump.h"
 #include "persistence/image_stream.h"
 #include "persistence/loading.h"
 #include "persistence/saving.h"
+#include "persistence/temp_file.h"
+#include "runtime/effects.h"
 
 struct persistence {
     struct service service;
@@ -28,7 +28,7 @@ struct persistence {
 
 struct download {
     struct persistence *persistence;
-    struct aside *spool;
+    struct temp_file *spool;
     uint64_t size;
     void (*drained)(void *context);
     void *context;
@@ -208,22 +208,22 @@ struct download *download_begin(struct persistence *persistence, void (*drained)
         return NULL;
     struct download *download = memory_allocate(persistence->instance->memory, MEMORY_FIXED, sizeof *download);
     *download = (struct download){.persistence = persistence, .drained = drained, .context = context};
-    download->spool = aside_open(&persistence->storage, directory, NULL, note_spooled, download);
+    download->spool = temp_file_open(&persistence->storage, directory, NULL, note_spooled, download);
     return download;
 }
 
 void download_write(struct download *download, struct slice bytes) {
-    aside_write(download->spool, bytes);
+    temp_file_write(download->spool, bytes);
     download->size += bytes.length;
     download->was_full |= download_is_full(download);
 }
 
 bool download_is_full(const struct download *download) {
-    return aside_is_full(download->spool);
+    return temp_file_is_full(download->spool);
 }
 
 void download_abandon(struct download *download) {
-    aside_close(download->spool);
+    temp_file_close(download->spool);
     memory_free(download->persistence->instance->memory, download);
 }
 
@@ -250,8 +250,8 @@ static bool replace_data(struct persistence *persistence, int fd, uint64_t size,
 }
 
 bool download_load(struct download *download, struct rdb_position *position, bool *emptied, struct text *error) {
-    int fd = aside_wait(download->spool);
-    const char *failure = download->size ? aside_error(download->spool) : "the image is empty";
+    int fd = temp_file_wait(download->spool);
+    const char *failure = download->size ? temp_file_error(download->spool) : "the image is empty";
     bool is_loaded = failure ? text_fail(error, "%s", failure)
                              : replace_data(download->persistence, fd, download->size, position, error);
     *emptied = !is_loaded && !failure;

@@ -1,8 +1,8 @@
 /* Snapshots and the append-only log, as the server and replication see them. */
 #pragma once
 
-#include "commands/call.h"
-#include "persistence/rdb.h"
+#include "persistence/rdb/rdb.h"
+#include "runtime/call.h"
 
 struct persistence;
 

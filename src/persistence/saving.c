@@ -11,6 +11,7 @@
 #include "persistence/disk.h"
 #include "persistence/image_file.h"
 #include "persistence/loading.h"
+#include "runtime/admission.h"
 
 enum {
     POINTS_MAX = 64,
@@ -72,11 +73,11 @@ static void begin(struct image_file *file, struct rdb_header *header) {
 static void ended(struct image_file *file, const char *error) {
     struct saving *saving = CONTAINER_OF(file, struct saving, file);
     attempts_end(&saving->attempts, !error);
-    chain_remove(&saving->gate.link);
+    admission_remove_gate(&saving->gate);
     text_free(&saving->last_error);
     if (error) {
         text_printf(&saving->last_error, "%s", error);
-        chain_append(&saving->instance->gates, &saving->gate.link);
+        admission_add_gate(saving->instance, &saving->gate);
         log_write(saving->instance->log, LOG_LEVEL_WARNING, "Saving the snapshot failed: %s", error);
     } else {
         note_saved(saving, saving->changes_at_cut);
@@ -172,7 +173,7 @@ void saving_tick(struct saving *saving) {
 static void note_flush(struct feed_listener *listener, const struct change *change) {
     (void)change;
     struct saving *saving = CONTAINER_OF(listener, struct saving, flushes);
-    const struct call *call = saving->instance->call;
+    const struct call *call = saving->instance->execution ? saving->instance->execution->call : NULL;
     if (call && strcmp(call->command->row.name, "flushall") == 0 && !loading_is_running(saving->storage->loading))
         instance_defer(saving->instance, &saving->after_flush);
 }
@@ -321,7 +322,7 @@ struct saving *saving_create(struct storage *storage) {
     *saving = (struct saving){.storage = storage,
                               .instance = instance,
                               .file = {.storage = storage, .begin = begin, .ended = ended},
-                              .gate = {.check = check_call},
+                              .gate = {.place = GATE_FAILED_SAVE, .check = check_call},
                               .flushes = {.notify = note_flush},
                               .after_flush = {.run = save_after_flush},
                               .attempts = ATTEMPTS_NONE};
@@ -339,7 +340,7 @@ void saving_destroy(struct saving *saving) {
     disk_finish_all(saving->storage->disk);
     file_lock_release(&saving->lock);
     feed_listen(saving->instance->keyspace, &saving->flushes, 0);
-    chain_remove(&saving->gate.link);
+    admission_remove_gate(&saving->gate);
     chain_remove(&saving->after_flush.link);
     text_free(&saving->last_error);
     memory_free(saving->instance->memory, saving);

@@ -1,9 +1,9 @@
 /* What the parts of persistence share: the options of the format, the images and the disk's thread. */
 #pragma once
 
-#include "commands/call.h"
 #include "persistence/files.h"
-#include "persistence/rdb_encode.h"
+#include "persistence/rdb/encode.h"
+#include "runtime/call.h"
 
 struct storage {
     struct instance *instance;

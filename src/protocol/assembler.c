@@ -239,7 +239,7 @@ static enum assembler_state read_array_header(struct assembler *assembler, struc
     int64_t count;
     if (!parse_length(line, &count) || count > INT_MAX)
         return malformed(assembler, "invalid multibulk length");
-    if (limits->stranger && count > STRANGER_ARGUMENTS_MAX)
+    if (limits->unauthenticated && count > UNAUTHENTICATED_ARGUMENTS_MAX)
         return malformed(assembler, "unauthenticated multibulk length");
     if (count > 0) {
         assembler->arguments_left = (size_t)count;
@@ -258,7 +258,7 @@ static enum assembler_state read_bulk_header(struct assembler *assembler, struct
     }
     if (!parse_length(line, &length) || length < 0 || (size_t)length > limits->bulk_bytes)
         return malformed(assembler, "invalid bulk length");
-    if (limits->stranger && length > STRANGER_BULK_MAX)
+    if (limits->unauthenticated && length > UNAUTHENTICATED_BULK_MAX)
         return malformed(assembler, "unauthenticated bulk length");
     assembler->bulk_bytes = assembler->bulk_left = (size_t)length;
     assembler->phase = PHASE_BULK;

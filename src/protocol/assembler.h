@@ -5,8 +5,8 @@
 
 enum {
     ASSEMBLER_LINE_MAX = 64 * 1024,
-    STRANGER_ARGUMENTS_MAX = 10,
-    STRANGER_BULK_MAX = 16384
+    UNAUTHENTICATED_ARGUMENTS_MAX = 10,
+    UNAUTHENTICATED_BULK_MAX = 16384
 };
 
 /* A large request that is about to take more memory. */
@@ -18,7 +18,7 @@ struct request_growth {
 
 struct assembler_limits {
     size_t bulk_bytes, request_bytes;
-    bool stranger; /* not yet authenticated: the two limits above apply */
+    bool unauthenticated; /* not yet authenticated: the two limits above apply */
     /* Optional. On false the rest of the request is read and dropped, and it is `refused`. */
     bool (*admit)(void *context, const struct request_growth *growth);
     void *context;

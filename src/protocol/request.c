@@ -48,11 +48,11 @@ size_t request_parse(struct slice input, struct slice *argv, size_t limit, size_
     return (size_t)(at - input.data);
 }
 
-struct request *request_copy(struct memory *memory, const struct slice *argv, size_t argc) {
+struct request *request_copy_as(struct memory *memory, enum memory_kind kind, const struct slice *argv, size_t argc) {
     size_t size = sizeof(struct request) + argc * sizeof *argv;
     for (size_t i = 0; i < argc; i++)
         size += blob_behind(memory, argv[i]) ? 0 : argv[i].length;
-    struct request *request = memory_allocate(memory, MEMORY_FIXED, size);
+    struct request *request = memory_allocate(memory, kind, size);
     struct slice *copies = (struct slice *)(request + 1);
     char *bytes = (char *)(copies + argc);
     for (size_t i = 0; i < argc; i++) {

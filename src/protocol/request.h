@@ -14,7 +14,10 @@ struct request {
 size_t request_parse(struct slice input, struct slice *argv, size_t limit, size_t *argc);
 
 /* A copy in one block that outlives the input. It shares blobs. */
-struct request *request_copy(struct memory *memory, const struct slice *argv, size_t argc);
+struct request *request_copy_as(struct memory *memory, enum memory_kind kind, const struct slice *argv, size_t argc);
+static inline struct request *request_copy(struct memory *memory, const struct slice *argv, size_t argc) {
+    return request_copy_as(memory, MEMORY_FIXED, argv, argc);
+}
 void request_free(struct memory *memory, struct request *request);
 /* Appends the request in RESP. */
 void request_encode(struct buffer *to, const struct slice *argv, size_t argc);

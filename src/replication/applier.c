@@ -1,7 +1,7 @@
 #include "replication/applier.h"
 
-#include "commands/dispatch.h"
 #include "keyspace/prefetch.h"
+#include "runtime/dispatch.h"
 
 enum {
     BATCH_REQUESTS = PREFETCH_KEYS_MAX,

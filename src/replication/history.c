@@ -6,6 +6,7 @@
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
 #include "persistence/effect_stream.h"
+#include "runtime/execution.h"
 
 enum {
     BACKLOG_MIN_BYTES = 16 * KIB,
@@ -25,12 +26,12 @@ static void record(struct effect_sink *sink, const struct effect *effect) {
         return;
     effect_stream_write(&history->backlog.fresh, &history->db, effect);
     backlog_note_fresh(&history->backlog);
-    if (replication->instance->call)
-        replication->instance->call->client->last_offset = replication_offset(replication);
+    if (replication->instance->execution)
+        replication->instance->execution->caller->last_offset = replication_offset(replication);
 }
 
 void history_signal(struct replication *replication, const struct slice *argv, size_t argc) {
-    CHECK(!replication->instance->call && !replication->instance->is_replica && history_is_open(replication));
+    CHECK(!replication->instance->execution && !replication->instance->is_replica && history_is_open(replication));
     record(&replication->history.sink, &(struct effect){.db = EFFECT_ANY_DB, .argv = argv, .argc = argc});
 }
 

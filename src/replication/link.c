@@ -14,6 +14,7 @@
 #include "replication/history.h"
 #include "replication/replicas.h"
 #include "replication/role.h"
+#include "runtime/main_loop.h"
 
 enum {
     INPUT_BYTES = 64 * KIB,

@@ -8,6 +8,7 @@
 #include "persistence/storage.h"
 #include "replication/history.h"
 #include "replication/waits.h"
+#include "runtime/admission.h"
 
 enum {
     SEND_VECTORS_MAX = 64,
@@ -275,12 +276,12 @@ static void update_gate(struct replicas *replicas, bool is_any_spooled) {
     struct instance *instance = replicas->replication->instance;
     if (replicas->has_postponed && !replicas_are_congested(replicas)) {
         replicas->has_postponed = false;
-        instance_retry_postponed(instance);
+        client_retry_postponed(instance);
     }
     if (!is_any_spooled)
-        chain_remove(&replicas->gate.link);
+        admission_remove_gate(&replicas->gate);
     else if (!chain_is_linked(&replicas->gate.link))
-        chain_append(&instance->gates, &replicas->gate.link);
+        admission_add_gate(instance, &replicas->gate);
 }
 
 static bool survives_failure_of(struct replica *replica, const struct spool *spool) {
@@ -392,7 +393,7 @@ struct replicas *replicas_create(struct replication *replication) {
     struct replicas *replicas = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *replicas);
     *replicas = (struct replicas){.replication = replication,
                                   .disk = disk_create(instance->memory, instance->loop),
-                                  .gate.check = check_call,
+                                  .gate = {.place = GATE_REPLICAS, .check = check_call},
                                   .pinged_us = instance->monotonic_us,
                                   .attended_us = instance->monotonic_us};
     chain_init(&replicas->list);
@@ -400,7 +401,7 @@ struct replicas *replicas_create(struct replication *replication) {
 }
 
 void replicas_destroy(struct replicas *replicas) {
-    chain_remove(&replicas->gate.link);
+    admission_remove_gate(&replicas->gate);
     disk_destroy(replicas->disk);
     memory_free(replicas->replication->instance->memory, replicas);
 }

@@ -3,6 +3,7 @@
 
 #include "persistence/image.h"
 #include "replication/state.h"
+#include "runtime/admission.h"
 
 enum replica_stage {
     REPLICA_INTRODUCED, /* still an ordinary client, which has used REPLCONF */

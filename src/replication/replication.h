@@ -1,7 +1,7 @@
 /* Being a primary and being a replica, in Redis's protocol. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 struct persistence;
 

@@ -3,12 +3,13 @@
 #include <inttypes.h>
 
 #include "base/log.h"
-#include "commands/blocking.h"
 #include "keyspace/expiry/timeline.h"
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/replicas.h"
 #include "replication/waits.h"
+#include "runtime/admission.h"
+#include "runtime/blocking.h"
 
 enum handover {
     HANDOVER_NONE,
@@ -57,9 +58,9 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
 }
 
 void role_update_gate(struct role *role) {
-    chain_remove(&role->gate.link);
+    admission_remove_gate(&role->gate);
     if (role->instance->is_replica || role->handover || needs_replicas(&role->replication->settings))
-        chain_append(&role->instance->gates, &role->gate.link);
+        admission_add_gate(role->instance, &role->gate);
     timeline_hold(role->instance->keyspace, HOLD_FOR_REPLICA, role->instance->is_replica || role->handover);
 }
 
@@ -124,7 +125,7 @@ static void set_handover(struct role *role, enum handover handover) {
     loop_stop_timer(role->instance->loop, &role->deadline);
     role_update_gate(role);
     if (!handover)
-        instance_retry_postponed(role->instance);
+        client_retry_postponed(role->instance);
 }
 
 void role_end_handover(struct role *role, const char *failure) {
@@ -153,7 +154,7 @@ static const struct replica *find_heir(const struct role *role, int64_t offset) 
 }
 
 void role_advance_handover(struct role *role) {
-    if (LIKELY(role->handover != HANDOVER_AWAITS_REPLICA) || role->instance->call)
+    if (LIKELY(role->handover != HANDOVER_AWAITS_REPLICA) || role->instance->execution)
         return;
     const struct replica *heir = find_heir(role, replication_offset(role->replication));
     if (heir)
@@ -249,7 +250,7 @@ struct role *role_create(struct replication *replication) {
     struct role *role = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *role);
     *role = (struct role){.replication = replication,
                           .instance = instance,
-                          .gate.check = check_call,
+                          .gate = {.place = GATE_ROLE, .check = check_call},
                           .changing.run = run_changing,
                           .deadline.fire = time_out};
     command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), role);
@@ -257,7 +258,7 @@ struct role *role_create(struct replication *replication) {
 }
 
 void role_destroy(struct role *role) {
-    chain_remove(&role->gate.link);
+    admission_remove_gate(&role->gate);
     chain_remove(&role->changing.link);
     loop_stop_timer(role->instance->loop, &role->deadline);
     memory_free(role->instance->memory, role);

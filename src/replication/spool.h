@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 struct disk;
 struct spool;

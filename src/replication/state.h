@@ -1,10 +1,10 @@
 /* What the parts of replication share. Private to replication/. */
 #pragma once
 
-#include "commands/call.h"
-#include "commands/effects.h"
 #include "persistence/persistence.h"
 #include "replication/backlog.h"
+#include "runtime/call.h"
+#include "runtime/effects.h"
 
 enum {
     ID_LENGTH = RDB_REPLICATION_ID_LENGTH,

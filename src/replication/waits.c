@@ -6,6 +6,9 @@
 #include "persistence/disk.h"
 #include "replication/history.h"
 #include "replication/replicas.h"
+#include "runtime/admission.h"
+#include "runtime/execution.h"
+#include "runtime/main_loop.h"
 
 #define NO_LOG_ERROR "ERR WAITAOF cannot be used when numlocal is set but appendonly is disabled."
 
@@ -94,7 +97,7 @@ void waits_fail_all(struct waits *waits) {
 
 void waits_before_replies(struct waits *waits) {
     struct replication *replication = waits->replication;
-    if (LIKELY(chain_is_empty(&waits->list)) || replication->instance->call)
+    if (LIKELY(chain_is_empty(&waits->list)) || replication->instance->execution)
         return;
     if (persistence_is_logging(replication->persistence))
         waits_review(waits);
@@ -124,18 +127,18 @@ static enum verdict hold_clients(struct gate *gate, struct call *call) {
 void waits_before_shutdown(struct waits *waits) {
     struct replication *replication = waits->replication;
     struct instance *instance = replication->instance;
-    bool interrupts_script = instance->call && strcmp(instance->call->command->row.name, "shutdown") != 0;
+    bool interrupts_script = instance->execution && instance->execution->runs_script;
     if (interrupts_script || chain_is_linked(&waits->closing.link) || !is_any_behind(replication))
         return;
     int64_t end_us = instance->monotonic_us + replication->settings.shutdown_timeout_s * SECOND_US;
     waits->should_ask = false;
-    chain_insert_after(&instance->gates, &waits->closing.link);
+    admission_add_gate(instance, &waits->closing);
     while (is_any_behind(replication) && instance->monotonic_us < end_us && !instance->stopping) {
         poll(NULL, 0, 1);
         disk_finish_all(replication->replicas->disk);
         instance_serve_while_busy(instance);
     }
-    chain_remove(&waits->closing.link);
+    admission_remove_gate(&waits->closing);
     if (is_any_behind(replication))
         log_write(instance->log, LOG_LEVEL_WARNING, "Stopping although a replica has not confirmed all writes");
 }
@@ -211,7 +214,7 @@ static const struct command_row command_rows[] = {
 
 struct waits *waits_create(struct replication *replication) {
     struct waits *waits = memory_allocate(replication->instance->memory, MEMORY_FIXED, sizeof *waits);
-    *waits = (struct waits){.replication = replication, .closing.check = hold_clients};
+    *waits = (struct waits){.replication = replication, .closing = {.place = GATE_SHUTDOWN, .check = hold_clients}};
     chain_init(&waits->list);
     command_table_add(replication->instance->commands, "generic", command_rows, COUNT_OF(command_rows), waits);
     return waits;

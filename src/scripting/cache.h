@@ -4,8 +4,8 @@
 #include <lua.h>
 
 #include "base/chain.h"
-#include "commands/call.h"
 #include "memory/name_map.h"
+#include "runtime/call.h"
 
 enum {
     SCRIPT_DIGEST_LENGTH = 40

@@ -21,7 +21,7 @@ enum {
     DECODED_ITEM_BYTES = 24,
 };
 
-struct measure {
+struct json_measure {
     size_t bytes, most_bytes;
 };
 
@@ -34,13 +34,13 @@ static bool fills_gaps(lua_State *lua, double highest_index, size_t count) {
     return ratio == 0 || highest_index <= ratio * (double)count || highest_index <= safe_index;
 }
 
-static void add_bytes(lua_State *lua, struct measure *measure, size_t bytes) {
+static void add_bytes(lua_State *lua, struct json_measure *measure, size_t bytes) {
     measure->bytes += bytes;
     if (measure->bytes > measure->most_bytes)
         luaL_error(lua, "Cannot serialise, the value is too large");
 }
 
-static void measure_value(lua_State *lua, int index, int depth, struct measure *measure) {
+static void measure_value(lua_State *lua, int index, int depth, struct json_measure *measure) {
     int type = lua_type(lua, index);
     add_bytes(lua, measure, BYTES_PER_ITEM + (type == LUA_TSTRING ? lua_objlen(lua, index) : 0));
     if (type != LUA_TTABLE)
@@ -73,7 +73,7 @@ static int call_wrapped(lua_State *lua) {
 static int encode(lua_State *lua) {
     luaL_argcheck(lua, lua_gettop(lua) == 1, 1, "expected 1 argument");
     size_t spare_bytes = interpreter_spare_bytes(interpreter_of(lua));
-    measure_value(lua, 1, 1, &(struct measure){.most_bytes = MIN(spare_bytes, VALUE_MAX_BYTES)});
+    measure_value(lua, 1, 1, &(struct json_measure){.most_bytes = MIN(spare_bytes, VALUE_MAX_BYTES)});
     return call_wrapped(lua);
 }
 

@@ -2,36 +2,25 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "commands/dispatch.h"
-#include "commands/effects.h"
 #include "keyspace/room.h"
+#include "runtime/admission.h"
+#include "runtime/dispatch.h"
+#include "runtime/effects.h"
+#include "runtime/main_loop.h"
 #include "scripting/conversion.h"
 #include "scripting/sandbox.h"
 
 enum {
-    /* A cache is always full, and a script cannot roll back: so it may pass maxmemory, by this much. */
-    RESERVE_SHARE = 8,
-    RESERVE_MIN_BYTES = 8 * MIB,
     /* What a script is expected to store besides its arguments. */
     USUAL_GROWTH_BYTES = 64,
     FIRST_KEY = 3,
 };
 
-static bool asks_not_to_save(const struct call *call) {
-    for (size_t i = 1; i < call->argc; i++) {
-        if (slice_is(call->argv[i], "nosave"))
-            return true;
-    }
-    return false;
-}
-
 static enum verdict refuse_while_busy(struct gate *gate, struct call *call) {
     (void)gate;
-    /* Saving now would keep half of the script's writes. */
-    bool would_save = strcmp(call->command->row.name, "shutdown") == 0 && !asks_not_to_save(call);
-    if (call->client->flags & CLIENT_SCRIPT || (call->flags & COMMAND_WHILE_BUSY && !would_save))
+    if (call->client->flags & CLIENT_SCRIPT || call->flags & COMMAND_WHILE_BUSY)
         return VERDICT_PASS;
-    call_error(call, "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
+    call_busy_error(call);
     return VERDICT_REFUSE;
 }
 
@@ -46,7 +35,7 @@ static void serve_others_if_slow(void *owner) {
         log_write(instance->log, LOG_LEVEL_WARNING,
                   "Script %.*s is still running after %.0f ms; SCRIPT KILL may stop it", CALL_SHOWN(digest),
                   elapsed_ms);
-        chain_insert_after(&instance->gates, &runner->busy_gate.link);
+        admission_add_gate(instance, &runner->busy_gate);
     }
     instance_serve_while_busy(instance);
     if (instance->stopping)
@@ -70,8 +59,9 @@ void runner_kill(struct runner *runner, struct call *call) {
 }
 
 void runner_init(struct runner *runner, struct instance *instance) {
-    *runner = (struct runner){
-        .instance = instance, .arguments.memory = instance->memory, .busy_gate.check = refuse_while_busy};
+    *runner = (struct runner){.instance = instance,
+                              .arguments.memory = instance->memory,
+                              .busy_gate = {.place = GATE_BUSY, .check = refuse_while_busy}};
     output_init(&runner->replies, instance->memory);
 }
 
@@ -97,30 +87,23 @@ void runner_close(struct runner *runner) {
     buffer_free(&runner->arguments);
 }
 
-static size_t reserve_bytes(const struct keyspace *keyspace) {
-    return MAX(room_limit(keyspace) / RESERVE_SHARE, RESERVE_MIN_BYTES);
-}
-
 size_t runner_cap_bytes(const struct runner *runner) {
     const struct keyspace *keyspace = runner->instance->keyspace;
     size_t cap_bytes = (size_t)runner->memory_limit_bytes, free_bytes = room_free_bytes(keyspace);
     if (free_bytes >= cap_bytes)
         return cap_bytes;
-    return MIN(cap_bytes, runner->interpreter->used_bytes + free_bytes + reserve_bytes(keyspace));
+    return MIN(cap_bytes, runner->interpreter->used_bytes + free_bytes + execution_reserve_bytes(keyspace));
 }
 
-/* Room was made before the script began. Only one that writes past its reserve evicts on the way. */
 static bool has_room(const struct script_run *run, const struct call *call) {
-    if (!(call->flags & COMMAND_GROWS) || !room_limit(call->keyspace) || call->client->flags & CLIENT_REPLAYING)
+    if (!(call->flags & COMMAND_GROWS) || !room_limit(call->keyspace) || call_is_replayed(call))
         return true;
-    size_t bytes = dispatch_room_needed(call);
-    if (memory_used(call->memory) + bytes > run->ceiling_bytes)
-        return room_make(call->keyspace, bytes);
-    return run->may_grow || run->has_written;
+    return (run->may_grow || run->has_written) &&
+           execution_make_room(call->instance->execution, admission_room_needed(call));
 }
 
 static bool is_allowed(const struct script_run *run, struct call *call) {
-    if (!call->command || (call->command->subcommands && call->argc > 1))
+    if (admission_is_unknown(call))
         call_error(call, "ERR Unknown Redis command called from script");
     else if (!command_accepts(call->command, call->argc))
         call_error(call, "ERR Wrong number of args calling Redis command from script");
@@ -129,7 +112,7 @@ static bool is_allowed(const struct script_run *run, struct call *call) {
     else if (run->read_only && call->flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE))
         call_error(call, "ERR Write commands are not allowed from read-only scripts.");
     /* Once it has written, a script is not cut short because a replica has gone or a save has failed. */
-    else if (!run->has_written && !(call->client->flags & CLIENT_REPLAYING) && dispatch_ask_gates(call) != VERDICT_PASS)
+    else if (run->has_written ? !admission_recheck(call) : admission_ask_gates(call) != VERDICT_PASS)
         return false;
     else if (!has_room(run, call))
         call_memory_error(call);
@@ -164,7 +147,7 @@ static bool passes_gates(struct call *call, unsigned script_flags) {
         call->flags |= script_flags & SCRIPT_HAS_SHEBANG ? COMMAND_WRITE : 0;
     if (!(script_flags & SCRIPT_ALLOW_STALE))
         call->flags &= ~(unsigned)COMMAND_WHILE_STALE;
-    return call->client->flags & CLIENT_REPLAYING || dispatch_ask_gates(call) != VERDICT_REFUSE;
+    return admission_ask_gates(call) != VERDICT_REFUSE;
 }
 
 static bool admit(struct script_run *run) {
@@ -179,12 +162,11 @@ static bool admit(struct script_run *run) {
     if (!passes_gates(call, flags))
         return false;
     size_t limit_bytes = room_limit(call->keyspace);
-    if (!limit_bytes || run->read_only || call->client->flags & CLIENT_REPLAYING)
+    if (!limit_bytes || run->read_only || call_is_replayed(call))
         return true;
     size_t bytes = argument_bytes(call) + USUAL_GROWTH_BYTES;
     run->may_grow = (call->nested ? room_could_fit(call->keyspace, bytes) : room_make(call->keyspace, bytes)) ||
                     flags & SCRIPT_ALLOW_OOM;
-    run->ceiling_bytes = MAX(limit_bytes, memory_used(call->memory)) + reserve_bytes(call->keyspace);
     if (declares_writes && !run->may_grow)
         call_memory_error(call);
     return !call->failed;
@@ -288,7 +270,7 @@ static void begin_session(struct runner *runner, const struct client *caller, si
 }
 
 static void end_session(struct runner *runner) {
-    chain_remove(&runner->busy_gate.link);
+    admission_remove_gate(&runner->busy_gate);
     effects_route(runner->instance->effects, EFFECTS_TO_ALL);
     output_clear(&runner->replies);
     if (runner->arguments.capacity > MEMORY_PAGE_BYTES)
@@ -318,7 +300,9 @@ static void execute(struct runner *runner, size_t key_count) {
 void runner_run(struct runner *runner, struct call *call, const struct script *script, size_t key_count) {
     CHECK(!runner->run.call);
     runner->run = (struct script_run){.call = call, .script = script};
+    call->instance->execution->runs_script = true;
     if (admit(&runner->run))
         execute(runner, key_count);
+    call->instance->execution->runs_script = false;
     runner->run.call = NULL;
 }

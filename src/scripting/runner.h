@@ -1,6 +1,7 @@
 /* Runs one script at a time: decides what it may do, runs its commands, and answers other clients while it is slow. */
 #pragma once
 
+#include "runtime/admission.h"
 #include "scripting/cache.h"
 #include "scripting/interpreter.h"
 
@@ -11,7 +12,6 @@ struct script_run {
     bool read_only;
     bool may_grow; /* whether commands that need memory are let through */
     bool has_written;
-    size_t ceiling_bytes; /* of the whole process; past it a write has to make its own room */
     uint64_t start_ticks;
 };
 

@@ -1,6 +1,6 @@
 /* Lua scripts: EVAL, EVALSHA and SCRIPT. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 void scripting_install(struct instance *instance);

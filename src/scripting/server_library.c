@@ -3,8 +3,8 @@
 
 #include "base/log.h"
 #include "base/number.h"
-#include "commands/effects.h"
-#include "commands/sessions.h"
+#include "commands/connection/sessions.h"
+#include "runtime/effects.h"
 #include "scripting/conversion.h"
 #include "scripting/libraries.h"
 #include "scripting/runner.h"

@@ -1,5 +1,5 @@
 /* The commands by which clients ask about features that Ebb lacks. Each gets the true answer. */
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 static void list_nothing(struct call *call) {
@@ -40,17 +40,19 @@ static void switch_tracking(struct call *call) {
 #define QUESTION (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
 
 static const struct command_row server_rows[] = {
-    {"acl|whoami", name_user, 2, QUESTION, {0}, "", "Answers `default`, the only user."},
-    {"acl|users", list_users, 2, COMMAND_OPERATOR, {0}, "", "Lists `default`, the only user."},
-    {"module|list", list_nothing, 2, COMMAND_OPERATOR, {0}, "", "An empty list: there are no modules."},
-    {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, {0}, "subcommand [arg ...]", "Fails: there is no cluster mode."},
-    {"asking", refuse_cluster, 1, COMMAND_FAST, {0}, "", "Fails: there is no cluster mode."},
-    {"function|list", list_nothing, -2, QUESTION, {0}, "", "An empty list: there are no functions."},
-    {"function|flush", flush_functions, -2, QUESTION, {0}, "[ASYNC|SYNC]", "Succeeds: there are no functions."},
+    {"acl|whoami", name_user, 2, QUESTION, NO_KEYS, "", "Answers `default`, the only user."},
+    {"acl|users", list_users, 2, COMMAND_OPERATOR, NO_KEYS, "", "Lists `default`, the only user."},
+    {"module|list", list_nothing, 2, COMMAND_OPERATOR, NO_KEYS, "", "An empty list: there are no modules."},
+    {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, NO_KEYS, "subcommand [arg ...]",
+     "Fails: there is no cluster mode."},
+    {"asking", refuse_cluster, 1, COMMAND_FAST, NO_KEYS, "", "Fails: there is no cluster mode."},
+    {"function|list", list_nothing, -2, QUESTION, NO_KEYS, "", "An empty list: there are no functions."},
+    {"function|flush", flush_functions, -2, QUESTION | COMMAND_REPLAYABLE, NO_KEYS, "[ASYNC|SYNC]",
+     "Succeeds: there are no functions."},
 };
 
 static const struct command_row connection_rows[] = {
-    {"client|tracking", switch_tracking, -3, QUESTION, {0}, "OFF", "Succeeds: tracking cannot be turned on."},
+    {"client|tracking", switch_tracking, -3, QUESTION, NO_KEYS, "OFF", "Succeeds: tracking cannot be turned on."},
 };
 
 void absent_features_install(struct instance *instance) {

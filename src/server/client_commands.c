@@ -1,7 +1,7 @@
 /* CLIENT, but for PAUSE and UNPAUSE. */
-#include "commands/sessions.h"
+#include "commands/connection/sessions.h"
+#include "runtime/module.h"
 #include "server/client_view.h"
-#include "server/module.h"
 #include "server/modules.h"
 
 static void tell_id(struct call *call) {
@@ -166,53 +166,23 @@ static void no_touch(struct call *call) {
     "version] [DB index] [FLAGS flags] [IP ip] [CAPA capabilities] [MAXAGE seconds] [IDLE seconds] [SKIPME YES|NO]"
 
 static const struct command_row command_rows[] = {
-    {"client|id", tell_id, 2, OWN, {0}, "", "The connection's id."},
-    {"client|getname", get_name, 2, OWN, {0}, "", "The connection's name."},
-    {"client|setname", set_name, 3, OWN, {0}, "name", "Names the connection."},
-    {"client|setinfo", set_info, 4, OWN, {0}, "LIB-NAME|LIB-VER value", "Says which library the client uses."},
-    {"client|capa",
-     note_capabilities,
-     -3,
-     OWN,
-     {0},
-     "capability [capability ...]",
+    {"client|id", tell_id, 2, OWN, NO_KEYS, "", "The connection's id."},
+    {"client|getname", get_name, 2, OWN, NO_KEYS, "", "The connection's name."},
+    {"client|setname", set_name, 3, OWN, NO_KEYS, "name", "Names the connection."},
+    {"client|setinfo", set_info, 4, OWN, NO_KEYS, "LIB-NAME|LIB-VER value", "Says which library the client uses."},
+    {"client|capa", note_capabilities, -3, OWN, NO_KEYS, "capability [capability ...]",
      "Says what the client can do. Ebb never redirects."},
-    {"client|info", info, 2, OWN, {0}, "", "Describes the connection."},
-    {"client|list",
-     list,
-     -2,
-     COMMAND_OPERATOR,
-     {0},
-     FILTERS,
+    {"client|info", info, 2, OWN, NO_KEYS, "", "Describes the connection."},
+    {"client|list", list, -2, COMMAND_OPERATOR, NO_KEYS, FILTERS,
      "Describes the connections that match. NOT- before a filter reverses it."},
-    {"client|kill",
-     kill_clients,
-     -3,
-     COMMAND_OPERATOR,
-     {0},
-     FILTERS,
+    {"client|kill", kill_clients, -3, COMMAND_OPERATOR, NO_KEYS, FILTERS,
      "Closes the connections that match, or the one at a lone address."},
-    {"client|unblock",
-     unblock,
-     -3,
-     COMMAND_OPERATOR,
-     {0},
-     "id [TIMEOUT|ERROR]",
+    {"client|unblock", unblock, -3, COMMAND_OPERATOR, NO_KEYS, "id [TIMEOUT|ERROR]",
      "Ends another client's blocking wait."},
-    {"client|reply",
-     choose_replies,
-     3,
-     OWN | COMMAND_NO_MULTI,
-     {0},
-     "ON|OFF|SKIP",
+    {"client|reply", choose_replies, 3, OWN | COMMAND_NO_MULTI, NO_KEYS, "ON|OFF|SKIP",
      "Turns replies on or off, or skips the next."},
-    {"client|no-evict", no_evict, 3, COMMAND_OPERATOR, {0}, "ON|OFF", "Keeps the connection when memory is short."},
-    {"client|no-touch",
-     no_touch,
-     3,
-     OWN,
-     {0},
-     "ON|OFF",
+    {"client|no-evict", no_evict, 3, COMMAND_OPERATOR, NO_KEYS, "ON|OFF", "Keeps the connection when memory is short."},
+    {"client|no-touch", no_touch, 3, OWN, NO_KEYS, "ON|OFF",
      "Keeps the connection's commands from counting as uses of keys."},
 };
 

@@ -5,8 +5,8 @@
 #include "base/metric.h"
 #include "base/number.h"
 #include "base/option.h"
+#include "runtime/module.h"
 #include "server/client_view.h"
-#include "server/module.h"
 #include "server/modules.h"
 
 enum {

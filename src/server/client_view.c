@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/number.h"
-#include "commands/pubsub.h"
-#include "commands/transactions.h"
-#include "commands/watches.h"
+#include "runtime/pubsub.h"
+#include "runtime/transactions.h"
+#include "runtime/watches.h"
 
 enum {
     FILTER_LETTERS_MAX = 64
@@ -39,7 +39,7 @@ static int64_t seconds_since(const struct client *client, int64_t time_us) {
 }
 
 static int64_t idle_s(const struct client *client) {
-    const struct call *call = client->instance->call;
+    const struct call *call = client->instance->execution ? client->instance->execution->call : NULL;
     return call && call->client == client ? 0 : seconds_since(client, client->active_us);
 }
 

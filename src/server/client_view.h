@@ -1,8 +1,8 @@
 /* A client as operators see it, and the filters by which CLIENT LIST and CLIENT KILL pick clients. */
 #pragma once
 
-#include "commands/call.h"
 #include "memory/buffer.h"
+#include "runtime/call.h"
 
 enum client_class {
     CLIENT_CLASS_NORMAL,

@@ -1,7 +1,7 @@
 #include "server/compatibility.h"
 
 #include "base/option.h"
-#include "server/module.h"
+#include "runtime/module.h"
 
 #define INERT(kind, more, value) .type = (kind), .flags = OPTION_NO_EFFECT | (more), .initial = (value), .help = ""
 #define FLAG(value) INERT(OPTION_BOOL, 0, value)

@@ -1,7 +1,7 @@
 /* Redis's options that Ebb has no use for: the harmless ones are accepted, the rest refused. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 /* Declares the harmless ones, but for those that another module has given a meaning. */
 void compatibility_install(struct instance *instance);

@@ -3,9 +3,9 @@
 #include "base/log.h"
 #include "base/metric.h"
 #include "memory/buffer.h"
+#include "runtime/module.h"
 #include "server/config_rewrite.h"
 #include "server/configuration.h"
-#include "server/module.h"
 #include "server/modules.h"
 
 struct config_commands {
@@ -138,16 +138,11 @@ static void write_path(void *owner, struct text *to) {
 }
 
 static const struct command_row command_rows[] = {
-    {"config|get", get, -3, COMMAND_OPERATOR, {0}, "pattern [pattern ...]", "The options whose names match."},
-    {"config|set",
-     set,
-     -4,
-     COMMAND_OPERATOR,
-     {0},
-     "option value [option value ...]",
+    {"config|get", get, -3, COMMAND_OPERATOR, NO_KEYS, "pattern [pattern ...]", "The options whose names match."},
+    {"config|set", set, -4, COMMAND_OPERATOR, NO_KEYS, "option value [option value ...]",
      "Changes all the options, or none."},
-    {"config|resetstat", reset_statistics, 2, COMMAND_OPERATOR, {0}, "", "Zeroes INFO's counters."},
-    {"config|rewrite", rewrite, 2, COMMAND_OPERATOR, {0}, "", "Writes the present options to the server's file."},
+    {"config|resetstat", reset_statistics, 2, COMMAND_OPERATOR, NO_KEYS, "", "Zeroes INFO's counters."},
+    {"config|rewrite", rewrite, 2, COMMAND_OPERATOR, NO_KEYS, "", "Writes the present options to the server's file."},
 };
 
 static const struct option_row option_rows[] = {

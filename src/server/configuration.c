@@ -15,14 +15,14 @@ enum {
     NAME_SHOWN_MAX = 64,
 };
 
-struct loader {
+struct config_loader {
     struct options *options;
     struct text *error;
     int depth; /* of includes */
     int files;
 };
 
-static bool load_file(struct loader *loader, const char *path);
+static bool load_file(struct config_loader *loader, const char *path);
 
 static bool starts_with(struct slice text, const char *prefix) {
     return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
@@ -76,7 +76,7 @@ bool configuration_is_remark(struct slice line) {
 }
 
 /* A pattern may match nothing; a plain name must exist. */
-static bool include(struct loader *loader, const char *pattern) {
+static bool include(struct config_loader *loader, const char *pattern) {
     if (loader->depth == INCLUDE_DEPTH_MAX || loader->files >= FILES_MAX)
         return text_fail(loader->error, "too many includes: does a file include itself?");
     loader->depth++;
@@ -96,7 +96,7 @@ static bool include(struct loader *loader, const char *pattern) {
 }
 
 /* The words are terminated. A message never shows a value, which may be a password, even in "name=value". */
-static bool load_directive(struct loader *loader, const struct slice *words, size_t count) {
+static bool load_directive(struct config_loader *loader, const struct slice *words, size_t count) {
     struct text *error = loader->error;
     if (slice_is(words[0], "include"))
         return count == 2 ? include(loader, words[1].data) : text_fail(error, "include takes one path");
@@ -114,7 +114,7 @@ static bool load_directive(struct loader *loader, const struct slice *words, siz
     return setting_load(setting, words + 1, count - 1, error);
 }
 
-static bool load_line(struct loader *loader, struct slice line) {
+static bool load_line(struct config_loader *loader, struct slice line) {
     struct words words;
     if (!words_split(&words, line))
         return text_fail(loader->error, "unbalanced quotes");
@@ -124,7 +124,7 @@ static bool load_line(struct loader *loader, struct slice line) {
 }
 
 /* Each step writes where it is into the error first, and a step that succeeds takes that back. */
-static bool load_file(struct loader *loader, const char *path) {
+static bool load_file(struct config_loader *loader, const char *path) {
     struct text contents = {0}, *error = loader->error;
     bool loaded = configuration_read_file(path, &contents, error);
     loader->files++;
@@ -147,7 +147,7 @@ static bool is_flag(const char *argument) {
 }
 
 /* Takes one flag and its values off the arguments. */
-static bool load_flag(struct loader *loader, char ***arguments) {
+static bool load_flag(struct config_loader *loader, char ***arguments) {
     const char *flag = *(*arguments)++;
     if (!is_flag(flag))
         return text_fail(loader->error, "expected --name before each value; see --help");
@@ -174,7 +174,7 @@ static bool load_flag(struct loader *loader, char ***arguments) {
 
 bool configuration_load(struct configuration *configuration, struct options *options, char **arguments,
                         struct text *error) {
-    struct loader loader = {.options = options, .error = error};
+    struct config_loader loader = {.options = options, .error = error};
     if (*arguments && !is_flag(*arguments)) {
         /* Before `dir` changes what a relative path means. */
         configuration->path = strcmp(*arguments, "-") == 0 ? NULL : realpath(*arguments, NULL);

@@ -9,10 +9,10 @@
 #include "keyspace/eviction/use.h"
 #include "keyspace/settings.h"
 #include "persistence/persistence.h"
+#include "runtime/module.h"
 #include "server/digest.h"
-#include "server/module.h"
 #include "server/modules.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 #include "types/value.h"
 
 enum {
@@ -216,37 +216,24 @@ static void tune_nothing(struct call *call) {
 #define ON_DATA (COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_WHILE_STALE)
 
 static const struct command_row command_rows[] = {
-    {"debug|sleep", sleep_for, 3, FLAGS, {0}, "seconds", "Stalls the whole server."},
-    {"debug|set-active-expire", set_active_expire, 3, FLAGS, {0}, "0|1", "Sets expire-strategy to lazy, or back."},
-    {"debug|object", describe_object, -3, ON_DATA, {0}, "key", "How a key is stored."},
-    {"debug|digest", digest_all, 2, ON_DATA, {0}, "", "A fingerprint of all data, comparable among Ebb servers."},
-    {"debug|digest-value", digest_values, -2, ON_DATA, {0}, "[key ...]", "A fingerprint of each value."},
-    {"debug|populate",
-     populate,
-     -3,
-     ON_DATA | COMMAND_WRITE,
-     {0},
-     "count [prefix [size]]",
+    {"debug|sleep", sleep_for, 3, FLAGS, NO_KEYS, "seconds", "Stalls the whole server."},
+    {"debug|set-active-expire", set_active_expire, 3, FLAGS, NO_KEYS, "0|1", "Sets expire-strategy to lazy, or back."},
+    {"debug|object", describe_object, -3, ON_DATA, NO_KEYS, "key", "How a key is stored."},
+    {"debug|digest", digest_all, 2, ON_DATA, NO_KEYS, "", "A fingerprint of all data, comparable among Ebb servers."},
+    {"debug|digest-value", digest_values, -2, ON_DATA, NO_KEYS, "[key ...]", "A fingerprint of each value."},
+    {"debug|populate", populate, -3, ON_DATA | COMMAND_WRITE, NO_KEYS, "count [prefix [size]]",
      "Adds numbered string keys."},
-    {"debug|reload",
-     reload_snapshot,
-     -2,
-     ON_DATA,
-     {0},
-     "[NOSAVE] [NOFLUSH] [MERGE]",
+    {"debug|reload", reload_snapshot, -2, ON_DATA, NO_KEYS, "[NOSAVE] [NOFLUSH] [MERGE]",
      "Saves the snapshot and loads it."},
-    {"debug|loadaof", reload_log, 2, ON_DATA, {0}, "", "Replaces the data by what the append-only log holds."},
-    {"debug|set-skip-checksum-validation", skip_checksums, 3, FLAGS, {0}, "0|1", "Whether RESTORE ignores checksums."},
-    {"debug|log", write_log, 3, FLAGS, {0}, "message", "Writes to the log."},
-    {"debug|error", answer_error, 3, FLAGS, {0}, "message", "Answers with this error."},
-    {"debug|protocol", send_sample, 3, FLAGS, {0}, "type", "Answers with a sample of a RESP type."},
-    {"debug|quicklist-packed-threshold", tune_nothing, 3, FLAGS, {0}, "size", "No effect: there are no quicklists."},
-    {"debug|replybuffer",
-     tune_nothing,
-     4,
-     FLAGS,
-     {0},
-     "setting value",
+    {"debug|loadaof", reload_log, 2, ON_DATA, NO_KEYS, "", "Replaces the data by what the append-only log holds."},
+    {"debug|set-skip-checksum-validation", skip_checksums, 3, FLAGS, NO_KEYS, "0|1",
+     "Whether RESTORE ignores checksums."},
+    {"debug|log", write_log, 3, FLAGS, NO_KEYS, "message", "Writes to the log."},
+    {"debug|error", answer_error, 3, FLAGS, NO_KEYS, "message", "Answers with this error."},
+    {"debug|protocol", send_sample, 3, FLAGS, NO_KEYS, "type", "Answers with a sample of a RESP type."},
+    {"debug|quicklist-packed-threshold", tune_nothing, 3, FLAGS, NO_KEYS, "size",
+     "No effect: there are no quicklists."},
+    {"debug|replybuffer", tune_nothing, 4, FLAGS, NO_KEYS, "setting value",
      "No effect: idle clients hold no reply buffer."},
 };
 

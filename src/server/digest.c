@@ -4,13 +4,13 @@
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "types/collection.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 
 enum {
     WALK_STEP = 1024
 };
 
-struct scan {
+struct digest_scan {
     const struct keyspace *keyspace;
     struct digest sum;
     uint32_t db;
@@ -31,7 +31,7 @@ static void add(struct digest *sum, struct digest part) {
         sum->lanes[i] += part.lanes[i];
 }
 
-struct walk {
+struct digest_walk {
     struct digest sum;
     enum object_type type;
     int64_t due_before_ms;
@@ -39,7 +39,7 @@ struct walk {
 };
 
 static void add_element(void *context, const struct element *element) {
-    struct walk *walk = context;
+    struct digest_walk *walk = context;
     struct digest part = {0};
     mix(&part, element->member);
     if (walk->type == TYPE_LIST) {
@@ -56,7 +56,7 @@ static void add_element(void *context, const struct element *element) {
 }
 
 struct digest digest_of_value(const struct keyspace *keyspace, const struct object *object) {
-    struct walk walk = {.type = object_type(object), .due_before_ms = timeline_due_before(keyspace)};
+    struct digest_walk walk = {.type = object_type(object), .due_before_ms = timeline_due_before(keyspace)};
     if (walk.type == TYPE_STRING) {
         mix(&walk.sum, string_value(object));
     } else {
@@ -71,7 +71,7 @@ struct digest digest_of_value(const struct keyspace *keyspace, const struct obje
 }
 
 static void add_key(void *context, const struct object *object) {
-    struct scan *scan = context;
+    struct digest_scan *scan = context;
     struct digest part = digest_of_value(scan->keyspace, object);
     mix(&part, object_key(object));
     mix_number(&part, scan->db);
@@ -79,7 +79,7 @@ static void add_key(void *context, const struct object *object) {
 }
 
 struct digest digest_of_keyspace(struct keyspace *keyspace) {
-    struct scan scan = {.keyspace = keyspace};
+    struct digest_scan scan = {.keyspace = keyspace};
     for (; scan.db < database_count(keyspace); scan.db++) {
         uint64_t cursor = 0;
         do

@@ -2,7 +2,7 @@
 #include <ctype.h>
 
 #include "base/metric.h"
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 enum {
@@ -100,7 +100,8 @@ static void info(struct call *call) {
 }
 
 static const struct command_row command_rows[] = {
-    {"info", info, -1, COMMAND_ANY_TIME, {0}, "[section ...]", "Facts and figures about the server."},
+    {"info", info, -1, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_DANGEROUS), NO_KEYS, "[section ...]",
+     "Facts and figures about the server."},
 };
 
 void info_install(struct instance *instance) {

@@ -1,13 +1,10 @@
 /* COMMAND: the command table, as clients and proxies read it. */
+#include <stdio.h>
+
 #include "base/glob.h"
-#include "base/number.h"
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 #include "server/syntax.h"
-
-enum {
-    CATEGORIES_MAX = 8
-};
 
 struct flag_name {
     unsigned flag;
@@ -32,48 +29,51 @@ static const struct flag_name flag_names[] = {
     {COMMAND_WHILE_BUSY, "allow_busy"},
 };
 
-static const struct flag_name flag_categories[] = {
-    {COMMAND_READONLY, "@read"},     {COMMAND_WRITE, "@write"},     {COMMAND_ADMIN, "@admin"},
-    {COMMAND_BLOCKING, "@blocking"}, {COMMAND_ADMIN, "@dangerous"},
-};
-
-static const char *const group_categories[][2] = {
-    {"generic", "@keyspace"},
-    {"string", "@string"},
-    {"bitmap", "@bitmap"},
-    {"hash", "@hash"},
-    {"list", "@list"},
-    {"set", "@set"},
-    {"sorted-set", "@sortedset"},
-    {"pubsub", "@pubsub"},
-    {"connection", "@connection"},
-    {"transactions", "@transaction"},
-    {"scripting", "@scripting"},
-};
-
-static size_t find_categories(const struct command *command, const char *categories[CATEGORIES_MAX]) {
-    size_t count = 0;
-    for (size_t i = 0; i < COUNT_OF(flag_categories); i++) {
-        if (command->row.flags & flag_categories[i].flag)
-            categories[count++] = flag_categories[i].name;
-    }
-    for (size_t i = 0; i < COUNT_OF(group_categories); i++) {
-        if (strcmp(command->group, group_categories[i][0]) == 0)
-            categories[count++] = group_categories[i][1];
-    }
-    categories[count++] = command->row.flags & COMMAND_FAST ? "@fast" : "@slow";
-    return count;
-}
-
 static void reply_names(struct output *out, const char *const *names, size_t count) {
     reply_set(out, count);
     for (size_t i = 0; i < count; i++)
         reply_status(out, slice_of(names[i]));
 }
 
-/* Its destination follows a keyword, which no row can say. */
-static bool is_sort(const struct command *command) {
-    return strcmp(command->row.name, "sort") == 0;
+/* Bit n of `bits` stands for names[n]. */
+static void reply_bits(struct output *out, unsigned bits, const char *prefix, const char *const *names) {
+    reply_set(out, (size_t)__builtin_popcount(bits));
+    for (; bits; bits &= bits - 1) {
+        char name[32];
+        (void)snprintf(name, sizeof name, "%s%s", prefix, names[__builtin_ctz(bits)]);
+        reply_status(out, slice_of(name));
+    }
+}
+
+static void reply_key_flags(struct output *out, unsigned flags) {
+    static const char *const names[] = {"RO",     "RW",     "OW",      "RM",         "access",        "update",
+                                        "insert", "delete", "not_key", "incomplete", "variable_flags"};
+    reply_bits(out, flags, "", names);
+}
+
+static size_t count_specs(const struct command *command) {
+    size_t count = 0;
+    while (count < KEY_SPECS_MAX && command->row.keys[count].flags)
+        count++;
+    return count;
+}
+
+/* What COMMAND said of keys before there were specifications. */
+struct legacy_range {
+    int first, last, step;
+    bool is_partial;
+};
+
+static struct legacy_range legacy_range_of(const struct command *command) {
+    struct legacy_range range = {0};
+    for (const struct key_spec *spec = command->row.keys; spec < command->row.keys + count_specs(command); spec++) {
+        int last = spec->last < 0 ? spec->last : spec->first + spec->last;
+        if (!key_spec_is_fixed(spec) || (range.first && spec->first != range.last + 1))
+            range.is_partial = true;
+        else
+            range = (struct legacy_range){range.first ? range.first : spec->first, last, spec->step, range.is_partial};
+    }
+    return range;
 }
 
 static void reply_flags(struct output *out, const struct command *command) {
@@ -83,7 +83,7 @@ static void reply_flags(struct output *out, const struct command *command) {
         if (command->row.flags & flag_names[i].flag)
             names[count++] = flag_names[i].name;
     }
-    if (command->row.keys.count_at || is_sort(command))
+    if (legacy_range_of(command).is_partial)
         names[count++] = "movablekeys";
     reply_names(out, names, count);
 }
@@ -102,29 +102,30 @@ static void reply_spec_head(struct output *out, const char *name, const char *ty
     reply_map(out, pairs);
 }
 
-/* Rows do not say what becomes of each key, so the flags claim the most that the command might do. */
-static void reply_key_spec(struct output *out, const struct command *command, bool counted) {
-    static const char *const reading[] = {"RO", "access"}, *const writing[] = {"RW", "access", "update"};
-    const struct command_keys *keys = &command->row.keys;
+static void reply_key_spec(struct output *out, const struct key_spec *spec) {
     reply_map(out, 3);
     reply_bulk_text(out, "flags");
-    if (command->row.flags & COMMAND_PUBSUB)
-        reply_names(out, &(const char *){"not_key"}, 1);
-    else if (command->row.flags & COMMAND_READONLY)
-        reply_names(out, reading, COUNT_OF(reading));
-    else
-        reply_names(out, writing, COUNT_OF(writing));
-    reply_spec_head(out, "begin_search", "index", 1);
-    reply_pair(out, "index", counted ? keys->count_at : keys->first);
-    reply_spec_head(out, "find_keys", counted ? "keynum" : "range", 3);
-    if (counted) {
+    reply_key_flags(out, spec->flags);
+    if (!spec->first) {
+        reply_spec_head(out, "begin_search", "unknown", 0);
+        reply_spec_head(out, "find_keys", "unknown", 0);
+        return;
+    }
+    reply_spec_head(out, "begin_search", spec->keyword ? "keyword" : "index", spec->keyword ? 2 : 1);
+    if (spec->keyword) {
+        reply_bulk_text(out, "keyword");
+        reply_bulk_text(out, spec->keyword);
+    }
+    reply_pair(out, spec->keyword ? "startfrom" : "index", spec->first);
+    reply_spec_head(out, "find_keys", spec->is_counted ? "keynum" : "range", 3);
+    if (spec->is_counted) {
         reply_pair(out, "keynumidx", 0);
         reply_pair(out, "firstkey", 1);
-        reply_pair(out, "keystep", MAX(keys->step, 1));
+        reply_pair(out, "keystep", spec->step);
     } else {
-        reply_pair(out, "lastkey", keys->last < 0 ? keys->last : keys->last - keys->first);
-        reply_pair(out, "keystep", keys->step);
-        reply_pair(out, "limit", 0);
+        reply_pair(out, "lastkey", spec->last);
+        reply_pair(out, "keystep", spec->step);
+        reply_pair(out, "limit", spec->share);
     }
 }
 
@@ -136,22 +137,19 @@ static size_t count_from(const struct command *command) {
 }
 
 static void reply_info(struct output *out, const struct command *command) {
-    const struct command_keys *keys = &command->row.keys;
-    const char *categories[CATEGORIES_MAX];
+    struct legacy_range range = legacy_range_of(command);
     reply_array(out, 10);
     reply_bulk_text(out, command->row.name);
     reply_integer(out, command->row.arity);
     reply_flags(out, command);
-    reply_integer(out, keys->first);
-    reply_integer(out, keys->last);
-    reply_integer(out, keys->first ? keys->step : 0);
-    reply_names(out, categories, find_categories(command, categories));
+    reply_integer(out, range.first);
+    reply_integer(out, range.last);
+    reply_integer(out, range.step);
+    reply_bits(out, command->categories, "@", command_category_names);
     reply_set(out, 0);
-    reply_set(out, (size_t)(keys->first != 0) + (keys->count_at != 0));
-    if (keys->first)
-        reply_key_spec(out, command, false);
-    if (keys->count_at)
-        reply_key_spec(out, command, true);
+    reply_set(out, count_specs(command));
+    for (size_t i = 0; i < count_specs(command); i++)
+        reply_key_spec(out, &command->row.keys[i]);
     reply_array(out, count_from(command->subcommands));
     for (const struct command *subcommand = command->subcommands; subcommand; subcommand = subcommand->next)
         reply_info(out, subcommand);
@@ -221,10 +219,9 @@ static void count_commands(struct call *call) {
 static bool passes_filter(const struct command *command, struct slice kind, struct slice value) {
     if (slice_is(kind, "pattern"))
         return glob_match(value, slice_of(command->row.name), true);
-    const char *categories[CATEGORIES_MAX];
-    for (size_t i = slice_is(kind, "aclcat") ? find_categories(command, categories) : 0; i--;) {
-        if (slice_is(value, categories[i] + 1))
-            return true;
+    for (size_t i = 0; slice_is(kind, "aclcat") && command_category_names[i]; i++) {
+        if (slice_is(value, command_category_names[i]))
+            return command->categories >> i & 1;
     }
     return false;
 }
@@ -251,92 +248,64 @@ static void list(struct call *call) {
     reply_array_at(call->out, mark, count);
 }
 
-/* The arguments from `first`, `step` apart. */
-struct key_run {
-    size_t first, count, step;
-};
-
-static struct key_run fixed_keys(const struct command_keys *keys, size_t argc) {
-    if (!keys->first || (size_t)keys->first >= argc)
-        return (struct key_run){0};
-    size_t last = keys->last < 0 ? argc - (size_t)-keys->last : MIN((size_t)keys->last, argc - 1);
-    size_t first = (size_t)keys->first, step = (size_t)keys->step;
-    return (struct key_run){first, (last + step - first) / step, step};
-}
-
-static bool find_counted_keys(const struct command_keys *keys, const struct slice *argv, size_t argc,
-                              struct key_run *run) {
-    uint64_t count;
-    size_t at = (size_t)keys->count_at, step = (size_t)MAX(keys->step, 1);
-    if (at >= argc || !number_parse_unsigned(argv[at], &count) || count > (argc - at - 1) / step)
-        return false;
-    *run = (struct key_run){at + 1, count, step};
-    return true;
-}
-
-static struct key_run sort_destination(const struct slice *argv, size_t argc) {
-    struct key_run run = {0};
-    for (size_t i = 2; i + 1 < argc; i++) {
-        if (slice_is(argv[i], "store"))
-            run = (struct key_run){++i, 1, 1};
-        else if (slice_is(argv[i], "limit"))
-            i += 2;
-        else if (slice_is(argv[i], "get") || slice_is(argv[i], "by"))
-            i++;
-    }
-    return run;
-}
-
-static void reply_keys(struct call *call, const struct command *command, const struct slice *argv, size_t argc) {
-    const struct command_keys *keys = &command->row.keys;
-    struct key_run runs[2] = {fixed_keys(keys, argc)};
-    if (is_sort(command))
-        runs[1] = sort_destination(argv, argc);
-    bool is_valid = !keys->count_at || (find_counted_keys(keys, argv, argc, &runs[1]) && runs[1].count);
-    if (!is_valid && strcmp(command->group, "scripting") != 0) {
+static void reply_keys(struct call *call, const struct command *command, bool with_flags) {
+    const struct slice *argv = call->argv + 2;
+    struct key_list keys;
+    key_list_find(&keys, command->row.keys, argv, call->argc - 2);
+    /* A script need not have keys. */
+    if ((keys.is_malformed || !keys.run_count) && !(command->categories & CATEGORY_SCRIPTING)) {
         call_error(call, "ERR Invalid arguments specified for command");
         return;
     }
-    reply_array(call->out, runs[0].count + runs[1].count);
-    for (const struct key_run *run = runs; run < runs + COUNT_OF(runs); run++) {
-        for (size_t i = 0; i < run->count; i++)
-            reply_bulk(call->out, argv[run->first + i * run->step]);
+    struct output_mark mark = output_leave_mark(call->out);
+    size_t count = 0;
+    for (const struct key_run *run = keys.runs; run < keys.runs + keys.run_count; count += run++->count) {
+        for (size_t i = 0; i < run->count; i++) {
+            if (with_flags)
+                reply_array(call->out, 2);
+            reply_bulk(call->out, key_run_at(run, argv, i));
+            if (with_flags)
+                reply_key_flags(call->out, run->flags);
+        }
     }
+    reply_array_at(call->out, mark, count);
 }
 
-static void get_keys(struct call *call) {
-    const struct slice *argv = call->argv + 2;
+static void find_keys(struct call *call, bool with_flags) {
     size_t argc = call->argc - 2;
-    const struct command *command = command_table_resolve(call->instance->commands, argv, argc);
+    const struct command *command = command_table_resolve(call->instance->commands, call->argv + 2, argc);
     if (!command || (command->subcommands && argc > 1))
         call_error(call, "ERR Invalid command specified");
-    else if ((!command->row.keys.first && !command->row.keys.count_at) || command->row.flags & COMMAND_PUBSUB)
+    else if (!count_specs(command) || command->row.keys->flags & KEY_NOT_KEY)
         call_error(call, "ERR The command has no key arguments");
     else if (!command_accepts(command, argc))
         call_error(call, "ERR Invalid number of arguments specified for command");
     else
-        reply_keys(call, command, argv, argc);
+        reply_keys(call, command, with_flags);
+}
+
+static void get_keys(struct call *call) {
+    find_keys(call, false);
+}
+
+static void get_keys_and_flags(struct call *call) {
+    find_keys(call, true);
 }
 
 static const struct command_row command_rows[] = {
-    {"command", info, -1, COMMAND_ANY_TIME, {0}, "", "Describes every command."},
-    {"command|count", count_commands, 2, COMMAND_ANY_TIME, {0}, "", "How many commands there are."},
-    {"command|info", info, -2, COMMAND_ANY_TIME, {0}, "[name ...]", "The arity, flags and keys of commands."},
-    {"command|docs", docs, -2, COMMAND_ANY_TIME, {0}, "[name ...]", "The summary and arguments of commands."},
-    {"command|list",
-     list,
-     -2,
-     COMMAND_ANY_TIME,
-     {0},
-     "[FILTERBY MODULE|ACLCAT|PATTERN value]",
-     "The names of commands."},
-    {"command|getkeys",
-     get_keys,
-     -3,
-     COMMAND_ANY_TIME,
-     {0},
-     "command [arg ...]",
+    {"command", info, -1, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS, "", "Describes every command."},
+    {"command|count", count_commands, 2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS, "",
+     "How many commands there are."},
+    {"command|info", info, -2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS, "[name ...]",
+     "The arity, flags and keys of commands."},
+    {"command|docs", docs, -2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS, "[name ...]",
+     "The summary and arguments of commands."},
+    {"command|list", list, -2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS,
+     "[FILTERBY MODULE|ACLCAT|PATTERN value]", "The names of commands."},
+    {"command|getkeys", get_keys, -3, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS, "command [arg ...]",
      "The keys among a command's arguments."},
+    {"command|getkeysandflags", get_keys_and_flags, -3, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_CONNECTION), NO_KEYS,
+     "command [arg ...]", "The same, with what the command does to each."},
 };
 
 void introspection_install(struct instance *instance) {

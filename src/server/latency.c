@@ -1,6 +1,6 @@
 /* LATENCY: the longest command of each second in which one passed the threshold. */
 #include "base/option.h"
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 enum {
@@ -13,7 +13,7 @@ struct spike {
     uint32_t time_s, duration_ms;
 };
 
-struct history {
+struct latency_history {
     struct spike spikes[SPIKES_MAX]; /* a ring */
     size_t count;                    /* ever */
     uint32_t longest_ms;
@@ -23,10 +23,10 @@ struct latency {
     struct module module;
     struct observer observer;
     int64_t threshold_ms;
-    struct history histories[COUNT_OF(event_names)];
+    struct latency_history histories[COUNT_OF(event_names)];
 };
 
-static struct spike *newest(struct history *history) {
+static struct spike *newest(struct latency_history *history) {
     return &history->spikes[(history->count - 1) % SPIKES_MAX];
 }
 
@@ -35,7 +35,7 @@ static void record(struct observer *observer, const struct call *call) {
     struct spike spike = {(uint32_t)(call->instance->wall_us / 1000000), (uint32_t)(call->duration_us / 1000)};
     if (spike.duration_ms < latency->threshold_ms)
         return;
-    struct history *history = &latency->histories[call->command->row.flags & COMMAND_FAST ? 1 : 0];
+    struct latency_history *history = &latency->histories[call->command->row.flags & COMMAND_FAST ? 1 : 0];
     history->longest_ms = MAX(history->longest_ms, spike.duration_ms);
     if (history->count && newest(history)->time_s == spike.time_s)
         spike.duration_ms = MAX(spike.duration_ms, newest(history)->duration_ms);
@@ -72,7 +72,7 @@ static void latest(struct call *call) {
     struct output_mark mark = output_leave_mark(call->out);
     size_t count = 0;
     for (size_t i = 0; i < COUNT_OF(event_names); i++) {
-        struct history *history = &latency->histories[i];
+        struct latency_history *history = &latency->histories[i];
         if (!history->count)
             continue;
         reply_array(call->out, 4);
@@ -84,7 +84,7 @@ static void latest(struct call *call) {
     reply_array_at(call->out, mark, count);
 }
 
-static struct history *history_named(struct latency *latency, struct slice name) {
+static struct latency_history *history_named(struct latency *latency, struct slice name) {
     for (size_t i = 0; i < COUNT_OF(event_names); i++) {
         if (slice_equal(name, slice_of(event_names[i])))
             return &latency->histories[i];
@@ -93,7 +93,7 @@ static struct history *history_named(struct latency *latency, struct slice name)
 }
 
 static void show_history(struct call *call) {
-    const struct history *history = history_named(call->module, call->argv[2]);
+    const struct latency_history *history = history_named(call->module, call->argv[2]);
     size_t end = history ? history->count : 0, count = MIN(end, SPIKES_MAX);
     reply_array(call->out, count);
     for (size_t i = end - count; i < end; i++) {
@@ -102,7 +102,7 @@ static void show_history(struct call *call) {
     }
 }
 
-static bool forget(struct history *history) {
+static bool forget(struct latency_history *history) {
     if (!history || !history->count)
         return false;
     history->count = history->longest_ms = 0;
@@ -120,9 +120,10 @@ static void reset(struct call *call) {
 }
 
 static const struct command_row command_rows[] = {
-    {"latency|latest", latest, 2, COMMAND_OPERATOR, {0}, "", "The latest and the longest spike of each event."},
-    {"latency|history", show_history, 3, COMMAND_OPERATOR, {0}, "event", "The spikes of `command` or `fast-command`."},
-    {"latency|reset", reset, -2, COMMAND_OPERATOR, {0}, "[event ...]", "Forgets spikes."},
+    {"latency|latest", latest, 2, COMMAND_OPERATOR, NO_KEYS, "", "The latest and the longest spike of each event."},
+    {"latency|history", show_history, 3, COMMAND_OPERATOR, NO_KEYS, "event",
+     "The spikes of `command` or `fast-command`."},
+    {"latency|reset", reset, -2, COMMAND_OPERATOR, NO_KEYS, "[event ...]", "Forgets spikes."},
 };
 
 static const struct option_row option_rows[] = {

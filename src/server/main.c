@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "runtime/lifecycle.h"
+#include "runtime/main_loop.h"
 #include "server/configuration.h"
 #include "server/modules.h"
 #include "server/process.h"

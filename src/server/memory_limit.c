@@ -8,8 +8,8 @@
 #include "base/option.h"
 #include "keyspace/database.h"
 #include "keyspace/room.h"
+#include "runtime/module.h"
 #include "server/machine.h"
-#include "server/module.h"
 #include "server/modules.h"
 #include "types/value.h"
 
@@ -290,11 +290,11 @@ static const struct command_row command_rows[] = {
      report_usage,
      -3,
      COMMAND_READONLY,
-     {2, 2, 1, 0},
+     {KEY(2, KEY_INSPECTED)},
      "key [SAMPLES count]",
      "The bytes that a key takes. Nothing is sampled."},
-    {"memory|stats", report_statistics, 2, 0, {0}, "", "Where the server's memory is."},
-    {"memory|purge", purge, 2, 0, {0}, "", "Starts giving all unused memory back to the kernel."},
+    {"memory|stats", report_statistics, 2, 0, NO_KEYS, "", "Where the server's memory is."},
+    {"memory|purge", purge, 2, 0, NO_KEYS, "", "Starts giving all unused memory back to the kernel."},
 };
 
 void memory_limit_install(struct instance *instance) {

@@ -1,6 +1,6 @@
 #include "server/modules.h"
 
-#include "commands/auditor.h"
+#include "commands/ebb/auditor.h"
 #include "commands/families.h"
 #include "dashboard/dashboard.h"
 #include "persistence/persistence.h"
@@ -9,22 +9,6 @@
 #include "server/compatibility.h"
 #include "server/machine.h"
 #include "server/process.h"
-
-static void install_families(struct instance *instance) {
-    sessions_install(instance);
-    strings_install(instance);
-    keys_install(instance);
-    hashes_install(instance);
-    sets_install(instance);
-    lists_install(instance);
-    zsets_install(instance);
-    sort_install(instance);
-    blocking_install(instance);
-    transactions_install(instance);
-    pubsub_install(instance);
-    rules_install(instance);
-    capacity_install(instance);
-}
 
 static void install_administration(struct instance *instance, const struct configuration *configuration) {
     config_commands_install(instance, configuration);
@@ -46,8 +30,8 @@ struct process *modules_install(struct instance *instance, const struct configur
     struct process *process = process_install(instance);
     memory_limit_install(instance);
     struct auditor *auditor = auditor_install(instance, machine_usable_bytes);
-    reception_install(instance, dashboard_install(instance, auditor));
-    install_families(instance);
+    listening_install(instance, dashboard_install(instance, auditor));
+    families_install(instance);
     scripting_install(instance);
     install_administration(instance, configuration);
     struct persistence *persistence = persistence_install(instance);

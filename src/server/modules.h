@@ -1,7 +1,7 @@
 /* Puts the server together. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 struct persistence;
 struct configuration;
@@ -12,7 +12,7 @@ struct process;
 struct process *modules_install(struct instance *instance, const struct configuration *configuration);
 
 /* The modules of this folder that offer nothing else. */
-void reception_install(struct instance *instance, struct dashboard *dashboard);
+void listening_install(struct instance *instance, struct dashboard *dashboard);
 void memory_limit_install(struct instance *instance);
 void config_commands_install(struct instance *instance, const struct configuration *configuration);
 void info_install(struct instance *instance);

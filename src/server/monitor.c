@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "memory/buffer.h"
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 enum {
@@ -27,7 +27,7 @@ static void show(const struct monitor *monitor, struct slice lines) {
     size_t count;
     struct client **clients = clients_of(monitor, &count);
     for (size_t i = 0; i < count && lines.length; i++) {
-        output_append(client_push_output(clients[i]), lines);
+        output_append(call_push_output(clients[i]), lines);
         connection_send_soon(clients[i]->connection);
     }
 }
@@ -107,7 +107,7 @@ static void forget_client(struct service *service, struct client *client) {
 }
 
 static const struct command_row command_rows[] = {
-    {"monitor", run_monitor, 1, COMMAND_OPERATOR, {0}, "", "Streams every command that runs, without passwords."},
+    {"monitor", run_monitor, 1, COMMAND_OPERATOR, NO_KEYS, "", "Streams every command that runs, without passwords."},
 };
 
 void monitor_install(struct instance *instance) {

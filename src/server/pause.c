@@ -1,7 +1,8 @@
 /* CLIENT PAUSE: clients wait, and the data stands still. */
 #include "base/metric.h"
 #include "keyspace/expiry/timeline.h"
-#include "server/module.h"
+#include "runtime/admission.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 /* From the weakest. */
@@ -31,9 +32,9 @@ static void end(struct timer *timer) {
     loop_stop_timer(instance->loop, timer);
     pause->mode = PAUSE_NONE;
     pause->end_ms = 0;
-    chain_remove(&pause->gate.link);
+    admission_remove_gate(&pause->gate);
     timeline_hold(instance->keyspace, HOLD_FOR_PAUSE, false);
-    instance_retry_postponed(instance);
+    client_retry_postponed(instance);
 }
 
 /* A second pause never weakens or shortens the first. */
@@ -41,7 +42,7 @@ static void begin(struct pause *pause, enum pause_mode mode, int64_t duration_ms
     struct instance *instance = pause->module.instance;
     int64_t now_ms = instance->monotonic_us / 1000;
     if (pause->mode == PAUSE_NONE)
-        chain_append(&instance->gates, &pause->gate.link);
+        admission_add_gate(instance, &pause->gate);
     pause->mode = MAX(pause->mode, mode);
     pause->end_ms = MAX(pause->end_ms, now_ms + duration_ms);
     timeline_hold(instance->keyspace, HOLD_FOR_PAUSE, true);
@@ -92,14 +93,9 @@ static double read_time_left(void *owner) {
 }
 
 static const struct command_row command_rows[] = {
-    {"client|pause",
-     run_pause,
-     -3,
-     COMMAND_OPERATOR,
-     {0},
-     "milliseconds [WRITE|ALL]",
+    {"client|pause", run_pause, -3, COMMAND_OPERATOR, NO_KEYS, "milliseconds [WRITE|ALL]",
      "Holds back all commands, or all writes, and with them expiry and eviction."},
-    {"client|unpause", run_unpause, 2, COMMAND_OPERATOR, {0}, "", "Ends a pause."},
+    {"client|unpause", run_unpause, 2, COMMAND_OPERATOR, NO_KEYS, "", "Ends a pause."},
 };
 
 static const struct metric_row metric_rows[] = {
@@ -111,7 +107,7 @@ static const struct metric_row metric_rows[] = {
 
 void pause_install(struct instance *instance) {
     struct pause *pause = module_create(instance, sizeof *pause, (struct service){.destroy = destroy});
-    pause->gate.check = check;
+    pause->gate = (struct gate){.place = GATE_PAUSE, .check = check};
     pause->timer.fire = end;
     command_table_add(instance->commands, "connection", command_rows, COUNT_OF(command_rows), pause);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), pause);

@@ -13,7 +13,8 @@
 #include "base/log.h"
 #include "base/metric.h"
 #include "base/option.h"
-#include "server/module.h"
+#include "runtime/lifecycle.h"
+#include "runtime/module.h"
 
 enum supervision {
     SUPERVISED_NO,
@@ -194,6 +195,8 @@ static void shut_down(struct call *call) {
         call_error(call, "ERR No shutdown in progress.");
     } else if (!parse_shutdown_flags(call->argv + 1, call->argc - 1, &flags)) {
         call_syntax_error(call);
+    } else if (call->instance->execution->runs_script && !(flags & SHUTDOWN_NOSAVE)) {
+        call_busy_error(call);
     } else {
         log_write(call->instance->log, LOG_LEVEL_WARNING, "User requested shutdown");
         if (!instance_shut_down(call->instance, flags))
@@ -252,13 +255,8 @@ static const struct metric_row metric_rows[] = {
 };
 
 static const struct command_row command_rows[] = {
-    {"shutdown",
-     shut_down,
-     -1,
-     COMMAND_OPERATOR | COMMAND_NO_MULTI | COMMAND_WHILE_BUSY,
-     {0},
-     "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]",
-     "Saves if so configured, and ends the server."},
+    {"shutdown", shut_down, -1, COMMAND_OPERATOR | COMMAND_NO_MULTI | COMMAND_WHILE_BUSY, NO_KEYS,
+     "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Saves if so configured, and ends the server."},
 };
 
 struct process *process_install(struct instance *instance) {

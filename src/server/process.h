@@ -1,7 +1,7 @@
 /* The server as a process: daemonizing, the pid file, systemd, signals and SHUTDOWN. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 struct process *process_install(struct instance *instance);
 /* These tell the log, and whoever started the server. */

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "commands/instance.h"
+#include "runtime/instance.h"
 
 void reference_print_help(const struct instance *instance, FILE *to);
 /* docs/configuration.md and docs/commands.md. */

@@ -2,7 +2,8 @@
 #include <stdio.h>
 
 #include "base/option.h"
-#include "server/module.h"
+#include "runtime/execution.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 enum {
@@ -52,7 +53,8 @@ static struct slice shorten(const struct call *call, size_t index, char room[ARG
 static void record(struct observer *observer, const struct call *call) {
     struct slowlog *slowlog = CONTAINER_OF(observer, struct slowlog, observer);
     /* A script's command is put down to the client that runs the script. */
-    const struct client *client = call->nested && call->instance->call ? call->instance->call->client : call->client;
+    const struct client *client =
+        call->nested && call->instance->execution ? call->instance->execution->caller : call->client;
     if (call->flags & COMMAND_SKIP_SLOWLOG || !client->connection)
         return;
     char rooms[ARGUMENTS_MAX][ARGUMENT_MAX_BYTES + REMARK_MAX_BYTES], address[CONNECTION_ADDRESS_SIZE];
@@ -125,9 +127,9 @@ static void destroy(struct service *service) {
 #define FLAGS (COMMAND_ADMIN | COMMAND_ANY_TIME)
 
 static const struct command_row command_rows[] = {
-    {"slowlog|get", get, -2, FLAGS, {0}, "[count]", "The latest slow commands: 10, or all for -1."},
-    {"slowlog|len", length, 2, FLAGS, {0}, "", "How many the slow log holds."},
-    {"slowlog|reset", reset, 2, FLAGS, {0}, "", "Empties the slow log."},
+    {"slowlog|get", get, -2, FLAGS, NO_KEYS, "[count]", "The latest slow commands: 10, or all for -1."},
+    {"slowlog|len", length, 2, FLAGS, NO_KEYS, "", "How many the slow log holds."},
+    {"slowlog|reset", reset, 2, FLAGS, NO_KEYS, "", "Empties the slow log."},
 };
 
 static const struct option_row threshold_row = {

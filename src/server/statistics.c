@@ -6,16 +6,16 @@
 #include <unistd.h>
 
 #include "base/metric.h"
-#include "commands/sessions.h"
+#include "commands/connection/sessions.h"
 #include "keyspace/settings.h"
-#include "server/module.h"
+#include "runtime/module.h"
 #include "server/modules.h"
 
 enum {
     SAMPLE_COUNT = 16 /* one a tick */
 };
 
-struct sample {
+struct rate_sample {
     int64_t time_us;
     uint64_t commands, input_bytes, output_bytes;
 };
@@ -23,7 +23,7 @@ struct sample {
 struct statistics {
     struct module module;
     uint64_t run_id[3];
-    struct sample samples[SAMPLE_COUNT];
+    struct rate_sample samples[SAMPLE_COUNT];
     size_t sample_count;
 };
 
@@ -35,8 +35,8 @@ static void tick(struct service *service) {
     struct statistics *statistics = module_of(service);
     struct instance *instance = instance_of(statistics);
     const struct network_stats *network = network_stats(instance->network);
-    statistics->samples[statistics->sample_count++ % SAMPLE_COUNT] =
-        (struct sample){instance->monotonic_us, instance->stats.commands, network->input_bytes, network->output_bytes};
+    statistics->samples[statistics->sample_count++ % SAMPLE_COUNT] = (struct rate_sample){
+        instance->monotonic_us, instance->stats.commands, network->input_bytes, network->output_bytes};
 }
 
 static void forget_samples(void *owner) {
@@ -44,28 +44,28 @@ static void forget_samples(void *owner) {
 }
 
 /* The growth from the oldest sample to the newest, over a time that is never 0. */
-static struct sample recent_growth(const struct statistics *statistics) {
+static struct rate_sample recent_growth(const struct statistics *statistics) {
     size_t count = statistics->sample_count;
     if (count < 2)
-        return (struct sample){.time_us = 1};
-    const struct sample *newest = &statistics->samples[(count - 1) % SAMPLE_COUNT];
-    const struct sample *oldest = &statistics->samples[count < SAMPLE_COUNT ? 0 : count % SAMPLE_COUNT];
-    return (struct sample){MAX(newest->time_us - oldest->time_us, 1), newest->commands - oldest->commands,
-                           newest->input_bytes - oldest->input_bytes, newest->output_bytes - oldest->output_bytes};
+        return (struct rate_sample){.time_us = 1};
+    const struct rate_sample *newest = &statistics->samples[(count - 1) % SAMPLE_COUNT];
+    const struct rate_sample *oldest = &statistics->samples[count < SAMPLE_COUNT ? 0 : count % SAMPLE_COUNT];
+    return (struct rate_sample){MAX(newest->time_us - oldest->time_us, 1), newest->commands - oldest->commands,
+                                newest->input_bytes - oldest->input_bytes, newest->output_bytes - oldest->output_bytes};
 }
 
 static double read_command_rate(void *owner) {
-    struct sample growth = recent_growth(owner);
+    struct rate_sample growth = recent_growth(owner);
     return 1e6 * (double)growth.commands / (double)growth.time_us;
 }
 
 static double read_input_rate(void *owner) {
-    struct sample growth = recent_growth(owner);
+    struct rate_sample growth = recent_growth(owner);
     return 1e6 / KIB * (double)growth.input_bytes / (double)growth.time_us;
 }
 
 static double read_output_rate(void *owner) {
-    struct sample growth = recent_growth(owner);
+    struct rate_sample growth = recent_growth(owner);
     return 1e6 / KIB * (double)growth.output_bytes / (double)growth.time_us;
 }
 

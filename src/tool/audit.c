@@ -24,15 +24,15 @@ enum audit_option {
     OPTION_OBSERVE
 };
 
-struct request {
-    struct endpoint endpoint;
+struct audit_request {
+    struct server_address endpoint;
     bool as_json, scans;
     const char *html_path;
     enum severity fail_on; /* SEVERITY_COUNT for never */
     int64_t observe_ms;
 };
 
-struct outcome {
+struct audit_outcome {
     enum severity severity;
     struct text printed, page;
 };
@@ -45,7 +45,7 @@ static enum severity severity_named(struct slice word) {
     return severity;
 }
 
-static bool take_option(struct request *request, int option, struct text *error) {
+static bool take_option(struct audit_request *request, int option, struct text *error) {
     switch (option) {
     case OPTION_JSON:
         return request->as_json = true;
@@ -67,7 +67,7 @@ static bool take_option(struct request *request, int option, struct text *error)
     }
 }
 
-static bool parse_arguments(struct request *request, int argc, char **argv, struct text *error) {
+static bool parse_arguments(struct audit_request *request, int argc, char **argv, struct text *error) {
     static const struct option options[] = {ENDPOINT_LONG_OPTIONS,
                                             {"json", no_argument, NULL, OPTION_JSON},
                                             {"html", required_argument, NULL, OPTION_HTML},
@@ -83,7 +83,7 @@ static bool parse_arguments(struct request *request, int argc, char **argv, stru
 }
 
 /* An audit takes as long as it takes. A second connection asks how far it is, and finds out if the server hangs. */
-static bool await_audit(struct remote *remote, const struct request *request, uint64_t expected_keys) {
+static bool await_audit(struct remote *remote, const struct audit_request *request, uint64_t expected_keys) {
     if (remote_await(remote, POLL_MS) || !remote_is_going(remote))
         return remote_is_going(remote);
     struct progress progress = progress_start("Auditing", "keys");
@@ -104,8 +104,8 @@ static bool await_audit(struct remote *remote, const struct request *request, ui
     return remote_is_going(remote);
 }
 
-static void ask_ebb(struct remote *remote, const struct request *request, const struct text *info,
-                    struct outcome *outcome) {
+static void ask_ebb(struct remote *remote, const struct audit_request *request, const struct text *info,
+                    struct audit_outcome *outcome) {
     int64_t db = request->endpoint.db;
     const char *form = request->as_json ? "JSON" : "TEXT";
     if (db == AUDIT_ALL_DATABASES)
@@ -126,8 +126,8 @@ static void ask_ebb(struct remote *remote, const struct request *request, const 
     text_append(&outcome->page, remote_slice(reply->element[2]));
 }
 
-static void scan(struct remote *remote, const struct request *request, const struct text *info,
-                 struct outcome *outcome) {
+static void scan(struct remote *remote, const struct audit_request *request, const struct text *info,
+                 struct audit_outcome *outcome) {
     struct audit_report *report = malloc(sizeof *report);
     CHECK(report);
     if (survey_server(remote, info, request->endpoint.db, request->observe_ms, report)) {
@@ -147,7 +147,7 @@ static bool write_file(const char *path, const struct text *contents) {
 }
 
 /* The report is printed first, so that a long audit is not lost to a bad path. */
-static int deliver(const struct request *request, const struct outcome *outcome) {
+static int deliver(const struct audit_request *request, const struct audit_outcome *outcome) {
     bool prints_page = request->html_path && strcmp(request->html_path, "-") == 0;
     (void)fputs((prints_page ? &outcome->page : &outcome->printed)->data, stdout);
     if (request->html_path && !prints_page && !write_file(request->html_path, &outcome->page))
@@ -155,10 +155,10 @@ static int deliver(const struct request *request, const struct outcome *outcome)
     return outcome->severity >= request->fail_on ? EXIT_FINDINGS : EXIT_SUCCESS;
 }
 
-static int audit(const struct request *request) {
+static int audit(const struct audit_request *request) {
     struct remote remote;
     struct text info = {0};
-    struct outcome outcome = {0};
+    struct audit_outcome outcome = {0};
     remote_open(&remote, &request->endpoint);
     inquiry_info(&remote, "all", &info);
     if (remote_is_going(&remote))
@@ -172,7 +172,7 @@ static int audit(const struct request *request) {
 }
 
 static int run(int argc, char **argv) {
-    struct request request = {endpoint_default(), .fail_on = SEVERITY_WARNING, .observe_ms = SECOND_MS};
+    struct audit_request request = {endpoint_default(), .fail_on = SEVERITY_WARNING, .observe_ms = SECOND_MS};
     struct text error = {0};
     int status = parse_arguments(&request, argc, argv, &error) ? audit(&request)
                  : error.length                                ? subcommand_misused(&audit_subcommand, "%s", error.data)

@@ -20,8 +20,8 @@ static bool replace(struct text *text, struct slice value) {
     return true;
 }
 
-struct endpoint endpoint_default(void) {
-    struct endpoint endpoint = {.port = DEFAULT_PORT, .timeout_ms = DEFAULT_TIMEOUT_MS, .db = -1};
+struct server_address endpoint_default(void) {
+    struct server_address endpoint = {.port = DEFAULT_PORT, .timeout_ms = DEFAULT_TIMEOUT_MS, .db = -1};
     replace(&endpoint.host, SLICE("127.0.0.1"));
     const char *password = getenv("VALKEYCLI_AUTH");
     password = password && *password ? password : getenv("REDISCLI_AUTH");
@@ -30,24 +30,24 @@ struct endpoint endpoint_default(void) {
     return endpoint;
 }
 
-void endpoint_free(struct endpoint *endpoint) {
+void endpoint_free(struct server_address *endpoint) {
     text_free(&endpoint->host);
     text_free(&endpoint->socket_path);
     text_free(&endpoint->user);
     text_free(&endpoint->password);
 }
 
-static bool take_port(struct endpoint *endpoint, struct slice word, struct text *error) {
+static bool take_port(struct server_address *endpoint, struct slice word, struct text *error) {
     return (number_parse_integer(word, &endpoint->port) && endpoint->port > 0 && endpoint->port <= UINT16_MAX) ||
            text_fail(error, "the port must be a number from 1 to 65535");
 }
 
-static bool take_db(struct endpoint *endpoint, struct slice word, struct text *error) {
+static bool take_db(struct server_address *endpoint, struct slice word, struct text *error) {
     return (number_parse_integer(word, &endpoint->db) && endpoint->db >= 0 && endpoint->db <= INT32_MAX) ||
            text_fail(error, "the database must be a number from 0");
 }
 
-static bool take_timeout(struct endpoint *endpoint, struct slice word, struct text *error) {
+static bool take_timeout(struct server_address *endpoint, struct slice word, struct text *error) {
     double seconds;
     if (!number_parse_double(word, &seconds) || seconds < 0 || seconds > INT32_MAX)
         return text_fail(error, "-t needs a number of seconds");
@@ -72,7 +72,7 @@ static bool percent_decode(struct text *to, struct slice encoded, struct text *e
 }
 
 /* Takes "[[user:]password@]" off the front. */
-static bool take_credentials(struct endpoint *endpoint, struct slice *rest, struct text *error) {
+static bool take_credentials(struct server_address *endpoint, struct slice *rest, struct text *error) {
     const char *at = memrchr(rest->data, '@', rest->length);
     if (!at)
         return true;
@@ -83,7 +83,7 @@ static bool take_credentials(struct endpoint *endpoint, struct slice *rest, stru
            percent_decode(&endpoint->password, password, error);
 }
 
-static bool take_address(struct endpoint *endpoint, struct slice address, struct text *error) {
+static bool take_address(struct server_address *endpoint, struct slice address, struct text *error) {
     struct slice host;
     if (slice_starts_with(address, SLICE("["))) {
         slice_cut(&address, '[');
@@ -99,7 +99,7 @@ static bool take_address(struct endpoint *endpoint, struct slice address, struct
 }
 
 /* No message shows the URL, which may hold a password. */
-static bool take_url(struct endpoint *endpoint, struct slice url, struct text *error) {
+static bool take_url(struct server_address *endpoint, struct slice url, struct text *error) {
     struct slice scheme = slice_cut(&url, ':');
     if (slice_is(scheme, "rediss") || slice_is(scheme, "valkeys"))
         return text_fail(error, NO_TLS);
@@ -117,12 +117,12 @@ static bool take_url(struct endpoint *endpoint, struct slice url, struct text *e
     return take_address(endpoint, slice_cut(&url, '/'), error) && (!url.length || take_db(endpoint, url, error));
 }
 
-static bool ask_password(struct endpoint *endpoint, struct text *error) {
+static bool ask_password(struct server_address *endpoint, struct text *error) {
     const char *password = getpass("Password: ");
     return password ? replace(&endpoint->password, slice_of(password)) : text_fail(error, "cannot read a password");
 }
 
-bool endpoint_take_option(struct endpoint *endpoint, int option, const char *argument, struct text *error) {
+bool endpoint_take_option(struct server_address *endpoint, int option, const char *argument, struct text *error) {
     struct slice word = slice_of(argument ? argument : "");
     switch (option) {
     case 'h':

@@ -34,13 +34,13 @@ enum endpoint_option {
     "  -n DB               the database\n"                                               \
     "  -t SECONDS          how long to wait for the server; 30 unless given, 0 for ever\n"
 
-struct endpoint {
+struct server_address {
     struct text host, socket_path, user, password; /* `data` is NULL when not given */
     int64_t port, timeout_ms;
     int64_t db; /* negative when not given */
 };
 
-struct endpoint endpoint_default(void);
-void endpoint_free(struct endpoint *endpoint);
+struct server_address endpoint_default(void);
+void endpoint_free(struct server_address *endpoint);
 /* Takes what getopt_long returned. False, with `error` left empty, for an option that is not one of the above. */
-bool endpoint_take_option(struct endpoint *endpoint, int option, const char *argument, struct text *error);
+bool endpoint_take_option(struct server_address *endpoint, int option, const char *argument, struct text *error);

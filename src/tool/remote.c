@@ -49,7 +49,7 @@ int remote_status(const struct remote *remote, const struct subcommand *subcomma
     return remote->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
-static bool connect_to(struct remote *remote, const struct endpoint *endpoint) {
+static bool connect_to(struct remote *remote, const struct server_address *endpoint) {
     int64_t wait_ms = endpoint->timeout_ms ? MIN(endpoint->timeout_ms, DAY_MS) : DAY_MS;
     struct timeval timeout = {wait_ms / SECOND_MS, wait_ms % SECOND_MS * 1000};
     const char *path = endpoint->socket_path.data, *host = endpoint->host.data;
@@ -76,7 +76,7 @@ static bool watch_signals(struct remote *remote) {
            remote_fail(remote, "cannot watch for signals: %s", strerror(errno));
 }
 
-bool remote_open(struct remote *remote, const struct endpoint *endpoint) {
+bool remote_open(struct remote *remote, const struct server_address *endpoint) {
     *remote = (struct remote){.signal_fd = -1, .timeout_ms = endpoint->timeout_ms};
     if (!connect_to(remote, endpoint) || !watch_signals(remote))
         return false;

@@ -21,7 +21,7 @@ struct remote {
 };
 
 /* Connects, authenticates and selects the database. Call remote_close whatever it returns. */
-bool remote_open(struct remote *remote, const struct endpoint *endpoint);
+bool remote_open(struct remote *remote, const struct server_address *endpoint);
 void remote_close(struct remote *remote);
 bool remote_fail(struct remote *remote, const char *format, ...) PRINTF_LIKE(2);
 /* For a reply that `command` should not have got. */

@@ -2,9 +2,9 @@
 
 #include "base/number.h"
 #include "types/collection.h"
-#include "types/hash_expiry.h"
+#include "types/dictionary/hash_expiry.h"
 #include "types/pages.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 
 enum {
     EMBSTR_MAX_BYTES = 44

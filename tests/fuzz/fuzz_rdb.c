@@ -7,10 +7,10 @@
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "persistence/files.h"
-#include "persistence/rdb_decode.h"
-#include "persistence/rdb_encode.h"
-#include "persistence/rdb_format.h"
-#include "persistence/rdb_load.h"
+#include "persistence/rdb/decode.h"
+#include "persistence/rdb/encode.h"
+#include "persistence/rdb/format.h"
+#include "persistence/rdb/load.h"
 #include "server/digest.h"
 
 #define NOW_MS INT64_C(1800000000000)

@@ -43,7 +43,7 @@ static void read_all(struct memory *memory, struct slice input, const struct ass
     for (bool goes_on = true; goes_on && input.length;) {
         struct slice argv[ARGUMENTS_MAX];
         size_t argc, size = 0;
-        if (piece_bytes == SIZE_MAX && !limits->stranger)
+        if (piece_bytes == SIZE_MAX && !limits->unauthenticated)
             size = request_parse(input, argv, ARGUMENTS_MAX, &argc);
         if (size) {
             describe(to, argv, argc);
@@ -78,7 +78,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static struct memory *memory;
     memory = memory ? memory : memory_create();
     struct random random = {size};
-    struct assembler_limits limits = {.bulk_bytes = MIB, .request_bytes = GIB, .stranger = size % 4 == 0};
+    struct assembler_limits limits = {.bulk_bytes = MIB, .request_bytes = GIB, .unauthenticated = size % 4 == 0};
     struct text input = {0}, whole = {0}, pieces = {0};
     expand(target_input(data, size), &input);
     size_t piece_bytes = 1 + size % 7 + input.length / 200;

@@ -6,6 +6,7 @@
 #include "memory/blob.h"
 #include "persistence/disk.h"
 #include "replication/backlog.h"
+#include "runtime/lifecycle.h"
 #include "support/testing.h"
 
 enum {

@@ -6,9 +6,9 @@
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
 #include "support/engine.h"
-#include "types/dictionary_sample.h"
-#include "types/hash.h"
-#include "types/set.h"
+#include "types/dictionary/hash.h"
+#include "types/dictionary/sample.h"
+#include "types/dictionary/set.h"
 #include "types/value.h"
 
 enum {

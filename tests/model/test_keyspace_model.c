@@ -6,7 +6,7 @@
 #include "keyspace/feed.h"
 #include "keyspace/snapshot.h"
 #include "support/engine.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 
 enum {
     DATABASES = 2,

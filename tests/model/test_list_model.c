@@ -6,7 +6,7 @@
 #include "keyspace/settings.h"
 #include "support/engine.h"
 #include "types/collection.h"
-#include "types/list.h"
+#include "types/list/list.h"
 #include "types/value.h"
 
 enum {

@@ -3,7 +3,7 @@
 
 #include "keyspace/database.h"
 #include "keyspace/room.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
 #include "support/engine.h"
 

@@ -8,7 +8,7 @@
 #include "keyspace/settings.h"
 #include "support/engine.h"
 #include "types/value.h"
-#include "types/zset.h"
+#include "types/zset/zset.h"
 
 enum {
     VARIETY_MAX = 40000,

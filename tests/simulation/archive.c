@@ -10,7 +10,8 @@
 #include "comparison.h"
 #include "persistence/files.h"
 #include "persistence/persistence.h"
-#include "persistence/rdb_load.h"
+#include "persistence/rdb/load.h"
+#include "runtime/lifecycle.h"
 #include "traffic.h"
 
 enum {

@@ -6,7 +6,7 @@
 #include "failure.h"
 #include "keyspace/state.h"
 #include "types/collection.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 
 struct walk {
     const struct comparison *comparison;

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 
 #include "accounts.h"
-#include "commands/call.h"
 #include "keyspace/expiry/expiry.h"
 #include "keyspace/settings.h"
+#include "runtime/call.h"
+#include "runtime/execution.h"
 
 enum {
     WHOLE_KEY = -1,
@@ -54,8 +55,8 @@ static const char *objection_to_eviction(const struct losses *losses, struct pla
         return "the policy forbids it";
     if (model_terms(simulation->model, place).pin)
         return "it is pinned";
-    if (instance->call &&
-        (instance->call->flags & COMMAND_RUNS_QUEUE || instance->stats.changes != losses->known_changes))
+    if (instance->execution &&
+        (instance->execution->call->flags & COMMAND_RUNS_QUEUE || instance->stats.changes != losses->known_changes))
         return "a change is under way";
     return accounts_are_short(simulation, 0) ? NULL : "memory is not short";
 }
@@ -83,7 +84,7 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     if (change->class == CHANGE_EXPIRED && is_ordered(simulation, place))
         return;
     struct expiry expiry = {place, change->field.data ? words_number_of_word(words, change->field) : WHOLE_KEY};
-    if (instance->call && instance->stats.changes != losses->known_changes) {
+    if (instance->execution && instance->stats.changes != losses->known_changes) {
         CHECK(losses->late_count < LATE_MAX);
         losses->late[losses->late_count++] = expiry;
     } else {

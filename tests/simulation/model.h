@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 #include "words.h"
 
 enum {

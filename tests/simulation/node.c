@@ -1,10 +1,11 @@
 #include "node.h"
 
 #include "base/option.h"
-#include "commands/dispatch.h"
 #include "commands/families.h"
 #include "failure.h"
 #include "persistence/persistence.h"
+#include "runtime/dispatch.h"
+#include "runtime/lifecycle.h"
 
 enum {
     CALL_MAX_WORDS = 16
@@ -21,14 +22,10 @@ static void ignore_ticks(struct instance *instance) {
 }
 
 void node_open(struct node *node) {
-    void (*const installers[])(struct instance *) = {
-        sessions_install, strings_install, keys_install,     hashes_install,       sets_install,   lists_install,
-        zsets_install,    sort_install,    blocking_install, transactions_install, pubsub_install, rules_install};
     struct instance *instance = instance_create(random_seed());
     CHECK(instance);
     *node = (struct node){.instance = instance, .keyspace = instance->keyspace};
-    for (size_t i = 0; i < COUNT_OF(installers); i++)
-        installers[i](instance);
+    families_install(instance);
     node->persistence = persistence_install(instance);
     output_init(&node->out, instance->memory);
     node->client = client_create_internal(instance, &node->out, 0);

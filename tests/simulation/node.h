@@ -1,8 +1,8 @@
 /* A server without sockets: the engine, the commands and persistence, with one client. */
 #pragma once
 
-#include "commands/client.h"
 #include "reply.h"
+#include "runtime/client.h"
 
 struct node {
     struct instance *instance;

@@ -2,16 +2,16 @@
 
 #include <stdlib.h>
 
-#include "commands/dispatch.h"
-#include "commands/effects.h"
 #include "comparison.h"
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "persistence/effect_stream.h"
 #include "persistence/image.h"
 #include "persistence/persistence.h"
-#include "persistence/rdb_load.h"
+#include "persistence/rdb/load.h"
 #include "protocol/request.h"
+#include "runtime/dispatch.h"
+#include "runtime/effects.h"
 #include "traffic.h"
 
 enum {

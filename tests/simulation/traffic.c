@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "accounts.h"
-#include "commands/dispatch.h"
 #include "comparison.h"
 #include "keyspace/state.h"
 #include "losses.h"
+#include "runtime/dispatch.h"
 #include "types/value.h"
 
 enum {
@@ -95,7 +95,7 @@ static bool is_refusal(struct simulation *simulation, const struct reply *reply)
 static void judge(struct simulation *simulation, struct order *order) {
     bool has_run = !is_refusal(simulation, &order->reply), may_write = has_run && !(order->verb->flags & VERB_READS);
     const struct node *primary = &simulation->primary;
-    if (has_run && !primary->instance->call && primary->client->last_command->row.flags & COMMAND_GROWS)
+    if (has_run && !primary->instance->execution && primary->client->last_command->row.flags & COMMAND_GROWS)
         accounts_check_admission(simulation);
     if (has_run)
         order_judge(order);

@@ -2,10 +2,11 @@
 #include <unistd.h>
 
 #include "base/option.h"
-#include "commands/auditor.h"
-#include "commands/families.h"
+#include "commands/ebb/auditor.h"
+#include "commands/installers.h"
 #include "dashboard/dashboard.h"
 #include "dashboard/hosts.h"
+#include "runtime/lifecycle.h"
 #include "support/testing.h"
 
 static void only_addresses_localhost_and_listed_names_are_trusted(void **state) {
@@ -30,7 +31,7 @@ static void only_addresses_localhost_and_listed_names_are_trusted(void **state) 
         assert_false(host_is_trusted(slice_of(foreign[i]), SLICE("cache  cache.test")));
 }
 
-static void expect_status(struct instance *instance, struct dashboard *dashboard, bool is_stranger,
+static void expect_status(struct instance *instance, struct dashboard *dashboard, bool is_untrusted,
                           const char *status) {
     const char request[] =
         "GET / HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic OnNlY3JldA==\r\n\r\n"; /* :secret */
@@ -38,7 +39,7 @@ static void expect_status(struct instance *instance, struct dashboard *dashboard
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends), 0);
     assert_int_equal(write(ends[0], request, strlen(request)), strlen(request));
-    dashboard_accept(dashboard, ends[1], is_stranger);
+    dashboard_accept(dashboard, ends[1], is_untrusted);
     while (read(ends[0], reply, sizeof reply - 1) < 0) {
         assert_true(loop_wait(instance->loop, 1000) > 0);
         loop_serve(instance->loop);

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "keyspace/database.h"
-#include "keyspace/rules.h"
+#include "keyspace/rules/rules.h"
 #include "keyspace/state.h"
 #include "support/cache.h"
 

@@ -1,8 +1,8 @@
 #include "keyspace/eviction/adaptive.h"
 
 #include "base/hashing.h"
+#include "keyspace/eviction/metadata.h"
 #include "keyspace/eviction/sampling.h"
-#include "keyspace/eviction/word.h"
 #include "types/value.h"
 
 enum {

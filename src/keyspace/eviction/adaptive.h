@@ -43,7 +43,7 @@ void adaptive_set_active(struct keyspace *keyspace, bool active);
 /* Gives back what it holds for keys that have gone. Call now and then. */
 void adaptive_trim(struct keyspace *keyspace);
 
-/* The rest is for while it is active. A new key is not yet in the index; its word of use is returned. */
+/* The rest is for while it is active. A new key is not yet in the index; its eviction metadata is returned. */
 uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *entry, const struct object *object);
 /* Call these two before the object changes. */
 void adaptive_note_use(struct keyspace *keyspace, const struct object *object);

@@ -1,7 +1,7 @@
 #include "keyspace/eviction/eviction.h"
 
+#include "keyspace/eviction/metadata.h"
 #include "keyspace/eviction/sampling.h"
-#include "keyspace/eviction/word.h"
 #include "keyspace/index/bounds.h"
 #include "keyspace/state.h"
 

@@ -3,7 +3,7 @@
  *
  *   | fingerprint 7 | was used again while it was stored 1 |
  *
- * About one stranger in 127 is taken for a key that returns. Start from {0}. Private to keyspace/.
+ * About one new key in 127 is taken for a key that returns. Start from {0}. Private to keyspace/.
  */
 #pragma once
 

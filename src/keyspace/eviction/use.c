@@ -2,7 +2,7 @@
  * days. */
 #include "keyspace/eviction/use.h"
 
-#include "keyspace/eviction/word.h"
+#include "keyspace/eviction/metadata.h"
 
 enum {
     FINE_IDLE_MAX_MS = 60 * MINUTE_MS,

@@ -2,7 +2,7 @@
 
 #include "keyspace/index/bounds.h"
 #include "keyspace/state.h"
-#include "types/hash.h"
+#include "types/dictionary/hash.h"
 #include "types/value.h"
 
 enum {
@@ -100,7 +100,7 @@ static struct object *expire(struct keyspace *keyspace, struct table *table, str
 }
 
 void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry) {
-    if (!keyspace->time.holders)
+    if (!keyspace->time.holders || keyspace->time.overrides_hold)
         entry->object = entry->stored = expire(keyspace, table, entry->position, &(struct harvest){0});
     else if (expiry_is_dead(keyspace, entry->object))
         entry->object = NULL;

@@ -85,6 +85,14 @@ void timeline_hold(struct keyspace *keyspace, enum expiry_holder holder, bool he
     keyspace->time.holders = held ? keyspace->time.holders | holder : keyspace->time.holders & ~(unsigned)holder;
 }
 
+bool timeline_is_held(const struct keyspace *keyspace) {
+    return keyspace->time.holders && !keyspace->time.replaying;
+}
+
+void timeline_override_hold(struct keyspace *keyspace, bool overrides) {
+    keyspace->time.overrides_hold = overrides;
+}
+
 void timeline_set_replaying(struct keyspace *keyspace, bool replaying) {
     keyspace->time.replaying = replaying;
     set_now(&keyspace->time, keyspace->time.now_ms);

@@ -23,5 +23,8 @@ enum expiry_holder {
     HOLD_FOR_LOADING = 1 << 2
 };
 void timeline_hold(struct keyspace *keyspace, enum expiry_holder holder, bool held);
+bool timeline_is_held(const struct keyspace *keyspace);
+/* Meanwhile a due key or field that is looked up is removed after all. */
+void timeline_override_hold(struct keyspace *keyspace, bool overrides);
 /* While a primary's stream or a log is replayed nothing is due: the stream says what goes. */
 void timeline_set_replaying(struct keyspace *keyspace, bool replaying);

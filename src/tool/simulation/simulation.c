@@ -7,7 +7,7 @@
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
-#include "types/string_value.h"
+#include "types/string/string_value.h"
 
 enum {
     SEED = 1,
@@ -20,7 +20,7 @@ enum {
     OBJECT_HEADER_BYTES = 16,
 };
 
-struct run {
+struct trace_run {
     struct memory *memory;
     struct keyspace *keyspace;
     uint64_t refused_writes;
@@ -39,7 +39,7 @@ struct simulation {
     bool has_times;
     int64_t first_time_ms, passed_ms, monotonic_ms;
     size_t run_count;
-    struct run runs[SIMULATION_RUNS_MAX];
+    struct trace_run runs[SIMULATION_RUNS_MAX];
 };
 
 static bool open_run(struct simulation *simulation, enum eviction_policy policy, int64_t limit_bytes) {
@@ -47,7 +47,7 @@ static bool open_run(struct simulation *simulation, enum eviction_policy policy,
     if (!memory)
         return false;
     struct keyspace *keyspace = keyspace_create(memory, SEED);
-    simulation->runs[simulation->run_count++] = (struct run){.memory = memory, .keyspace = keyspace};
+    simulation->runs[simulation->run_count++] = (struct trace_run){.memory = memory, .keyspace = keyspace};
     struct keyspace_settings *settings = keyspace_settings(keyspace);
     settings->policy = (int)policy;
     settings->databases = TRACE_DATABASES;
@@ -89,11 +89,11 @@ void simulation_destroy(struct simulation *simulation) {
     free(simulation);
 }
 
-static int64_t deadline_for(const struct run *run, int64_t ttl_ms) {
+static int64_t deadline_for(const struct trace_run *run, int64_t ttl_ms) {
     return ttl_ms > 0 ? timeline_now(run->keyspace) + ttl_ms : NO_DEADLINE;
 }
 
-static void store(struct run *run, const struct trace_request *request, size_t size_bytes, int64_t deadline_ms) {
+static void store(struct trace_run *run, const struct trace_request *request, size_t size_bytes, int64_t deadline_ms) {
     if (!room_make(run->keyspace, request->key.length + size_bytes + OBJECT_HEADER_BYTES)) {
         run->refused_writes++;
         return;
@@ -109,7 +109,7 @@ static void store(struct run *run, const struct trace_request *request, size_t s
     keyspace_store(run->keyspace, &entry, object);
 }
 
-static void apply_to_key(struct run *run, const struct trace_request *request) {
+static void apply_to_key(struct trace_run *run, const struct trace_request *request) {
     struct entry entry;
     unsigned flags = request->action == TRACE_READ ? FIND_TOUCH | FIND_COUNT : FIND_TOUCH;
     bool exists = keyspace_find(run->keyspace, request->db, request->key, flags, &entry);
@@ -128,7 +128,7 @@ static void apply_to_key(struct run *run, const struct trace_request *request) {
     }
 }
 
-static void apply(struct run *run, const struct trace_request *request) {
+static void apply(struct trace_run *run, const struct trace_request *request) {
     if (request->action == TRACE_FLUSH) {
         database_flush(run->keyspace, request->db);
     } else if (request->action == TRACE_FLUSH_ALL) {
@@ -180,7 +180,7 @@ void simulation_visit(void *context, const struct trace_request *request) {
     struct trace_request completed = *request;
     complete(simulation, &completed, hash);
     bool upkeep_is_due = ++simulation->sampled_requests % REQUESTS_PER_UPKEEP == 0;
-    for (struct run *run = simulation->runs; run < simulation->runs + simulation->run_count; run++) {
+    for (struct trace_run *run = simulation->runs; run < simulation->runs + simulation->run_count; run++) {
         timeline_set(run->keyspace, OBJECT_DEADLINE_EPOCH_MS + simulation->passed_ms, simulation->monotonic_ms);
         apply(run, &completed);
         while (upkeep_is_due && keyspace_upkeep_step(run->keyspace)) {
@@ -190,7 +190,7 @@ void simulation_visit(void *context, const struct trace_request *request) {
 
 struct outcome simulation_outcome(const struct simulation *simulation, size_t policy_index, size_t limit_index) {
     const struct simulation_plan *plan = simulation->plan;
-    const struct run *run = &simulation->runs[policy_index * plan->limit_count + limit_index];
+    const struct trace_run *run = &simulation->runs[policy_index * plan->limit_count + limit_index];
     const struct keyspace_stats *stats = keyspace_stats(run->keyspace);
     uint64_t scale = (uint64_t)plan->sampling, keys = 0;
     for (uint32_t db = 0; db < TRACE_DATABASES; db++)

@@ -4,12 +4,13 @@
 
 #include "base/number.h"
 #include "base/words.h"
-#include "commands/command.h"
 #include "commands/families.h"
+#include "runtime/command.h"
+#include "runtime/lifecycle.h"
 #include "tool/trace/fields.h"
 
 /* The server's own table says where a command's keys are, and whether it writes. */
-struct monitor {
+struct monitor_parser {
     struct instance *instance;
 };
 
@@ -30,23 +31,18 @@ static const struct deadline_word {
   deadline_commands[] = {{"expire", 1000, false}, {"pexpire", 1, false},  {"expireat", 1000, true},
                          {"pexpireat", 1, true},  {"setex", 1000, false}, {"psetex", 1, false}};
 
-struct monitor *monitor_create(void) {
+struct monitor_parser *monitor_create(void) {
     struct instance *instance = instance_create(0);
     if (!instance)
         return NULL;
-    strings_install(instance);
-    keys_install(instance);
-    hashes_install(instance);
-    sets_install(instance);
-    lists_install(instance);
-    zsets_install(instance);
-    struct monitor *monitor = malloc(sizeof *monitor);
+    families_install(instance);
+    struct monitor_parser *monitor = malloc(sizeof *monitor);
     CHECK(monitor);
     monitor->instance = instance;
     return monitor;
 }
 
-void monitor_destroy(struct monitor *monitor) {
+void monitor_destroy(struct monitor_parser *monitor) {
     instance_destroy(monitor->instance);
     free(monitor);
 }
@@ -148,25 +144,23 @@ static bool emit_lifecycle(struct event *event) {
 }
 
 static void emit_for_each_key(struct event *event, const struct command *command) {
-    const struct command_keys *keys = &command->row.keys;
     enum trace_action action = command->row.flags & COMMAND_WRITE ? TRACE_CHANGE : TRACE_READ;
     if (slice_is(event->argv[0], "del") || slice_is(event->argv[0], "unlink"))
         action = TRACE_DELETE;
     else if (action == TRACE_READ && strcmp(command->group, "generic") == 0)
         return; /* EXISTS, TTL and the like: no application stores a key because of them */
-    int64_t size_bytes = action == TRACE_CHANGE ? 0 : TRACE_UNKNOWN, count = 0, argc = (int64_t)event->argc;
+    int64_t size_bytes = action == TRACE_CHANGE ? 0 : TRACE_UNKNOWN;
     for (size_t i = 2; command->row.flags & COMMAND_GROWS && action == TRACE_CHANGE && i < event->argc; i++)
         size_bytes += (int64_t)event->argv[i].length;
-    int64_t last = keys->last < 0 ? argc + keys->last : MIN(keys->last, argc - 1);
-    for (int64_t i = keys->first; keys->first && i <= last; i += keys->step)
-        emit(event, action, event->argv[i], size_bytes, TRACE_UNKNOWN);
-    if (keys->count_at && keys->count_at < argc && number_parse_integer(event->argv[keys->count_at], &count)) {
-        for (int64_t i = keys->count_at + 1; i < argc && i - keys->count_at <= count; i++)
-            emit(event, action, event->argv[i], size_bytes, TRACE_UNKNOWN);
+    struct key_list keys;
+    key_list_find(&keys, command->row.keys, event->argv, event->argc);
+    for (const struct key_run *run = keys.runs; run < keys.runs + keys.run_count; run++) {
+        for (size_t i = 0; i < run->count && !(run->flags & KEY_NOT_KEY); i++)
+            emit(event, action, key_run_at(run, event->argv, i), size_bytes, TRACE_UNKNOWN);
     }
 }
 
-bool monitor_read_line(struct monitor *monitor, struct slice line, trace_visitor *visit, void *context,
+bool monitor_read_line(struct monitor_parser *monitor, struct slice line, trace_visitor *visit, void *context,
                        struct text *cause) {
     struct slice time, db, arguments;
     if (!split_line(line, &time, &db, &arguments))

@@ -26,7 +26,7 @@ struct trace_reader {
     } head[HEAD_LINES];
     size_t head_count;
     struct csv csv;
-    struct monitor *monitor;
+    struct monitor_parser *monitor;
 };
 
 struct trace_reader *trace_reader_create(enum trace_format format, trace_visitor *visit, void *context) {

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/number.h"
-#include "commands/client.h"
+#include "runtime/client.h"
 
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 

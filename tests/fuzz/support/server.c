@@ -1,13 +1,15 @@
 #include "fuzz/support/server.h"
 
-#include "commands/call.h"
+#include "runtime/call.h"
+#include "runtime/lifecycle.h"
+#include "runtime/main_loop.h"
 #include "server/modules.h"
 
 /* build.cmake has the linker send the server's calls of these functions here. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
 struct process *__real_process_install(struct instance *instance);
-void __real_reception_install(struct instance *instance, struct dashboard *dashboard);
+void __real_listening_install(struct instance *instance, struct dashboard *dashboard);
 
 int __wrap_socket(int domain, int type, int protocol) {
     (void)domain, (void)type, (void)protocol;
@@ -43,15 +45,15 @@ struct process *__wrap_process_install(struct instance *instance) {
     return process;
 }
 
-void __wrap_reception_install(struct instance *instance, struct dashboard *dashboard) {
-    __real_reception_install(instance, dashboard);
+void __wrap_listening_install(struct instance *instance, struct dashboard *dashboard) {
+    __real_listening_install(instance, dashboard);
     never_start_last_service(instance);
 }
 
 /* Replies are sent during a command only when it is a script that has passed busy-reply-threshold. */
 static void stop_busy_script(struct service *service) {
     struct instance *instance = CONTAINER_OF(service, struct server, watchdog)->instance;
-    instance->stopping |= instance->call != NULL;
+    instance->stopping |= instance->execution != NULL;
 }
 
 /* Whether to set this option could reach beyond the process, stall it or lift the bounds on an input. */
@@ -81,12 +83,14 @@ static enum verdict check_fence(struct gate *gate, struct call *call) {
 }
 
 void server_create(struct server *server) {
-    *server = (struct server){
-        .instance = instance_create(1), .watchdog.before_replies = stop_busy_script, .fence.check = check_fence};
+    *server = (struct server){.instance = instance_create(1),
+                              .watchdog.before_replies = stop_busy_script,
+                              .fence.place = GATE_BUSY,
+                              .fence.check = check_fence};
     CHECK(server->instance);
     modules_install(server->instance, &server->configuration);
     instance_add_service(server->instance, &server->watchdog);
-    chain_append(&server->instance->gates, &server->fence.link);
+    admission_add_gate(server->instance, &server->fence);
 }
 
 bool server_configure(struct server *server, const char *const *arguments) {

@@ -1,7 +1,8 @@
 /* The whole server inside the target's process. It opens no socket, takes no signal and stays in its directory. */
 #pragma once
 
-#include "commands/instance.h"
+#include "runtime/admission.h"
+#include "runtime/instance.h"
 #include "server/configuration.h"
 
 struct server {

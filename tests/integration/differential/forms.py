@@ -164,6 +164,7 @@ PUBSUB = """
 
 # Commands that random use cannot compare, and the tests that cover them. A name stands for its subcommands too.
 LEFT_OUT = {
+    "compared with the peers by a test of its own": "command|getkeysandflags",
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
     "test_valkey_ways.py": "client|capa",

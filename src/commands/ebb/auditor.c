@@ -1,0 +1,307 @@
+#include "commands/ebb/auditor.h"
+
+#include <stdio.h>
+
+#include "audit/render.h"
+#include "audit/wording.h"
+#include "base/metric.h"
+#include "commands/ebb/audit_history.h"
+#include "keyspace/database.h"
+#include "keyspace/expiry/timeline.h"
+#include "keyspace/room.h"
+#include "keyspace/rules/rules.h"
+#include "keyspace/settings.h"
+#include "runtime/call.h"
+#include "types/value.h"
+
+enum {
+    SCANS_PER_STEP = 4,
+    FORMS_MAX = 8
+};
+
+enum form {
+    FORM_LINES,
+    FORM_TEXT,
+    FORM_JSON,
+    FORM_HTML,
+    FORM_STATUS,
+    FORM_COUNT
+};
+
+/* A client that has asked for a report. */
+struct audit_waiter {
+    struct suspension suspension;
+    struct chain link;
+    struct client *client;
+    int64_t db;
+    bool is_muted;
+    size_t form_count;
+    enum form forms[FORMS_MAX];
+};
+
+struct auditor {
+    struct service service;
+    struct instance *instance;
+    size_t (*read_container_bytes)(void);
+    struct audit_history *history;
+    /* Whoever asks during an audit waits for the next, which shows all that it did before asking. */
+    struct chain waiting, served;
+    bool is_requested;
+
+    struct audit *audit; /* the one that is running, or NULL */
+    int64_t scope;       /* its database, or AUDIT_ALL_DATABASES */
+    uint32_t db, end_db;
+    uint64_t cursor, seen_keys;
+
+    struct audit_report *report;
+    uint64_t report_number;
+};
+
+static struct audit_waiter *waiter_of(struct chain *link) {
+    return CONTAINER_OF(link, struct audit_waiter, link);
+}
+
+static void release(struct audit_waiter *waiter) {
+    chain_remove(&waiter->link);
+    client_resume(waiter->client);
+    memory_free(waiter->client->instance->memory, waiter);
+}
+
+static void interrupt(struct suspension *suspension, enum wake_reason reason) {
+    struct audit_waiter *waiter = CONTAINER_OF(suspension, struct audit_waiter, suspension);
+    if (reason != WAKE_GONE && !waiter->is_muted)
+        reply_error(waiter->client->out, SLICE("UNBLOCKED the audit was interrupted"));
+    release(waiter);
+}
+
+static void render(const struct audit_report *report, enum form form, struct text *to) {
+    if (form == FORM_STATUS)
+        text_printf(to, "%s", wording_severity(report->severity));
+    else if (form == FORM_JSON)
+        audit_render_json(report, to);
+    else if (form == FORM_HTML)
+        audit_render_html(report, to);
+    else
+        audit_render_text(report, to);
+}
+
+/* As HELP does, because redis-cli shows a string's line breaks as "\n". */
+static void reply_lines(struct output *out, struct slice text) {
+    struct output_mark mark = output_leave_mark(out);
+    size_t count = 0;
+    for (; text.length; count++)
+        reply_status(out, slice_cut(&text, '\n'));
+    reply_array_at(out, mark, count);
+}
+
+/* `texts` keeps each form once it has been rendered. */
+static void answer(const struct audit_waiter *waiter, const struct audit_report *report,
+                   struct text texts[FORM_COUNT]) {
+    struct output *out = waiter->client->out;
+    if (waiter->form_count > 1)
+        reply_array(out, waiter->form_count);
+    for (const enum form *form = waiter->forms; form < waiter->forms + waiter->form_count; form++) {
+        if (!texts[*form].length)
+            render(report, *form, &texts[*form]);
+        (*form == FORM_LINES ? reply_lines : reply_bulk)(out, text_slice(&texts[*form]));
+    }
+}
+
+static void answer_all(struct auditor *auditor, const struct audit_report *report) {
+    struct text texts[FORM_COUNT] = {0};
+    CHAIN_EACH (link, &auditor->served) {
+        if (!waiter_of(link)->is_muted)
+            answer(waiter_of(link), report, texts);
+        release(waiter_of(link));
+    }
+    for (size_t form = 0; form < FORM_COUNT; form++)
+        text_free(&texts[form]);
+}
+
+static int64_t unix_now_ms(const struct keyspace *keyspace) {
+    return timeline_to_unix(keyspace, timeline_now(keyspace));
+}
+
+static void start_audit(struct auditor *auditor) {
+    struct keyspace *keyspace = auditor->instance->keyspace;
+    auditor->scope = chain_is_empty(&auditor->waiting) ? AUDIT_ALL_DATABASES : waiter_of(auditor->waiting.next)->db;
+    CHAIN_EACH (link, &auditor->waiting) {
+        if (waiter_of(link)->db == auditor->scope) {
+            chain_remove(link);
+            chain_append(&auditor->served, link);
+        }
+    }
+    bool is_whole = auditor->scope == AUDIT_ALL_DATABASES;
+    auditor->db = is_whole ? 0 : (uint32_t)auditor->scope;
+    auditor->end_db = is_whole ? database_count(keyspace) : auditor->db + 1;
+    auditor->cursor = auditor->seen_keys = 0;
+    auditor->audit = audit_start(memory_allocate(auditor->instance->memory, MEMORY_BUFFER, audit_size()),
+                                 unix_now_ms(keyspace), auditor->scope, random_seed());
+}
+
+static void drop_audit(struct auditor *auditor) {
+    memory_free(auditor->instance->memory, auditor->audit);
+    auditor->audit = NULL;
+    auditor->seen_keys = 0;
+}
+
+static void visit(void *context, const struct object *object) {
+    struct auditor *auditor = context;
+    const struct instance *instance = auditor->instance;
+    auditor->seen_keys++;
+    audit_add(auditor->audit, &(struct audited_key){.name = object_key(object),
+                                                    .type = value_type_name(object_type(object)),
+                                                    .db = auditor->db,
+                                                    .bytes = value_bytes(instance->memory, object),
+                                                    .deadline_unix_ms = object_has_deadline(object)
+                                                                            ? timeline_to_unix(instance->keyspace,
+                                                                                               object_deadline(object))
+                                                                            : -1});
+}
+
+static const struct rule *find_rule(const void *keyspace, struct slice key) {
+    return rules_match(keyspace, key);
+}
+
+static struct server_facts gather_facts(const struct auditor *auditor) {
+    const struct instance *instance = auditor->instance;
+    struct server_facts facts = {.name = "Ebb " EBB_VERSION,
+                                 .is_ebb = true,
+                                 .used_bytes = memory_used(instance->memory),
+                                 .limit_bytes = room_limit(instance->keyspace),
+                                 .container_bytes = auditor->read_container_bytes(),
+                                 .keys_calls = command_table_find(instance->commands, SLICE("keys"))->calls};
+    (void)snprintf(facts.policy, sizeof facts.policy, "%s",
+                   eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
+    return facts;
+}
+
+static void finish_audit(struct auditor *auditor) {
+    struct instance *instance = auditor->instance;
+    struct audit_context context = {gather_facts(auditor), .find_rule = find_rule, .rules = instance->keyspace};
+    void *history = audit_history_copy(auditor->history, &context);
+    struct audit_report *report = memory_allocate(instance->memory, MEMORY_BUFFER, sizeof *report);
+    audit_finish(auditor->audit, unix_now_ms(instance->keyspace), &context, report);
+    drop_audit(auditor);
+    answer_all(auditor, report);
+    if (auditor->scope == AUDIT_ALL_DATABASES) {
+        if (!auditor->report)
+            auditor->report = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *report);
+        *auditor->report = *report;
+        auditor->report_number++;
+        auditor->is_requested = false;
+    }
+    memory_free(instance->memory, report);
+    memory_free(instance->memory, history);
+}
+
+static void scan_some(struct auditor *auditor) {
+    for (size_t i = 0; i < SCANS_PER_STEP && auditor->db < auditor->end_db; i++) {
+        auditor->cursor = database_scan(auditor->instance->keyspace, auditor->db, auditor->cursor, visit, auditor);
+        auditor->db += !auditor->cursor;
+    }
+}
+
+static bool step(struct service *service) {
+    struct auditor *auditor = CONTAINER_OF(service, struct auditor, service);
+    if (!auditor->audit && !auditor->is_requested && chain_is_empty(&auditor->waiting))
+        return false;
+    if (!auditor->audit)
+        start_audit(auditor);
+    else if (!auditor->is_requested && chain_is_empty(&auditor->served))
+        drop_audit(auditor);
+    else if (auditor->db < auditor->end_db)
+        scan_some(auditor);
+    else
+        finish_audit(auditor);
+    return true;
+}
+
+static bool parse_arguments(struct call *call, struct audit_waiter *waiter) {
+    static const char *const names[FORM_COUNT] = {"lines", "text", "json", "html", "status"};
+    for (size_t i = 2; i < call->argc; i++) {
+        uint32_t db;
+        enum form form = 0;
+        while (form < FORM_COUNT && !slice_is(call->argv[i], names[form]))
+            form++;
+        if (form < FORM_COUNT && waiter->form_count < FORMS_MAX) {
+            waiter->forms[waiter->form_count++] = form;
+        } else if (!slice_is(call->argv[i], "db") || ++i == call->argc) {
+            call_syntax_error(call);
+            return false;
+        } else if (call_database(call, call->argv[i], &db)) {
+            waiter->db = db;
+        } else {
+            return false;
+        }
+    }
+    waiter->form_count = MAX(waiter->form_count, 1);
+    return true;
+}
+
+static void run_audit(struct call *call) {
+    struct auditor *auditor = call->module;
+    struct audit_waiter request = {.suspension.interrupt = interrupt,
+                                   .client = call->client,
+                                   .db = AUDIT_ALL_DATABASES,
+                                   .is_muted = call->out != call->client->out};
+    if (!parse_arguments(call, &request))
+        return;
+    if (call->nested || !call->client->connection) {
+        call_error(call, "ERR EBB AUDIT needs a connection that can wait for it");
+        return;
+    }
+    struct audit_waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter);
+    *waiter = request;
+    chain_append(&auditor->waiting, &waiter->link);
+    client_suspend(call->client, &waiter->suspension);
+}
+
+void auditor_request(struct auditor *auditor) {
+    auditor->is_requested = true;
+}
+
+const struct audit_report *auditor_last_report(const struct auditor *auditor) {
+    return auditor->report;
+}
+
+uint64_t auditor_report_number(const struct auditor *auditor) {
+    return auditor->report_number;
+}
+
+static void tick(struct service *service) {
+    audit_history_tick(CONTAINER_OF(service, struct auditor, service)->history);
+}
+
+static void destroy(struct service *service) {
+    struct auditor *auditor = CONTAINER_OF(service, struct auditor, service);
+    drop_audit(auditor);
+    audit_history_destroy(auditor->history);
+    memory_free(auditor->instance->memory, auditor->report);
+    memory_free(auditor->instance->memory, auditor);
+}
+
+static const struct command_row command_rows[] = {
+    {"ebb|audit", run_audit, -2, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_NO_MULTI | COMMAND_WHILE_STALE,
+     .syntax = "[DB index] [LINES|TEXT|JSON|HTML|STATUS ...]",
+     .summary = "Reports on prefixes, TTLs and risks, without holding up other clients."},
+};
+
+static const struct metric_row metric_rows[] = {
+    {"stats", "audit_seen_keys", METRIC_GAUGE, .offset = offsetof(struct auditor, seen_keys),
+     .help = "Keys that the running audit has seen so far; 0 when none runs."},
+};
+
+struct auditor *auditor_install(struct instance *instance, size_t (*read_container_bytes)(void)) {
+    struct auditor *auditor = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *auditor);
+    *auditor = (struct auditor){.service = {.tick = tick, .step = step, .destroy = destroy},
+                                .instance = instance,
+                                .read_container_bytes = read_container_bytes,
+                                .history = audit_history_create(instance)};
+    chain_init(&auditor->waiting);
+    chain_init(&auditor->served);
+    instance_add_service(instance, &auditor->service);
+    command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), auditor);
+    metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), auditor);
+    return auditor;
+}

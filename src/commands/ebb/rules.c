@@ -1,0 +1,78 @@
+/* EBB RULE. */
+#include "keyspace/rules/rules.h"
+
+#include "commands/installers.h"
+#include "runtime/call.h"
+
+static void set_rule(struct call *call) {
+    struct rule_terms terms;
+    struct text error = {0};
+    if (rule_parse_terms(call->argv + 4, call->argc - 4, &terms, &error) &&
+        rules_set(call->keyspace, call->argv[3], &terms, &error))
+        reply_ok(call->out);
+    else
+        call_error(call, "ERR %s", error.data);
+    text_free(&error);
+}
+
+static void delete_rules(struct call *call) {
+    int64_t deleted = 0;
+    for (size_t i = 3; i < call->argc; i++)
+        deleted += rules_remove(call->keyspace, call->argv[i]);
+    reply_integer(call->out, deleted);
+}
+
+static void describe_rule(struct output *out, const struct rule *rule) {
+    const struct rule_counts *counts = &rule->counts;
+    const struct {
+        const char *name;
+        uint64_t count;
+    } fields[] = {{"acted", rule_acts(rule)},
+                  {"jittered", counts->jittered},
+                  {"defaulted", counts->defaulted},
+                  {"capped", counts->capped},
+                  {"pinned", counts->pinned}};
+    struct text directive = {0};
+    rule_format(&directive, rule->prefix.bytes, &rule->terms);
+    reply_map(out, 2 + COUNT_OF(fields));
+    reply_bulk_text(out, "prefix");
+    reply_bulk(out, rule->prefix.bytes);
+    reply_bulk_text(out, "rule");
+    reply_bulk(out, text_slice(&directive));
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        reply_bulk_text(out, fields[i].name);
+        reply_integer(out, (int64_t)fields[i].count);
+    }
+    text_free(&directive);
+}
+
+static void list_rules(struct call *call) {
+    reply_array(call->out, rules_count(call->keyspace));
+    for (size_t i = 0; i < rules_count(call->keyspace); i++)
+        describe_rule(call->out, rules_at(call->keyspace, i));
+}
+
+static void run_rule(struct call *call) {
+    bool sets = slice_is(call->argv[2], "set"), lists = slice_is(call->argv[2], "list");
+    if (!sets && !lists && !slice_is(call->argv[2], "del"))
+        call_error(call, "ERR unknown subcommand '%.*s'. Try EBB HELP.", CALL_SHOWN(call->argv[2]));
+    else if (lists != (call->argc == 3))
+        call_arity_error(call);
+    else if (sets)
+        set_rule(call);
+    else if (lists)
+        list_rules(call);
+    else
+        delete_rules(call);
+}
+
+static const struct command_row rows[] = {
+    {"ebb|rule", run_rule, -3, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME,
+     .syntax = "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] [NONE] | "
+               "DEL prefix [prefix ...] | LIST",
+     .summary = "Sets, deletes or lists the rules for keys under a prefix."},
+};
+
+void rules_install(struct instance *instance) {
+    command_table_add(instance->commands, "server", rows, COUNT_OF(rows), NULL);
+}

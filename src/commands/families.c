@@ -1,0 +1,34 @@
+#include "commands/families.h"
+
+#include "commands/installers.h"
+#include "runtime/blocking.h"
+#include "runtime/pubsub.h"
+#include "runtime/transactions.h"
+
+void families_install(struct instance *instance) {
+    sessions_install(instance);
+    strings_install(instance);
+    strings_install_setters(instance);
+    strings_install_lcs(instance);
+    strings_install_bits(instance);
+    strings_install_bit_fields(instance);
+    keys_install(instance);
+    keys_install_expire(instance);
+    keys_install_databases(instance);
+    sort_install(instance);
+    hashes_install(instance);
+    hashes_install_deadlines(instance);
+    sets_install(instance);
+    sets_install_algebra(instance);
+    lists_install(instance);
+    lists_install_pops(instance);
+    zsets_install(instance);
+    zsets_install_ranges(instance);
+    zsets_install_pops(instance);
+    zsets_install_algebra(instance);
+    blocking_install(instance);
+    transactions_install(instance);
+    pubsub_install(instance);
+    rules_install(instance);
+    capacity_install(instance);
+}

@@ -1,0 +1,152 @@
+/* The commands that list, count, empty and swap databases. */
+#include "base/glob.h"
+#include "commands/common/scanning.h"
+#include "commands/installers.h"
+#include "commands/keys/keys.h"
+#include "keyspace/database.h"
+#include "types/value.h"
+
+enum {
+    /* Bounds the work of one SCAN where most keys are due. */
+    SCAN_STEPS_PER_KEY = 10
+};
+
+struct listing {
+    struct output *out;
+    struct slice pattern;
+    size_t count;
+};
+
+static void list_if_matching(void *context, const struct object *object) {
+    struct listing *listing = context;
+    if (glob_match(listing->pattern, object_key(object), false)) {
+        reply_bulk(listing->out, object_key(object));
+        listing->count++;
+    }
+}
+
+static void run_keys(struct call *call) {
+    if (!call_check_patterns(call, call->argv + 1, 1))
+        return;
+    struct listing listing = {.out = call->out, .pattern = call->argv[1]};
+    struct output_mark mark = output_leave_mark(call->out);
+    uint64_t cursor = 0;
+    do
+        cursor = database_scan(call->keyspace, call->client->db, cursor, list_if_matching, &listing);
+    while (cursor);
+    reply_array_at(call->out, mark, listing.count);
+}
+
+struct key_scan {
+    struct scan scan;
+    size_t visited;
+};
+
+static bool is_wanted(void *context, const struct object *object) {
+    const struct scan *scan = &((struct key_scan *)context)->scan;
+    return (!scan->type.data || slice_is(scan->type, value_type_name(object_type(object)))) &&
+           scan_matches(scan, object_key(object));
+}
+
+static void add_if_wanted(void *context, const struct object *object) {
+    struct key_scan *keys = context;
+    keys->visited++;
+    if (is_wanted(keys, object))
+        scan_add(&keys->scan, object_key(object));
+}
+
+/* Tools go through all of Redis's types, so "stream" is known, and matches nothing. */
+static bool check_type(struct call *call, struct slice name) {
+    bool is_known = !name.data || slice_is(name, "stream");
+    for (enum object_type type = 0; type < TYPE_COUNT; type++)
+        is_known = is_known || slice_is(name, value_type_name(type));
+    if (!is_known)
+        call_error(call, "ERR unknown type name '%.*s'", CALL_SHOWN(name));
+    return is_known;
+}
+
+static void run_scan(struct call *call) {
+    struct key_scan keys = {0};
+    struct scan *scan = &keys.scan;
+    if (!scan_parse_cursor(call, call->argv[1], scan) || !scan_parse_options(scan, 2, SCAN_ALLOWS_TYPE) ||
+        !check_type(call, scan->type))
+        return;
+    scan_begin(scan);
+    uint64_t cursor = scan->cursor;
+    size_t steps_left = scan->count * SCAN_STEPS_PER_KEY;
+    do
+        cursor = database_scan_and_expire(call->keyspace, call->client->db, cursor, add_if_wanted, is_wanted, &keys);
+    while (cursor && keys.visited < scan->count && --steps_left);
+    scan_end(scan, cursor);
+}
+
+static void run_randomkey(struct call *call) {
+    const struct object *object = database_random_key(call->keyspace, call->client->db);
+    if (object)
+        reply_bulk(call->out, object_key(object));
+    else
+        reply_null(call->out);
+}
+
+static void run_dbsize(struct call *call) {
+    reply_integer(call->out, (int64_t)database_size(call->keyspace, call->client->db).keys);
+}
+
+static void flush(struct call *call, uint32_t first_db, uint32_t count) {
+    if (call->argc > 2 || (call->argc == 2 && !slice_is(call->argv[1], "sync") && !slice_is(call->argv[1], "async"))) {
+        call_syntax_error(call);
+        return;
+    }
+    for (uint32_t db = first_db; db < first_db + count; db++) {
+        call_count_changes(call, database_size(call->keyspace, db).keys);
+        database_flush(call->keyspace, db);
+    }
+    /* Even if nothing was here, a writable replica may have keys of its own. */
+    call->changed = true;
+    reply_ok(call->out);
+}
+
+static void run_flushdb(struct call *call) {
+    flush(call, call->client->db, 1);
+}
+
+static void run_flushall(struct call *call) {
+    flush(call, 0, database_count(call->keyspace));
+}
+
+static void run_swapdb(struct call *call) {
+    int64_t number;
+    uint32_t first, second;
+    if (!call_integer_between(call, call->argv[1], INT32_MIN, INT32_MAX, &number, "ERR invalid first DB index") ||
+        !call_integer_between(call, call->argv[2], INT32_MIN, INT32_MAX, &number, "ERR invalid second DB index") ||
+        !call_database(call, call->argv[1], &first) || !call_database(call, call->argv[2], &second))
+        return;
+    if (first != second)
+        database_swap(call->keyspace, first, second);
+    call_count_changes(call, 1);
+    reply_ok(call->out);
+}
+
+static const struct command_row listing_rows[] = {
+    {"keys", run_keys, 2, COMMAND_READONLY | ALSO_IN(CATEGORY_DANGEROUS), NO_KEYS, "pattern",
+     "Returns all keys that match a pattern, in one go."},
+    {"scan", run_scan, -2, COMMAND_READONLY, NO_KEYS, "cursor [MATCH pattern] [COUNT count] [TYPE type]",
+     "Returns some keys, and the cursor for the next ones."},
+    {"randomkey", run_randomkey, 1, COMMAND_READONLY, NO_KEYS, "", "Returns a random key."},
+};
+
+static const struct command_row database_rows[] = {
+    {"dbsize", run_dbsize, 1, COMMAND_READONLY | COMMAND_FAST | ALSO_IN(CATEGORY_KEYSPACE), NO_KEYS, "",
+     "Counts the keys in the database."},
+    {"flushdb", run_flushdb, -1, COMMAND_WRITE | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
+     "[ASYNC|SYNC]", "Empties the database. Its memory is freed in the background."},
+    {"flushall", run_flushall, -1, COMMAND_WRITE | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
+     "[ASYNC|SYNC]", "Empties all databases. Their memory is freed in the background."},
+    {"swapdb", run_swapdb, 3, COMMAND_WRITE | COMMAND_FAST | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
+     "index1 index2", "Swaps two databases."},
+};
+
+void keys_install_databases(struct instance *instance) {
+    command_table_add(instance->commands, "generic", listing_rows, COUNT_OF(listing_rows), NULL);
+    command_table_add(instance->commands, "server", database_rows, COUNT_OF(database_rows), NULL);
+}

@@ -1,8 +1,0 @@
-/* What other modules may ask about a client's transaction. watches.h has its watched keys. */
-#pragma once
-
-#include "commands/client.h"
-
-/* The commands that are queued, and the memory that they hold. */
-size_t transaction_length(const struct client *client);
-size_t transaction_bytes(const struct client *client);

@@ -1,0 +1,188 @@
+#include "keyspace/rules/enforcement.h"
+
+#include "base/hashing.h"
+#include "keyspace/expiry/timeline.h"
+#include "keyspace/state.h"
+
+enum {
+    SCANS_PER_STEP = 8,
+    KEPT_WRITTEN_BYTES = 4 * KIB
+};
+
+/* In `rules.written`, followed by the key. */
+struct written_key {
+    size_t length;
+    uint32_t db;
+    bool is_bound; /* it has its rule's deadline already */
+};
+
+static void count_act(struct keyspace *keyspace, uint64_t *count) {
+    ++*count;
+    keyspace->rules.acts++;
+}
+
+static bool rules_deadlines(const struct keyspace *keyspace) {
+    return !keyspace->time.replaying && !(keyspace->time.holders & HOLD_FOR_LOADING);
+}
+
+/* Draws from what the cap leaves. Drawing first and capping after would bunch keys at the cap. */
+static int64_t add_jitter(struct keyspace *keyspace, struct rule *rule, int64_t deadline_ms) {
+    const struct rule_terms *terms = &rule->terms;
+    int64_t ttl_ms = deadline_ms - keyspace->time.now_ms, most_ms = terms->jitter_ms;
+    if (terms->jitter_percent)
+        most_ms = MIN(ttl_ms, INT64_MAX / 100) * terms->jitter_percent / 100;
+    most_ms = MIN(most_ms, terms->max_ttl_ms ? terms->max_ttl_ms - ttl_ms : NO_DEADLINE - 1 - deadline_ms);
+    if (most_ms <= 0)
+        return deadline_ms;
+    count_act(keyspace, &rule->counts.jittered);
+    return deadline_ms + (int64_t)random_below(&keyspace->random, (uint64_t)most_ms + 1);
+}
+
+int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms) {
+    if (LIKELY(!keyspace->rules.any_jitter) || deadline_ms <= keyspace->time.now_ms || !rules_deadlines(keyspace))
+        return deadline_ms;
+    struct rule *rule = rule_for_entry(&keyspace->rules, entry);
+    return rule ? add_jitter(keyspace, rule, deadline_ms) : deadline_ms;
+}
+
+static bool is_broken_by(const struct keyspace *keyspace, const struct rule *rule, int64_t deadline_ms) {
+    const struct rule_terms *terms = &rule->terms;
+    return ((terms->default_ttl_ms && deadline_ms == NO_DEADLINE) ||
+            (terms->max_ttl_ms && deadline_ms > keyspace->time.now_ms + terms->max_ttl_ms)) &&
+           rules_deadlines(keyspace);
+}
+
+/* What takes the place of a deadline that breaks the rule. */
+static int64_t bound(struct keyspace *keyspace, struct rule *rule, int64_t deadline_ms) {
+    if (deadline_ms == NO_DEADLINE && rule->terms.default_ttl_ms) {
+        count_act(keyspace, &rule->counts.defaulted);
+        return add_jitter(keyspace, rule, keyspace->time.now_ms + rule->terms.default_ttl_ms);
+    }
+    count_act(keyspace, &rule->counts.capped);
+    return keyspace->time.now_ms + rule->terms.max_ttl_ms;
+}
+
+static void remember(struct keyspace *keyspace, const struct entry *entry, bool is_bound) {
+    struct written_key header = {entry->key.length, entry->db, is_bound};
+    char *to = buffer_extend(&keyspace->rules.written, sizeof header + header.length);
+    memcpy(to, &header, sizeof header);
+    memcpy(to + sizeof header, entry->key.data, header.length);
+}
+
+int64_t enforcement_bound_string(struct keyspace *keyspace, struct rule *rule, const struct entry *entry,
+                                 int64_t deadline_ms) {
+    if (!is_broken_by(keyspace, rule, deadline_ms))
+        return deadline_ms;
+    if (keyspace->heard_classes & (CHANGE_RULED | CHANGE_GENERIC))
+        remember(keyspace, entry, true);
+    return bound(keyspace, rule, deadline_ms);
+}
+
+void enforcement_note_write(struct keyspace *keyspace, struct rule *rule, const struct entry *entry,
+                            struct object *object, const struct object *old) {
+    if (rule && rule->terms.pin) {
+        if (!old || !(old->flags & OBJECT_PINNED))
+            count_act(keyspace, &rule->counts.pinned);
+        object->flags |= OBJECT_PINNED;
+    } else {
+        object->flags &= (uint8_t)~OBJECT_PINNED;
+    }
+    /* A new deadline may move the object, which its command may still hold: that has to wait. */
+    if (rule && is_broken_by(keyspace, rule, object_deadline(object)))
+        remember(keyspace, entry, false);
+}
+
+static void enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key) {
+    struct entry entry;
+    if (!keyspace_find(keyspace, header->db, key, FIND_QUIETLY, &entry))
+        return;
+    struct rule *rule = rule_for_entry(&keyspace->rules, &entry);
+    int64_t deadline_ms = object_deadline(entry.object);
+    if (rule && is_broken_by(keyspace, rule, deadline_ms))
+        keyspace_set_deadline(keyspace, &entry, bound(keyspace, rule, deadline_ms));
+    else if (!header->is_bound || deadline_ms == NO_DEADLINE)
+        return;
+    feed_publish(keyspace, &(struct change){CHANGE_RULED, "expire", entry.db, .key = key, .object = entry.object});
+    feed_announce(keyspace, CHANGE_GENERIC, "expire", entry.db, key);
+}
+
+bool rules_await_enforcement(const struct keyspace *keyspace) {
+    return keyspace->rules.written.length != 0;
+}
+
+void rules_enforce(struct keyspace *keyspace) {
+    struct buffer *written = &keyspace->rules.written;
+    for (size_t at = 0; at < written->length;) {
+        struct written_key header;
+        memcpy(&header, written->data + at, sizeof header);
+        enforce(keyspace, &header, (struct slice){written->data + at + sizeof header, header.length});
+        at += sizeof header + header.length;
+    }
+    written->length = 0;
+    if (written->capacity > KEPT_WRITTEN_BYTES)
+        buffer_free(written);
+}
+
+/* Brings a stored key's pin up to date, and returns whether it has one. */
+static bool repin(struct keyspace *keyspace, struct table *table, struct object *object) {
+    struct rule *rule = rule_for_key(&keyspace->rules, object_key(object));
+    bool pinned = rule && rule->terms.pin;
+    if (pinned == ((object->flags & OBJECT_PINNED) != 0))
+        return pinned;
+    struct position position;
+    CHECK(table_locate(table, hashing_of(object_key(object), table->seed), object, &position));
+    struct footprint before = table_footprint(table, object);
+    object->flags ^= OBJECT_PINNED;
+    table_replace(table, &position, object, &before);
+    if (pinned)
+        count_act(keyspace, &rule->counts.pinned);
+    return pinned;
+}
+
+bool rules_spare(struct keyspace *keyspace, struct table *table, struct position position) {
+    return UNLIKELY(table->awaits_pins) && repin(keyspace, table, table_object_at(table, position));
+}
+
+/* Each table has its own cursor, so that SWAPDB cannot carry keys past it. */
+void enforcement_start_sweep(struct keyspace *keyspace, bool unpinning) {
+    CHAIN_EACH (link, &keyspace->live_tables) {
+        table_of_link(link)->awaits_pins = true;
+        table_of_link(link)->pin_cursor = 0;
+    }
+    keyspace->rules.in_force = keyspace->rules.sweeping = true;
+    keyspace->rules.unpinning |= unpinning;
+}
+
+struct pin_sweep {
+    struct keyspace *keyspace;
+    struct table *table;
+};
+
+static void visit_to_repin(void *context, struct object *object) {
+    struct pin_sweep *sweep = context;
+    repin(sweep->keyspace, sweep->table, object);
+}
+
+bool enforcement_sweep_step(struct keyspace *keyspace) {
+    struct rules *rules = &keyspace->rules;
+    if (LIKELY(!rules->sweeping))
+        return false;
+    CHAIN_EACH (link, &keyspace->live_tables) {
+        struct table *table = table_of_link(link);
+        if (!table->awaits_pins)
+            continue;
+        for (size_t i = 0; i < SCANS_PER_STEP && table->awaits_pins; i++) {
+            table->pin_cursor =
+                table_scan(table, table->pin_cursor, visit_to_repin, &(struct pin_sweep){keyspace, table});
+            table->awaits_pins = table->pin_cursor != 0;
+        }
+        return true;
+    }
+    rules->sweeping = rules->unpinning = false;
+    rules->in_force = rules_count(keyspace) != 0;
+    return false;
+}
+
+bool enforcement_unpin_step(struct keyspace *keyspace) {
+    return keyspace->rules.unpinning && enforcement_sweep_step(keyspace);
+}

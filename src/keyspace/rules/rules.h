@@ -1,0 +1,70 @@
+/*
+ * Rules: what is to hold for the keys under a prefix, whichever command writes them. Only the rule with the longest
+ * matching prefix applies. Deadlines are left alone while loading or replaying, as those were ruled once already.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "keyspace/keyspace.h"
+#include "keyspace/rules/prefix_tree.h"
+
+struct options;
+struct metrics;
+
+/* Each is 0 when not given. */
+struct rule_terms {
+    int64_t jitter_ms, jitter_percent; /* one at most */
+    int64_t default_ttl_ms;
+    int64_t max_ttl_ms; /* a key without a TTL is above it too */
+    bool pin;
+};
+
+struct rule_counts {
+    uint64_t jittered, defaulted, capped, pinned;
+};
+
+struct rule {
+    struct prefix prefix;
+    struct rule_terms terms;
+    struct rule_counts counts;
+};
+
+/* Adds a rule, or replaces the terms of the one with this prefix. Keys that exist gain or lose their pin at once, and
+   keep their deadline until they are next written. False past the limits of prefix_tree.h. */
+bool rules_set(struct keyspace *keyspace, struct slice prefix, const struct rule_terms *terms, struct text *error);
+/* False when there is no such rule. */
+bool rules_remove(struct keyspace *keyspace, struct slice prefix);
+void rules_clear(struct keyspace *keyspace);
+void rules_reset_counts(struct keyspace *keyspace);
+
+/* In the order of their prefixes. A rule lasts until it is removed. */
+size_t rules_count(const struct keyspace *keyspace);
+const struct rule *rules_at(const struct keyspace *keyspace, size_t index);
+/* The one that applies to the key, or NULL. */
+const struct rule *rules_match(const struct keyspace *keyspace, struct slice key);
+
+/* `rule` may be NULL. */
+static inline bool rule_gives_ttl(const struct rule *rule) {
+    return rule && (rule->terms.default_ttl_ms || rule->terms.max_ttl_ms);
+}
+
+static inline uint64_t rule_acts(const struct rule *rule) {
+    return rule->counts.jittered + rule->counts.defaulted + rule->counts.capped + rule->counts.pinned;
+}
+
+/* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
+int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms);
+
+/* Call after each command that writes, with no entry held. Gives the keys that it wrote their default-ttl and max-ttl,
+   and announces each as CHANGE_RULED and as "expire". */
+void rules_enforce(struct keyspace *keyspace);
+bool rules_await_enforcement(const struct keyspace *keyspace);
+
+/* The words after the prefix, as "default-ttl 10m max-ttl 1h". */
+bool rule_parse_terms(const struct slice *words, size_t count, struct rule_terms *terms, struct text *error);
+/* Appends them, each after a space. */
+void rule_format_terms(struct text *to, const struct rule_terms *terms);
+/* The prefix, quoted if it needs to be, and the terms: what follows `rule` in the configuration. */
+void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms);
+/* Declares the `rule` directive and the metrics. */
+void rules_declare(struct keyspace *keyspace, struct options *options, struct metrics *metrics);

@@ -1,0 +1,34 @@
+/* Loads an RDB image into a keyspace. On failure the keys read so far stay, for the caller to flush. */
+#pragma once
+
+#include "keyspace/keyspace.h"
+#include "persistence/rdb/input.h"
+#include "persistence/rdb/rdb.h"
+
+struct log;
+
+struct rdb_load {
+    struct keyspace *keyspace;
+    struct log *log;                                  /* optional: hears of what is skipped */
+    bool (*progress)(void *context, uint64_t offset); /* optional: false stops the load */
+    void *context;
+    bool keeps_due;   /* for a replica, or under a log whose commands may still refer to those keys */
+    bool keeps_limit; /* trims by the eviction policy, or fails with the size needed */
+    bool merges;      /* a key that is there already is replaced, instead of being an error */
+    bool skips_foreign, ignores_checksum, tries_any_version;
+
+    /* Results. */
+    struct rdb_position position;
+    uint64_t loaded_keys, due_keys, due_fields, trimmed_keys, skipped;
+    uint64_t size_bytes; /* of the image; more may follow it */
+};
+
+bool rdb_load_file(struct rdb_load *load, int fd, uint64_t size, struct text *error);
+bool rdb_load_bytes(struct rdb_load *load, struct slice bytes, struct text *error);
+/* Whether a file that starts so is an image. */
+bool rdb_has_magic(struct slice start);
+
+/* A load may pass maxmemory by a little, so that what a full server saved always loads again. */
+size_t rdb_load_allowance(size_t limit_bytes);
+/* The message for data that needs more than that. Returns false. */
+bool rdb_load_refuse(struct keyspace *keyspace, uint64_t needed_bytes, struct text *error);

@@ -1,0 +1,242 @@
+/*
+ * A change to a key that has waiters only queues the key. Once the command, transaction or script has ended, queued
+ * keys are served in the order of their first change, and each key's waiters in the order of their arrival.
+ */
+#include "runtime/blocking.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/metric.h"
+#include "base/number.h"
+#include "runtime/client_lists.h"
+#include "runtime/dispatch.h"
+
+struct blocking {
+    struct service service;
+    struct instance *instance;
+    struct feed_listener listener;
+    struct task task;
+    struct client_lists keys[TYPE_COUNT]; /* by the type that is waited for */
+    struct chain ready;                   /* lists of any of them */
+    struct chain waiters;
+    uint64_t timed_count;
+};
+
+struct waiter {
+    struct suspension suspension;
+    struct client_list_member member;
+    struct timer timer;
+    struct chain link;
+    struct client *client;
+    struct command *command;
+    struct request *request;
+    enum object_type type;
+    bool timed;
+};
+
+bool blocking_parse_timeout(struct call *call, struct slice text, int64_t *timeout_ms) {
+    long double seconds;
+    if (!number_parse_long_double(text, &seconds)) {
+        call_error(call, "ERR timeout is not a float or out of range");
+        return false;
+    }
+    long double ms = ceill(seconds * 1000);
+    if (ms < 0) {
+        call_error(call, "ERR timeout is negative");
+        return false;
+    }
+    int64_t longest_ms = INT64_MAX - call->instance->wall_us / 1000;
+    if (ms > (long double)longest_ms) {
+        call_error(call, "ERR timeout is out of range");
+        return false;
+    }
+    *timeout_ms = (int64_t)ms;
+    return true;
+}
+
+/* Ends the wait, and hands over the request. */
+static struct request *dismiss(struct waiter *waiter) {
+    struct instance *instance = waiter->client->instance;
+    struct blocking *blocking = instance->blocking;
+    struct request *request = waiter->request;
+    client_lists_leave_all(&blocking->keys[waiter->type], &waiter->member);
+    loop_stop_timer(instance->loop, &waiter->timer);
+    blocking->timed_count -= waiter->timed;
+    chain_remove(&waiter->link);
+    if (chain_is_empty(&blocking->waiters))
+        feed_listen(instance->keyspace, &blocking->listener, 0);
+    client_resume(waiter->client);
+    memory_free(instance->memory, waiter);
+    return request;
+}
+
+static void prepare_call(struct call *call, const struct waiter *waiter) {
+    dispatch_prepare(call, waiter->client, waiter->command, waiter->request->argv, waiter->request->argc);
+}
+
+static void fail(struct waiter *waiter, const char *reason) {
+    struct call call;
+    prepare_call(&call, waiter);
+    call_error(&call, "UNBLOCKED %s", reason);
+    waiter->command->failed_calls++;
+    request_free(call.memory, dismiss(waiter));
+}
+
+static void interrupt(struct suspension *suspension, enum wake_reason reason) {
+    struct waiter *waiter = CONTAINER_OF(suspension, struct waiter, suspension);
+    if (reason == WAKE_ERROR) {
+        fail(waiter, "client unblocked via CLIENT UNBLOCK");
+        return;
+    }
+    struct call call;
+    prepare_call(&call, waiter);
+    if (reason == WAKE_TIMEOUT)
+        reply_null_array(call.out);
+    request_free(call.memory, dismiss(waiter));
+}
+
+static void time_out(struct timer *timer) {
+    interrupt(&CONTAINER_OF(timer, struct waiter, timer)->suspension, WAKE_TIMEOUT);
+}
+
+void blocking_wait(struct call *call, const struct slice *keys, size_t count, enum object_type type,
+                   int64_t timeout_ms) {
+    struct blocking *blocking = call->instance->blocking;
+    if (!call->client->connection || call_is_replayed(call)) {
+        reply_null_array(call->out);
+        return;
+    }
+    if (!call_may_hold(call, 0, client_lists_bytes_for(keys, count)))
+        return;
+    struct waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter);
+    *waiter = (struct waiter){.suspension.interrupt = interrupt,
+                              .timer.fire = time_out,
+                              .client = call->client,
+                              .command = call->command,
+                              .request = request_copy(call->memory, call->argv, call->argc),
+                              .type = type,
+                              .timed = timeout_ms > 0};
+    client_list_member_init(&waiter->member);
+    for (size_t i = 0; i < count; i++)
+        client_lists_join(&blocking->keys[type], &waiter->member, call->client->db, keys[i]);
+    if (waiter->timed)
+        loop_start_timer(call->instance->loop, &waiter->timer, timeout_ms);
+    blocking->timed_count += waiter->timed;
+    chain_append(&blocking->waiters, &waiter->link);
+    feed_listen(call->keyspace, &blocking->listener, CHANGE_GENERIC | CHANGE_LIST | CHANGE_ZSET | CHANGE_SWAPPING);
+    client_suspend(call->client, &waiter->suspension);
+    call->flags |= COMMAND_SKIP_SLOWLOG; /* until it is served */
+}
+
+void blocking_release_all(struct blocking *blocking) {
+    CHAIN_EACH (link, &blocking->waiters) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        struct connection *connection = waiter->client->connection;
+        fail(waiter, "force unblock from blocking operation, instance state changed (master -> replica?)");
+        connection_close_after_replies(connection);
+    }
+}
+
+static void serve(struct waiter *waiter) {
+    struct call call;
+    prepare_call(&call, waiter);
+    call.flags |= COMMAND_SKIP_MONITOR; /* it was shown when it came */
+    struct request *request = dismiss(waiter);
+    /* An element that went to a client that is being closed would be lost. */
+    if (!connection_is_closing(call.client->connection)) {
+        /* It was counted when it came, unless the counters have been zeroed since. */
+        call.command->calls -= call.command->calls > 0;
+        dispatch_run_admitted(&call);
+    }
+    request_free(call.memory, request);
+}
+
+static void serve_ready(struct task *task) {
+    struct blocking *blocking = CONTAINER_OF(task, struct blocking, task);
+    /* A key may have come due during the transaction or script that filled it. */
+    instance_refresh_clock(blocking->instance, clock_ticks());
+    while (!chain_is_empty(&blocking->ready)) {
+        /* The list stays first until its key runs out, or it goes with its last waiter. */
+        struct client_list *list = CONTAINER_OF(blocking->ready.next, struct client_list, queue_link);
+        struct client_list_member *first =
+            CONTAINER_OF(list->entries.next, struct client_list_entry, list_link)->member;
+        struct waiter *waiter = CONTAINER_OF(first, struct waiter, member);
+        struct entry entry;
+        if (keyspace_find(blocking->instance->keyspace, list->db, client_list_name(list), FIND_QUIETLY, &entry) &&
+            object_type(entry.object) == waiter->type)
+            serve(waiter);
+        else
+            chain_remove(&list->queue_link);
+    }
+}
+
+static void mark_ready(struct blocking *blocking, struct client_list *list) {
+    if (!list || chain_is_linked(&list->queue_link))
+        return;
+    chain_append(&blocking->ready, &list->queue_link);
+    instance_defer(blocking->instance, &blocking->task);
+}
+
+static void notify(struct feed_listener *listener, const struct change *change) {
+    struct blocking *blocking = CONTAINER_OF(listener, struct blocking, listener);
+    for (struct client_lists *keys = blocking->keys; keys < blocking->keys + TYPE_COUNT; keys++) {
+        if (change->class != CHANGE_SWAPPING) {
+            mark_ready(blocking, client_lists_find(keys, change->db, change->key));
+            continue;
+        }
+        CHAIN_EACH (link, &keys->lists) {
+            struct client_list *list = CONTAINER_OF(link, struct client_list, link);
+            if (list->db == change->db || list->db == change->other_db)
+                mark_ready(blocking, list);
+        }
+    }
+}
+
+/* Clients that WAIT are blocked too. */
+static double read_blocked_clients(void *owner) {
+    const struct blocking *blocking = owner;
+    size_t count = 0;
+    CHAIN_EACH (link, &blocking->instance->clients) {
+        const struct client *client = CONTAINER_OF(link, struct client, link);
+        count += client->suspension || chain_is_linked(&client->postponed_link);
+    }
+    return (double)count;
+}
+
+static double read_keys(void *owner) {
+    const struct blocking *blocking = owner;
+    size_t count = 0;
+    for (int type = 0; type < TYPE_COUNT; type++)
+        count += blocking->keys[type].list_count;
+    return (double)count;
+}
+
+static const struct metric_row metric_rows[] = {
+    {"clients", "blocked_clients", METRIC_GAUGE, .read = read_blocked_clients,
+     .help = "Clients that wait for a key, for replicas or for a pause to end."},
+    {"clients", "clients_in_timeout_table", METRIC_GAUGE, offsetof(struct blocking, timed_count),
+     .help = "Clients that wait for a key with a timeout."},
+    {"clients", "total_blocking_keys", METRIC_GAUGE, .read = read_keys, .help = "Keys that a client waits for."},
+};
+
+static void destroy(struct service *service) {
+    struct blocking *blocking = CONTAINER_OF(service, struct blocking, service);
+    chain_remove(&blocking->task.link);
+    for (int type = 0; type < TYPE_COUNT; type++)
+        client_lists_destroy(&blocking->keys[type]);
+    memory_free(blocking->instance->memory, blocking);
+}
+
+void blocking_install(struct instance *instance) {
+    struct blocking *blocking = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *blocking);
+    *blocking = (struct blocking){
+        .service.destroy = destroy, .instance = instance, .listener.notify = notify, .task.run = serve_ready};
+    for (int type = 0; type < TYPE_COUNT; type++)
+        client_lists_init(&blocking->keys[type], instance->memory, random_seed());
+    chain_init(&blocking->ready);
+    chain_init(&blocking->waiters);
+    instance->blocking = blocking;
+    instance_add_service(instance, &blocking->service);
+    metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), blocking);
+}

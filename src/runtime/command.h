@@ -1,0 +1,117 @@
+/* The command table. Each command is declared once, beside its handler; dispatch, COMMAND and the reference read it. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+#include "runtime/key_spec.h"
+
+struct call;
+
+enum command_flag {
+    COMMAND_WRITE = 1 << 0,
+    COMMAND_READONLY = 1 << 1,
+    COMMAND_GROWS = 1 << 2, /* Redis's denyoom: room for its arguments is made first, or it is refused */
+    COMMAND_FAST = 1 << 3,
+    COMMAND_ADMIN = 1 << 4,
+    COMMAND_PUBSUB = 1 << 5,
+    COMMAND_BLOCKING = 1 << 6,
+    COMMAND_NO_SCRIPT = 1 << 7,
+    COMMAND_NO_MULTI = 1 << 8,
+    COMMAND_NO_AUTH = 1 << 9,
+    COMMAND_WHILE_LOADING = 1 << 10,
+    COMMAND_WHILE_STALE = 1 << 11,
+    COMMAND_WHILE_BUSY = 1 << 12,
+    COMMAND_WHILE_SUBSCRIBED = 1 << 13,
+    COMMAND_NEVER_QUEUED = 1 << 14, /* runs at once inside MULTI */
+    COMMAND_MAY_REPLICATE = 1 << 15,
+    COMMAND_SKIP_MONITOR = 1 << 16,
+    COMMAND_SKIP_SLOWLOG = 1 << 17,
+    COMMAND_KEEPS_BLOBS = 1 << 18, /* stores a large argument as it is, so needs no room for a copy */
+    COMMAND_RUNS_QUEUE = 1 << 19,  /* EXEC */
+    COMMAND_REPLAYABLE = 1 << 20,  /* it is no write, yet a log or a primary may send it */
+};
+
+#define COMMAND_ANY_TIME (COMMAND_WHILE_LOADING | COMMAND_WHILE_STALE)
+
+/* For ACL rules, in the order of command_category_names. */
+enum command_category {
+    CATEGORY_KEYSPACE = 1 << 0,
+    CATEGORY_READ = 1 << 1,
+    CATEGORY_WRITE = 1 << 2,
+    CATEGORY_SET = 1 << 3,
+    CATEGORY_SORTEDSET = 1 << 4,
+    CATEGORY_LIST = 1 << 5,
+    CATEGORY_HASH = 1 << 6,
+    CATEGORY_STRING = 1 << 7,
+    CATEGORY_BITMAP = 1 << 8,
+    CATEGORY_HYPERLOGLOG = 1 << 9,
+    CATEGORY_GEO = 1 << 10,
+    CATEGORY_STREAM = 1 << 11,
+    CATEGORY_PUBSUB = 1 << 12,
+    CATEGORY_ADMIN = 1 << 13,
+    CATEGORY_FAST = 1 << 14,
+    CATEGORY_SLOW = 1 << 15,
+    CATEGORY_BLOCKING = 1 << 16,
+    CATEGORY_DANGEROUS = 1 << 17,
+    CATEGORY_CONNECTION = 1 << 18,
+    CATEGORY_TRANSACTION = 1 << 19,
+    CATEGORY_SCRIPTING = 1 << 20,
+};
+
+/* Ends with NULL. */
+extern const char *const command_category_names[];
+
+/* Among a row's flags: the categories that follow neither from its other flags nor from its group. */
+#define ALSO_IN(categories) ((uint64_t)(categories) << 32)
+
+struct command_row {
+    const char *name; /* in lower case; a subcommand as "config|get", whose container and HELP come by themselves */
+    void (*run)(struct call *call);
+    int arity; /* with the name; negative for "at least" */
+    uint64_t flags;
+    struct key_spec keys[KEY_SPECS_MAX];
+    const char *syntax; /* the arguments, as "key [NX|XX] [EX seconds]" */
+    const char *summary;
+};
+
+struct command {
+    struct command_row row;
+    struct slice word; /* its name, without its container's */
+    const char *group; /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
+    void *module;
+    unsigned categories;
+    size_t first_key; /* the argument that is its first key in every request, or 0 */
+    struct command *parent, *subcommands;
+    struct command *next; /* the next of its parent's, or of the table's, in the order of declaration */
+    uint64_t calls, ticks, rejected_calls, failed_calls;
+};
+
+struct command_table;
+
+/* `run_help` is the handler of every container's HELP. */
+struct command_table *command_table_create(void (*run_help)(struct call *call));
+void command_table_destroy(struct command_table *table);
+/* Copies the rows, not their strings. Handlers get `module` as call->module. */
+void command_table_add(struct command_table *table, const char *group, const struct command_row *rows, size_t count,
+                       void *module);
+struct command *command_table_first(const struct command_table *table);
+/* In any letter case. NULL when there is none. */
+struct command *command_table_find(const struct command_table *table, struct slice name);
+struct command *command_find_subcommand(const struct command *container, struct slice name);
+/* The subcommand that the request names, or else its command, or NULL. */
+struct command *command_table_resolve(const struct command_table *table, const struct slice *argv, size_t argc);
+/* Appends its word in capitals. */
+void command_append_capitals(const struct command *command, struct text *to);
+
+/* From command_table_first, walks every command and subcommand. NULL at the end. */
+static inline struct command *command_after(const struct command *command) {
+    if (command->subcommands)
+        return command->subcommands;
+    return command->next || !command->parent ? command->next : command->parent->next;
+}
+
+static inline bool command_accepts(const struct command *command, size_t argc) {
+    int arity = command->row.arity;
+    return arity < 0 ? argc >= (size_t)-arity : argc == (size_t)arity;
+}

@@ -1,0 +1,267 @@
+#include "runtime/dispatch.h"
+
+#include "base/clock.h"
+#include "keyspace/expiry/timeline.h"
+#include "keyspace/prefetch.h"
+#include "keyspace/room.h"
+#include "keyspace/rules/rules.h"
+#include "runtime/effects.h"
+
+enum {
+    /* One client's replies may take as much as maxmemory, within these bounds. */
+    REPLY_LIMIT_MIN_BYTES = 64 * MIB,
+};
+
+#define REPLY_LIMIT_MAX_BYTES (4 * GIB)
+
+enum outcome {
+    OUTCOME_DONE,
+    OUTCOME_FAILED,
+    OUTCOME_POSTPONED
+};
+
+void dispatch_prepare(struct call *call, struct client *client, struct command *command, const struct slice *argv,
+                      size_t argc) {
+    struct instance *instance = client->instance;
+    *call = (struct call){.instance = instance,
+                          .keyspace = instance->keyspace,
+                          .memory = instance->memory,
+                          .client = client,
+                          .out = client->out,
+                          .command = command,
+                          .module = command ? command->module : NULL,
+                          .argv = argv,
+                          .argc = argc,
+                          .flags = command ? (unsigned)command->row.flags : 0};
+}
+
+static void send_effects(struct call *call, const struct execution *ended) {
+    struct effects *effects = call->instance->effects;
+    struct effect own = {.db = call->client->db, .argv = call->argv, .argc = call->argc};
+    bool has_own = call->changed && !call->propagated;
+    if (UNLIKELY(rules_await_enforcement(call->keyspace))) {
+        if (has_own)
+            effects_emit(effects, &own);
+        has_own = false;
+        rules_enforce(call->keyspace);
+    }
+    if (ended && UNLIKELY(ended->is_aborted))
+        effects_abort(effects);
+    else if (ended)
+        effects_commit(effects, has_own ? &own : NULL);
+    else if (has_own)
+        effects_emit(effects, &own);
+}
+
+/* The log and replicas apply a write to whatever they hold, due or not. So a write of this server's own removes the due
+   keys that it meets, and tells them, even while expiry is held. */
+static inline void run_handler(struct call *call) {
+    if (LIKELY(!timeline_is_held(call->keyspace)) || !(call->command->row.flags & COMMAND_WRITE)) {
+        call->command->row.run(call);
+        return;
+    }
+    timeline_override_hold(call->keyspace, true);
+    call->command->row.run(call);
+    timeline_override_hold(call->keyspace, false);
+}
+
+static inline void run_outermost(struct call *call) {
+    struct instance *instance = call->instance;
+    struct execution execution = {.call = call, .caller = call->client};
+    uint64_t first_effect = effects_position(instance->effects);
+    instance->execution = &execution;
+    run_handler(call);
+    send_effects(call, &execution);
+    instance->execution = NULL;
+    if (effects_position(instance->effects) != first_effect)
+        call->client->last_effect = effects_position(instance->effects);
+}
+
+/* Also for the few commands that other clients may run while a script or a load is busy. */
+static void run_nested(struct call *call) {
+    call->instance->execution->has_written |= call->command->row.flags & COMMAND_WRITE;
+    run_handler(call);
+    send_effects(call, NULL);
+}
+
+static void tell_observers(struct call *call) {
+    struct instance *instance = call->instance;
+    if (UNLIKELY(call->duration_us >= instance->slow_us) && instance->slow_us >= 0 && instance->slow_observer)
+        instance->slow_observer->ran(instance->slow_observer, call);
+    CHAIN_EACH (link, &instance->observers) {
+        struct observer *observer = CONTAINER_OF(link, struct observer, link);
+        observer->ran(observer, call);
+    }
+}
+
+/* Takes the ticks of the start and returns those of the end: a pipeline then reads the counter once a command. */
+static inline uint64_t run(struct call *call, uint64_t start_ticks) {
+    struct instance *instance = call->instance;
+    struct command *command = call->command;
+    if (LIKELY(!instance->execution))
+        run_outermost(call);
+    else
+        run_nested(call);
+    if (UNLIKELY(call->pushes)) {
+        output_transfer(call->client->out, call->pushes);
+        memory_free(call->memory, call->pushes);
+        call->pushes = NULL;
+    }
+    uint64_t end_ticks = clock_ticks();
+    int64_t ticks = MAX((int64_t)(end_ticks - start_ticks), 0);
+    command->ticks += (uint64_t)ticks;
+    command->calls++;
+    command->failed_calls += call->failed;
+    instance->stats.commands++;
+    call->duration_us = (int64_t)((double)ticks * instance->us_per_tick);
+    tell_observers(call);
+    return end_ticks;
+}
+
+void dispatch_run(struct call *call) {
+    run(call, clock_ticks());
+}
+
+void dispatch_run_admitted(struct call *call) {
+    if (admission_recheck(call))
+        dispatch_run(call);
+    else
+        call->command->rejected_calls++;
+}
+
+static void reject(struct call *call) {
+    if (!admission_is_unknown(call))
+        call->command->rejected_calls++;
+    if (call->aborts_queue)
+        call->instance->abandon_queue(call);
+    else if (call->client->flags & CLIENT_IN_MULTI)
+        call->client->flags |= CLIENT_MULTI_FAILED;
+}
+
+static inline enum outcome check_and_run(struct call *call, bool was_refused, uint64_t *ticks) {
+    struct client *client = call->client;
+    if (UNLIKELY(call->flags & COMMAND_RUNS_QUEUE)) {
+        /* Some flags permit, and those must not pass from a queued command to the whole transaction. */
+        call->flags |=
+            client->queued_flags & (COMMAND_WRITE | COMMAND_READONLY | COMMAND_GROWS | COMMAND_MAY_REPLICATE);
+        call->flags &= ~(client->queued_lacks & COMMAND_ANY_TIME);
+        call->aborts_queue = true;
+    }
+    client->last_command = call->command;
+    enum verdict verdict = admission_check(call, was_refused);
+    if (UNLIKELY(verdict == VERDICT_POSTPONE))
+        return OUTCOME_POSTPONED;
+    if (UNLIKELY(verdict == VERDICT_REFUSE)) {
+        reject(call);
+        return OUTCOME_FAILED;
+    }
+    call->aborts_queue = false;
+    if (UNLIKELY(client->flags & CLIENT_IN_MULTI) && !(call->flags & COMMAND_NEVER_QUEUED))
+        call->instance->queue(call);
+    else
+        *ticks = run(call, *ticks);
+    return call->failed ? OUTCOME_FAILED : OUTCOME_DONE;
+}
+
+/* For a client whose replies are off, or for which nothing is due. */
+static enum outcome serve_specially(struct call *call, bool was_refused, uint64_t *ticks) {
+    struct client *client = call->client;
+    uint32_t flags = client->flags;
+    struct output muted;
+    output_init(&muted, call->memory);
+    muted.protocol = client->out->protocol;
+    muted.limit_bytes = MIB;
+    if (flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP))
+        call->out = &muted;
+    client->flags &= ~(uint32_t)CLIENT_REPLY_SKIP;
+    if (flags & CLIENT_REPLAYING)
+        timeline_set_replaying(call->keyspace, true);
+    enum outcome outcome = check_and_run(call, was_refused, ticks);
+    if (flags & CLIENT_REPLAYING)
+        timeline_set_replaying(call->keyspace, false);
+    if (outcome == OUTCOME_POSTPONED)
+        client->flags |= flags & CLIENT_REPLY_SKIP;
+    if (flags & CLIENT_REPLY_OFF && !(client->flags & CLIENT_REPLY_OFF))
+        output_transfer(client->out, &muted);
+    output_clear(&muted);
+    call->out = client->out;
+    return outcome;
+}
+
+static inline enum outcome serve(struct client *client, struct command *command, const struct request *request,
+                                 uint64_t *ticks) {
+    struct instance *instance = client->instance;
+    struct call call;
+    instance_refresh_clock(instance, *ticks);
+    dispatch_prepare(&call, client, command, request->argv, request->argc);
+    enum outcome outcome = UNLIKELY(client->flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP | CLIENT_REPLAYING))
+                               ? serve_specially(&call, request->refused, ticks)
+                               : check_and_run(&call, request->refused, ticks);
+    if (UNLIKELY(!chain_is_empty(&instance->tasks)))
+        instance_run_tasks(instance);
+    return outcome;
+}
+
+bool dispatch_request(struct client *client, const struct slice *argv, size_t argc) {
+    uint64_t ticks = clock_ticks();
+    struct command *command = command_table_resolve(client->instance->commands, argv, argc);
+    return serve(client, command, &(struct request){.argv = argv, .argc = argc}, &ticks) == OUTCOME_DONE;
+}
+
+/* Finds each request's command, and starts loading its first key. */
+static void preview(const struct client *client, const struct request *requests, size_t count,
+                    struct command **commands, struct coming_key *keys) {
+    for (size_t i = 0; i < count; i++) {
+        struct command *command = command_table_resolve(client->instance->commands, requests[i].argv, requests[i].argc);
+        size_t first = command ? command->first_key : 0;
+        bool has_key = first && first < requests[i].argc;
+        commands[i] = command;
+        keys[i].key = has_key ? requests[i].argv[first] : (struct slice){0};
+        keys[i].to_write = has_key && command->row.flags & COMMAND_WRITE;
+    }
+    prefetch_coming(client->instance->keyspace, client->db, keys, count);
+}
+
+/* Clients nearly always share a database. One that does not only loses the head start. */
+static void foresee(void *const *owners, const struct request *requests, size_t count) {
+    struct command *commands[CONNECTION_BATCH_MAX];
+    struct coming_key keys[CONNECTION_BATCH_MAX];
+    CHECK(count > 0 && count <= CONNECTION_BATCH_MAX);
+    preview(owners[0], requests, count, commands, keys);
+}
+
+static size_t run_batch(void *owner, const struct request *requests, size_t count) {
+    struct client *client = owner;
+    struct instance *instance = client->instance;
+    struct command *commands[CONNECTION_BATCH_MAX];
+    struct coming_key keys[CONNECTION_BATCH_MAX];
+    CHECK(count <= CONNECTION_BATCH_MAX);
+    preview(client, requests, count, commands, keys);
+    size_t limit_bytes = room_limit(instance->keyspace), taken = 0;
+    if (!(client->flags & CLIENT_REPLICA))
+        client->out->limit_bytes = limit_bytes ? MAX(limit_bytes, REPLY_LIMIT_MIN_BYTES) : REPLY_LIMIT_MAX_BYTES;
+    uint64_t ticks = clock_ticks();
+    for (; taken < count && connection_is_ready(client->connection); taken++) {
+        prefetch_offer_hash(instance->keyspace, keys[taken].key.data ? &keys[taken] : NULL);
+        if (UNLIKELY(instance->stopping) ||
+            serve(client, commands[taken], &requests[taken], &ticks) == OUTCOME_POSTPONED) {
+            chain_append(&instance->postponed, &client->postponed_link);
+            connection_pause(client->connection);
+            break;
+        }
+    }
+    prefetch_offer_hash(instance->keyspace, NULL);
+    client->active_us = instance->monotonic_us;
+    return taken;
+}
+
+static size_t spare_bytes(void *owner) {
+    const struct client *client = owner;
+    return instance_spare_buffer_bytes(client->instance);
+}
+
+static void closed(void *owner) {
+    client_destroy(owner);
+}
+
+const struct connection_handlers dispatch_handlers = {run_batch, admission_allow_growth, spare_bytes, closed, foresee};

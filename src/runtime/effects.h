@@ -1,0 +1,46 @@
+/* What the log and the replicas get: commands that give the same data wherever and whenever they are replayed. */
+#pragma once
+
+#include "runtime/instance.h"
+
+enum {
+    EFFECT_ANY_DB = -1
+};
+
+struct effect {
+    int64_t db;
+    const struct slice *argv;
+    size_t argc;
+    bool transient; /* for replicas but not for the log: PUBLISH */
+    bool log_only;  /* the other way round, as a script may ask */
+};
+
+enum effect_route {
+    EFFECTS_TO_LOG = 1 << 0,
+    EFFECTS_TO_REPLICAS = 1 << 1,
+    EFFECTS_TO_ALL = EFFECTS_TO_LOG | EFFECTS_TO_REPLICAS
+};
+
+/* Gets effects in order, expiries and evictions among them. Several from one command come inside MULTI and EXEC. */
+struct effect_sink {
+    struct chain link;
+    void (*write)(struct effect_sink *sink, const struct effect *effect);
+};
+
+struct effects *effects_create(struct instance *instance);
+void effects_destroy(struct effects *effects);
+/* Attach a sink between commands, from a task if need be, so that it gets no half of a transaction. */
+void effects_attach(struct effects *effects, struct effect_sink *sink);
+void effects_detach(struct effects *effects, struct effect_sink *sink);
+bool effects_have_sinks(const struct effects *effects);
+/* While the log is replayed: its sinks have had those effects already. */
+void effects_mute(struct effects *effects, bool muted);
+void effects_emit(struct effects *effects, const struct effect *effect);
+/* For a script's redis.set_repl: who gets what is emitted from now on. Expiries and evictions still go to all. */
+void effects_route(struct effects *effects, unsigned routes);
+/* The effects of an execution wait for its end. These two send them, followed by `last` unless that is NULL, or drop
+   them. */
+void effects_commit(struct effects *effects, const struct effect *last);
+void effects_abort(struct effects *effects);
+/* How many effects sinks have been given so far. */
+uint64_t effects_position(const struct effects *effects);

@@ -1,0 +1,19 @@
+/* Publish and subscribe, for other modules. */
+#pragma once
+
+#include "runtime/client.h"
+
+enum subscription_kind {
+    SUBSCRIPTION_CHANNEL,
+    SUBSCRIPTION_PATTERN,
+    SUBSCRIPTION_SHARD,
+    SUBSCRIPTION_KIND_COUNT
+};
+
+/* Delivers to this server's subscribers of the channel and of patterns that match it. Returns how many got it. */
+size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message);
+/* Whether pubsub_publish could reach anyone. */
+bool pubsub_has_audience(const struct pubsub *pubsub);
+size_t pubsub_subscription_count(const struct client *client, enum subscription_kind kind);
+
+void pubsub_install(struct instance *instance);

@@ -1,0 +1,10 @@
+/* What other modules may ask about a client's transaction. watches.h has its watched keys. */
+#pragma once
+
+#include "runtime/client.h"
+
+/* The commands that are queued, and the memory that they hold. */
+size_t transaction_length(const struct client *client);
+size_t transaction_bytes(const struct client *client);
+
+void transactions_install(struct instance *instance);
