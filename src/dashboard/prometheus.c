@@ -87,12 +87,23 @@ static void write_traffic(const struct instance *instance, struct text *to) {
         exposition_start(to, "command_rejections_total", "Times that it was refused, as for lack of memory."));
 }
 
-static void write_rules(const struct keyspace *keyspace, struct text *to) {
-    struct exposition metric = exposition_start(to, "prefix_rule_actions_total", "Times that each rule acted.");
+/* Without a counter, all acts together. */
+static void write_rule_counter(const struct keyspace *keyspace, const struct rule_counter *counter,
+                               struct exposition metric) {
     for (size_t i = 0; i < rules_count(keyspace); i++) {
         const struct rule *rule = rules_at(keyspace, i);
+        uint64_t count = counter ? rule_counter_read(counter, &rule->counts) : rule_acts(rule);
         if (rule->prefix.bytes.length <= AUDIT_KEY_BYTES)
-            exposition_add_labelled(&metric, "prefix", rule->prefix.bytes, (double)rule_acts(rule));
+            exposition_add_labelled(&metric, "prefix", rule->prefix.bytes, (double)count);
+    }
+}
+
+static void write_rules(const struct keyspace *keyspace, struct text *to) {
+    write_rule_counter(keyspace, NULL,
+                       exposition_start(to, "prefix_rule_actions_total", "Times that each rule acted."));
+    for (const struct rule_counter *counter = rule_counters; counter->name; counter++) {
+        if (counter->metric)
+            write_rule_counter(keyspace, counter, exposition_start(to, counter->metric, counter->help));
     }
 }
 

@@ -23,25 +23,21 @@ static void delete_rules(struct call *call) {
 }
 
 static void describe_rule(struct output *out, const struct rule *rule) {
-    const struct rule_counts *counts = &rule->counts;
-    const struct {
-        const char *name;
-        uint64_t count;
-    } fields[] = {{"acted", rule_acts(rule)},
-                  {"jittered", counts->jittered},
-                  {"defaulted", counts->defaulted},
-                  {"capped", counts->capped},
-                  {"pinned", counts->pinned}};
+    size_t counters = 0;
+    while (rule_counters[counters].name)
+        counters++;
     struct text directive = {0};
     rule_format(&directive, rule->prefix.bytes, &rule->terms);
-    reply_map(out, 2 + COUNT_OF(fields));
+    reply_map(out, 3 + counters);
     reply_bulk_text(out, "prefix");
     reply_bulk(out, rule->prefix.bytes);
     reply_bulk_text(out, "rule");
     reply_bulk(out, text_slice(&directive));
-    for (size_t i = 0; i < COUNT_OF(fields); i++) {
-        reply_bulk_text(out, fields[i].name);
-        reply_integer(out, (int64_t)fields[i].count);
+    reply_bulk_text(out, "acted");
+    reply_integer(out, (int64_t)rule_acts(rule));
+    for (size_t i = 0; i < counters; i++) {
+        reply_bulk_text(out, rule_counters[i].name);
+        reply_integer(out, (int64_t)rule_counter_read(&rule_counters[i], &rule->counts));
     }
     text_free(&directive);
 }

@@ -7,21 +7,10 @@
 #include "base/text.h"
 #include "keyspace/keyspace.h"
 #include "keyspace/rules/prefix_tree.h"
+#include "keyspace/rules/terms.h"
 
 struct options;
 struct metrics;
-
-/* Each is 0 when not given. */
-struct rule_terms {
-    int64_t jitter_ms, jitter_percent; /* one at most */
-    int64_t default_ttl_ms;
-    int64_t max_ttl_ms; /* a key without a TTL is above it too */
-    bool pin;
-};
-
-struct rule_counts {
-    uint64_t jittered, defaulted, capped, pinned;
-};
 
 struct rule {
     struct prefix prefix;
@@ -49,7 +38,7 @@ static inline bool rule_gives_ttl(const struct rule *rule) {
 }
 
 static inline uint64_t rule_acts(const struct rule *rule) {
-    return rule->counts.jittered + rule->counts.defaulted + rule->counts.capped + rule->counts.pinned;
+    return rule_counts_acts(&rule->counts);
 }
 
 /* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
@@ -60,11 +49,5 @@ int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t dea
 void rules_enforce(struct keyspace *keyspace);
 bool rules_await_enforcement(const struct keyspace *keyspace);
 
-/* The words after the prefix, as "default-ttl 10m max-ttl 1h". */
-bool rule_parse_terms(const struct slice *words, size_t count, struct rule_terms *terms, struct text *error);
-/* Appends them, each after a space. */
-void rule_format_terms(struct text *to, const struct rule_terms *terms);
-/* The prefix, quoted if it needs to be, and the terms: what follows `rule` in the configuration. */
-void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms);
 /* Declares the `rule` directive and the metrics. */
 void rules_declare(struct keyspace *keyspace, struct options *options, struct metrics *metrics);

@@ -1,0 +1,43 @@
+/* The terms that a rule can have and what it counts, each declared once. Parsing, CONFIG REWRITE, EBB RULE LIST and
+   /metrics read these rows. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/text.h"
+
+/* Each is 0 when not given. */
+struct rule_terms {
+    int64_t jitter_ms, jitter_percent; /* one at most */
+    int64_t default_ttl_ms;
+    int64_t max_ttl_ms; /* a key without a TTL is above it too */
+    bool pin;
+};
+
+struct rule_counts {
+    uint64_t jittered, defaulted, capped, pinned;
+};
+
+struct rule_counter {
+    const char *name;   /* in EBB RULE LIST */
+    size_t offset;      /* in struct rule_counts */
+    bool is_act;        /* it adds to the rule's "acted" */
+    const char *metric; /* in /metrics, or NULL. One that does not end in "_total" is a gauge */
+    const char *help;
+};
+
+/* Ends with a row that has no name. */
+extern const struct rule_counter rule_counters[];
+
+static inline uint64_t rule_counter_read(const struct rule_counter *counter, const struct rule_counts *counts) {
+    return *(const uint64_t *)(const void *)((const char *)counts + counter->offset);
+}
+
+uint64_t rule_counts_acts(const struct rule_counts *counts);
+
+/* The words after the prefix, as "default-ttl 10m max-ttl 1h". */
+bool rule_parse_terms(const struct slice *words, size_t count, struct rule_terms *terms, struct text *error);
+/* Appends them, each after a space. */
+void rule_format_terms(struct text *to, const struct rule_terms *terms);
+/* The prefix, quoted if it needs to be, and the terms: what follows `rule` in the configuration. */
+void rule_format(struct text *to, struct slice prefix, const struct rule_terms *terms);
