@@ -8,11 +8,11 @@
 #include "keyspace/database.h"
 #include "keyspace/room.h"
 #include "keyspace/snapshot.h"
-#include "memory/blob.h"
 #include "persistence/loading.h"
 #include "persistence/rdb/format.h"
 #include "runtime/admission.h"
 #include "runtime/call.h"
+#include "types/collection.h"
 #include "types/pages.h"
 #include "types/value.h"
 
@@ -68,22 +68,12 @@ static size_t backlog_bytes(const struct images *images) {
     return output_size(&images->main.queue) + output_size(&images->later.queue);
 }
 
-/* What would be freed if the view were: the parts of its value that have since been changed or deleted. */
-static size_t bytes_held_by(const struct object *view) {
-    if (!object_is_external(view))
-        return 0;
-    if (object_type(view) != TYPE_STRING)
-        return pages_bytes(object_external(view));
-    const struct blob *blob = object_external(view);
-    return blob->references == 1 ? blob->length : 0;
-}
-
 static struct frozen_key *first_large_key(const struct images *images) {
     return CONTAINER_OF(images->large_keys.next, struct frozen_key, link);
 }
 
 static size_t old_value_bytes(const struct images *images) {
-    return backlog_bytes(images) + (images->large_key_count ? bytes_held_by(first_large_key(images)->view) : 0);
+    return backlog_bytes(images) + (images->large_key_count ? value_unshared_bytes(first_large_key(images)->view) : 0);
 }
 
 /* Old values may take what memory is free, within reason; when none is, only a small queue's worth. */
@@ -96,7 +86,7 @@ static bool is_over_budget(const struct images *images) {
     if (spare_bytes > queue_bytes)
         return false;
     CHAIN_EACH (link, &images->large_keys)
-        bytes += bytes_held_by(CONTAINER_OF(link, struct frozen_key, link)->view);
+        bytes += value_unshared_bytes(CONTAINER_OF(link, struct frozen_key, link)->view);
     return bytes > queue_bytes + spare_bytes;
 }
 
@@ -121,7 +111,7 @@ static void drop_large_key(struct images *images, struct frozen_key *key) {
 
 /* Writes go on copying pages for as long as the view exists, so it is freed here, where it counts against them. */
 static void thaw_large_key(struct images *images, struct frozen_key *key) {
-    if (object_type(key->view) == TYPE_STRING) {
+    if (!value_pages(key->view)) {
         drop_large_key(images, key);
     } else if (pages_free_some(object_external(key->view), PAGES_FREED_PER_STEP)) {
         memory_free(images->instance->memory, key->view);
@@ -165,6 +155,11 @@ static void release_writers(struct images *images) {
     images->has_postponed = images->awaits_large_keys = false;
 }
 
+static bool is_written_at_its_ends(const struct object *object) {
+    const struct collection_type *collection = value_type_of(object)->collection;
+    return collection && collection->is_sequence;
+}
+
 /* Each argument of a write may copy a page of a frozen collection. If that could pass the budget in one go, the
    collection is saved first. */
 static bool would_copy_too_much(struct images *images, struct call *call) {
@@ -173,8 +168,8 @@ static bool would_copy_too_much(struct images *images, struct call *call) {
     if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->execution ||
         call->command->first_key != 1 ||
         !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_QUIETLY, &entry) ||
-        object_type(entry.object) == TYPE_STRING || object_type(entry.object) == TYPE_LIST ||
-        value_bytes(call->memory, entry.object) <= budget_bytes || !object_is_external(entry.object))
+        !value_pages(entry.object) || is_written_at_its_ends(entry.object) ||
+        value_bytes(call->memory, entry.object) <= budget_bytes)
         return false;
     snapshot_hurry(call->keyspace, &entry);
     return images->large_key_count && ((const struct pages *)object_external(entry.object))->twin;

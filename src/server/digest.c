@@ -33,7 +33,7 @@ static void add(struct digest *sum, struct digest part) {
 
 struct digest_walk {
     struct digest sum;
-    enum object_type type;
+    const struct collection_type *type;
     int64_t due_before_ms;
     uint64_t position;
 };
@@ -42,11 +42,11 @@ static void add_element(void *context, const struct element *element) {
     struct digest_walk *walk = context;
     struct digest part = {0};
     mix(&part, element->member);
-    if (walk->type == TYPE_LIST) {
+    if (walk->type->is_sequence) {
         mix_number(&part, walk->position++);
-    } else if (walk->type == TYPE_ZSET) {
+    } else if (walk->type->has_scores) {
         mix(&part, (struct slice){(const char *)&element->score, sizeof element->score});
-    } else if (walk->type == TYPE_HASH) {
+    } else if (walk->type->has_values) {
         if (element->deadline_ms < walk->due_before_ms)
             return;
         mix(&part, element->value);
@@ -56,16 +56,17 @@ static void add_element(void *context, const struct element *element) {
 }
 
 struct digest digest_of_value(const struct keyspace *keyspace, const struct object *object) {
-    struct digest_walk walk = {.type = object_type(object), .due_before_ms = timeline_due_before(keyspace)};
-    if (walk.type == TYPE_STRING) {
+    struct digest_walk walk = {.type = value_type_of(object)->collection,
+                               .due_before_ms = timeline_due_before(keyspace)};
+    if (!walk.type) {
         mix(&walk.sum, string_value(object));
     } else {
         uint64_t cursor = 0;
         do
-            cursor = collection_type_of(object)->walk(object, cursor, WALK_STEP, add_element, &walk);
+            cursor = walk.type->walk(object, cursor, WALK_STEP, add_element, &walk);
         while (cursor);
     }
-    mix_number(&walk.sum, walk.type);
+    mix_number(&walk.sum, object_type(object));
     mix_number(&walk.sum, object_has_deadline(object));
     return walk.sum;
 }

@@ -7,13 +7,6 @@ enum {
     PLACES_PER_MEMBER = 8
 };
 
-const struct collection_type *collection_type_of(const struct object *object) {
-    static const struct collection_type *const types[TYPE_COUNT] = {
-        [TYPE_LIST] = &list_type, [TYPE_SET] = &set_type, [TYPE_ZSET] = &zset_type, [TYPE_HASH] = &hash_type};
-    CHECK(object_type(object) != TYPE_STRING);
-    return types[object_type(object)];
-}
-
 bool collection_add_each(struct memory *memory, struct object **object, const struct element *elements, size_t count,
                          element_prefetcher *prefetch) {
     const struct collection_type *type = collection_type_of(*object);

@@ -1,7 +1,7 @@
 /* What all four collections offer to code that treats them alike: snapshots, loading, SORT, OBJECT. */
 #pragma once
 
-#include "types/object.h"
+#include "types/type.h"
 
 enum {
     COLLECTION_BATCH_MAX = 512,
@@ -19,8 +19,7 @@ struct element {
 typedef void element_visitor(void *context, const struct element *element);
 
 struct collection_type {
-    /* Redis's name for the nearest of its encodings. */
-    const char *(*encoding)(const struct object *object);
+    bool is_sequence, has_scores, has_values; /* a sequence's order is not that of its elements */
     /* This and `walk` include a hash's due fields. */
     size_t (*count)(const struct object *object);
     /* Visits about `limit` elements from `cursor`, which starts at 0, and returns the next cursor, or 0 at the end.
@@ -33,9 +32,11 @@ struct collection_type {
     bool (*add_all)(struct memory *memory, struct object **object, const struct element *elements, size_t count);
 };
 
-extern const struct collection_type list_type, set_type, zset_type, hash_type;
-
-const struct collection_type *collection_type_of(const struct object *object);
+static inline const struct collection_type *collection_type_of(const struct object *object) {
+    const struct collection_type *type = value_type_of(object)->collection;
+    CHECK(type);
+    return type;
+}
 
 /* For the types' own `add_all`. The first adds one by one; once the collection is large, `prefetch` gets the next
    COLLECTION_PREFETCH_MAX elements or fewer beforehand, to start loading what adding them will read. */

@@ -1,41 +1,35 @@
 #include "types/value.h"
 
-#include "base/number.h"
-#include "types/collection.h"
 #include "types/dictionary/hash_expiry.h"
 #include "types/pages.h"
-#include "types/string/string_value.h"
-
-enum {
-    EMBSTR_MAX_BYTES = 44
-};
+#include "types/type.h"
 
 const char *value_type_name(enum object_type type) {
-    static const char *const names[TYPE_COUNT] = {
-        [TYPE_STRING] = "string", [TYPE_LIST] = "list", [TYPE_SET] = "set", [TYPE_ZSET] = "zset", [TYPE_HASH] = "hash"};
-    return names[type];
+    return value_types[type]->name;
 }
 
 const char *value_encoding(const struct object *object) {
-    if (object_type(object) != TYPE_STRING)
-        return collection_type_of(object)->encoding(object);
-    struct slice value = string_value(object);
-    int64_t number;
-    if (object->flags & OBJECT_VARIANT || value.length > EMBSTR_MAX_BYTES)
-        return "raw";
-    return number_parse_integer(value, &number) ? "int" : "embstr";
+    return value_type_of(object)->encoding(object);
 }
 
 size_t value_bytes(const struct memory *memory, const struct object *object) {
     size_t bytes = memory_block_size(memory, object);
     if (LIKELY(!object_is_external(object)))
         return bytes;
-    void *target = object_external(object);
-    return bytes + (object_type(object) == TYPE_STRING ? memory_block_size(memory, target) : pages_bytes(target));
+    return bytes + value_type_of(object)->storage->bytes(memory, object_external(object));
+}
+
+size_t value_unshared_bytes(const struct object *view) {
+    return object_is_external(view) ? value_type_of(view)->storage->unshared_bytes(object_external(view)) : 0;
+}
+
+struct pages *value_pages(const struct object *object) {
+    return object_is_external(object) && value_type_of(object)->storage == &page_storage ? object_external(object)
+                                                                                         : NULL;
 }
 
 bool value_is_empty(const struct object *object) {
-    if (object_type(object) == TYPE_STRING)
+    if (!value_type_of(object)->collection)
         return false;
     if (object_is_external(object))
         return ((const struct pages *)object_external(object))->count == 0;
@@ -54,11 +48,8 @@ static struct object *duplicate(struct memory *memory, const struct object *obje
     struct object *copy = object_duplicate(memory, as_view ? MEMORY_FIXED : MEMORY_OBJECT, object, key);
     if (!object_is_external(object))
         return copy;
-    void *target = object_external(object);
-    if (object_type(object) == TYPE_STRING)
-        ((struct blob *)target)->references++;
-    else
-        target = as_view ? pages_freeze(target) : pages_copy(target);
+    const struct value_storage *storage = value_type_of(object)->storage;
+    void *target = (as_view ? storage->freeze : storage->copy)(object_external(object));
     memcpy(object_writable_value(copy), &target, sizeof target);
     return copy;
 }
@@ -81,12 +72,8 @@ struct object *value_rename(struct memory *memory, struct object *object, struct
 
 struct pages *value_release(struct memory *memory, struct object *object) {
     struct pages *pages = NULL;
-    if (UNLIKELY(object_is_external(object))) {
-        if (object_type(object) == TYPE_STRING)
-            blob_release(memory, object_external(object));
-        else
-            pages = object_external(object);
-    }
+    if (UNLIKELY(object_is_external(object)))
+        pages = value_type_of(object)->storage->release(memory, object_external(object));
     memory_free(memory, object);
     return pages;
 }

@@ -8,6 +8,10 @@ const char *value_type_name(enum object_type type);
 /* As OBJECT ENCODING answers. */
 const char *value_encoding(const struct object *object);
 size_t value_bytes(const struct memory *memory, const struct object *object);
+/* What would be freed if this frozen view were: the parts of its value that have since been changed or deleted. */
+size_t value_unshared_bytes(const struct object *view);
+/* NULL unless the value lies in pages. */
+struct pages *value_pages(const struct object *object);
 /* True for a collection without elements, which cannot be stored. */
 bool value_is_empty(const struct object *object);
 /* The object's own deadline or that of a field, whichever comes first. */

@@ -112,7 +112,7 @@ static void check_whole(struct trial *trial, const struct object *list, const st
     struct comparison comparison = {trial, model, 0};
     uint64_t cursor = 0;
     do
-        cursor = list_type.walk(list, cursor, 1 + below(trial, 500), compare_element, &comparison);
+        cursor = list_type.collection->walk(list, cursor, 1 + below(trial, 500), compare_element, &comparison);
     while (cursor);
     assert_int_equal(comparison.seen, model->count);
 }

@@ -153,7 +153,7 @@ static void check_whole(struct trial *trial, const struct object *zset, const st
     struct comparison comparison = {trial, model, 0};
     uint64_t cursor = 0;
     do
-        cursor = zset_type.walk(zset, cursor, 1 + below(trial, 500), compare_element, &comparison);
+        cursor = zset_type.collection->walk(zset, cursor, 1 + below(trial, 500), compare_element, &comparison);
     while (cursor);
     assert_int_equal(comparison.seen, model->count);
 }
@@ -325,7 +325,7 @@ static void test_memory_follows_the_members(void **state) {
     struct object *zset = object_create(engine.memory, TYPE_ZSET, zset_key, 0, NO_DEADLINE);
     for (size_t i = 0; i < count; i++) {
         struct element element = {.member = numbered(text, i), .score = (double)random_below(&random, count)};
-        assert_true(zset_type.add(engine.memory, &zset, &element));
+        assert_true(zset_type.collection->add(engine.memory, &zset, &element));
     }
     size_t full_bytes = value_bytes(engine.memory, zset), scanned = 0;
     assert_in_range(full_bytes, count * 16, count * 42);

@@ -65,7 +65,7 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     struct field_expiry expiry = {
         keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = "hexpired", .db = table->db}, &hash};
     if (expiry_is_dead(keyspace, hash)) {
-        keyspace->stats.expired_fields += hash_type.count(hash);
+        keyspace->stats.expired_fields += hash_type.collection->count(hash);
         harvest->removed++;
         announce_field(&expiry, &(struct element){0});
         feed_announce(keyspace, CHANGE_HASH, "hexpired", table->db, object_key(hash));

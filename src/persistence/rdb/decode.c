@@ -148,12 +148,11 @@ static void read_valkey_field(struct build *build) {
 /* Reads what follows a member in a packed structure. */
 static bool complete_element(struct build *build, struct packed_reader *reader, struct packed_item *value,
                              struct element *element) {
-    enum object_type type = build->encoding->type;
-    if (type == TYPE_LIST || type == TYPE_SET)
+    if (!build->type->has_scores && !build->type->has_values)
         return true;
     if (!packed_next(reader, value))
         return false;
-    if (type == TYPE_ZSET)
+    if (build->type->has_scores)
         element->score = parse_score(value->bytes);
     else
         element->value = value->bytes;

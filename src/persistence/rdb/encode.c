@@ -1,7 +1,5 @@
 #include "persistence/rdb/encode.h"
 
-#include <endian.h>
-#include <lzf.h>
 #include <stdio.h>
 
 #include "base/number.h"
@@ -9,109 +7,17 @@
 #include "keyspace/eviction/use.h"
 #include "keyspace/expiry/timeline.h"
 #include "persistence/rdb/format.h"
+#include "persistence/rdb/output.h"
 #include "types/dictionary/hash_expiry.h"
 #include "types/pages.h"
 #include "types/string/string_value.h"
 
 enum {
-    LENGTH_MAX_BYTES = 9,
-    INT32_MAX_DIGITS = 11,
-    COMPRESS_MIN_BYTES = 21,
-    /* The compressed length comes first, so a string is compressed in one go: this bounds the pause. */
-    COMPRESS_MAX_BYTES = 64 * KIB,
-    FAILURES_BEFORE_SKIPPING = 8,
-    SKIPS_MAX = 32,
     PIECE_BYTES = 8 * KIB,
     RAW_PIECE_BYTES = 64 * KIB,
     PIECE_ELEMENTS_MAX = 256,
     FREQUENCY_OF_NEW_KEY = 5,
 };
-
-/* Room for `size` bytes after the end. Hand the end of what was written to `settle`. */
-static inline uint8_t *reserve(struct buffer *to, size_t size) {
-    if (UNLIKELY(to->capacity - to->length < size)) {
-        buffer_extend(to, size);
-        to->length -= size;
-    }
-    return (uint8_t *)to->data + to->length;
-}
-
-static inline void settle(struct buffer *to, const uint8_t *end) {
-    to->length = (size_t)(end - (uint8_t *)to->data);
-}
-
-static inline uint8_t *write_length(uint8_t *at, uint64_t length) {
-    if (length < 1 << 6) {
-        *at++ = (uint8_t)length;
-    } else if (length < 1 << 14) {
-        *at++ = (uint8_t)(RDB_LENGTH_14 | length >> 8);
-        *at++ = (uint8_t)length;
-    } else if (length <= UINT32_MAX) {
-        *at++ = RDB_LENGTH_32;
-        at = mempcpy(at, &(uint32_t){htobe32((uint32_t)length)}, 4);
-    } else {
-        *at++ = RDB_LENGTH_64;
-        at = mempcpy(at, &(uint64_t){htobe64(length)}, 8);
-    }
-    return at;
-}
-
-static inline void put_byte(struct buffer *to, unsigned byte) {
-    *reserve(to, 1) = (uint8_t)byte;
-    to->length++;
-}
-
-static inline void put_word(struct buffer *to, const void *eight_bytes) {
-    settle(to, mempcpy(reserve(to, 8), eight_bytes, 8));
-}
-
-static inline void put_length(struct buffer *to, uint64_t length) {
-    settle(to, write_length(reserve(to, LENGTH_MAX_BYTES), length));
-}
-
-static bool put_as_integer(struct buffer *to, struct slice text) {
-    int64_t value;
-    if (!number_parse_integer(text, &value) || value != (int32_t)value)
-        return false;
-    unsigned width = value == (int8_t)value ? 0 : value == (int16_t)value ? 1 : 2;
-    uint8_t *at = reserve(to, 1 + sizeof value);
-    *at++ = (uint8_t)(RDB_STRING_INT8 + width);
-    memcpy(at, &value, sizeof value);
-    settle(to, at + (1 << width));
-    return true;
-}
-
-static bool put_compressed(struct rdb_encoder *encoder, struct buffer *to, struct slice bytes) {
-    if (encoder->to_skip) {
-        encoder->to_skip--;
-        return false;
-    }
-    size_t head_bytes = 1 + 2 * LENGTH_MAX_BYTES;
-    uint8_t *at = reserve(to, head_bytes + bytes.length), *packed = at + head_bytes;
-    size_t size = lzf_compress(bytes.data, (unsigned)bytes.length, packed, (unsigned)bytes.length - 4);
-    if (!size) {
-        encoder->failures = MIN(encoder->failures + 1, FAILURES_BEFORE_SKIPPING + SKIPS_MAX);
-        encoder->to_skip = MAX(encoder->failures, FAILURES_BEFORE_SKIPPING) - FAILURES_BEFORE_SKIPPING;
-        return false;
-    }
-    encoder->failures = 0;
-    *at++ = RDB_STRING_LZF;
-    at = write_length(write_length(at, size), bytes.length);
-    memmove(at, packed, size);
-    settle(to, at + size);
-    return true;
-}
-
-static inline void put_string(struct rdb_encoder *encoder, struct buffer *to, struct slice bytes) {
-    if (bytes.length < COMPRESS_MIN_BYTES) {
-        if (bytes.length && bytes.length <= INT32_MAX_DIGITS && bytes.data[0] <= '9' && put_as_integer(to, bytes))
-            return;
-    } else if (encoder->compress && bytes.length <= COMPRESS_MAX_BYTES && put_compressed(encoder, to, bytes)) {
-        return;
-    }
-    uint8_t *at = write_length(reserve(to, LENGTH_MAX_BYTES + bytes.length), bytes.length);
-    settle(to, mempcpy(at, bytes.data, bytes.length));
-}
 
 static void put_field(struct buffer *to, const char *name, struct slice value) {
     struct rdb_encoder plain = {0};
@@ -179,14 +85,24 @@ static bool has_field_deadlines(const struct object *object) {
     return object_has_timed_fields(object) && hash_earliest_deadline(object) != NO_DEADLINE;
 }
 
+/* How one type is saved. */
+struct saver {
+    enum rdb_type plain_type;
+    /* For a type with several forms: which one this value takes. */
+    enum rdb_type (*choose_type)(const struct rdb_encoder *encoder, const struct object *object);
+    uint64_t (*put_piece)(struct rdb_encoder *encoder, struct buffer *to, const struct object *object, uint64_t cursor);
+};
+
+static const struct saver savers[TYPE_COUNT];
+
 static enum rdb_type type_of(const struct rdb_encoder *encoder, const struct object *object) {
-    static const enum rdb_type plain[TYPE_COUNT] = {[TYPE_STRING] = RDB_STRING,
-                                                    [TYPE_LIST] = RDB_LIST,
-                                                    [TYPE_SET] = RDB_SET,
-                                                    [TYPE_ZSET] = RDB_ZSET,
-                                                    [TYPE_HASH] = RDB_HASH};
+    const struct saver *saver = &savers[object_type(object)];
+    return saver->choose_type ? saver->choose_type(encoder, object) : saver->plain_type;
+}
+
+static enum rdb_type choose_hash_type(const struct rdb_encoder *encoder, const struct object *object) {
     if (LIKELY(!has_field_deadlines(object)))
-        return plain[object_type(object)];
+        return RDB_HASH;
     return encoder->dialect == RDB_DIALECT_VALKEY ? RDB_VALKEY_HASH_TIMED : RDB_HASH_TIMED;
 }
 
@@ -257,7 +173,9 @@ static size_t elements_per_piece(const struct object *object) {
     return MIN(PIECE_BYTES / element_bytes + 1, PIECE_ELEMENTS_MAX);
 }
 
-static uint64_t put_string_piece(struct rdb_encoder *encoder, struct buffer *to, struct slice value, uint64_t offset) {
+static uint64_t put_string_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
+                                 uint64_t offset) {
+    struct slice value = string_value(object);
     if (LIKELY(value.length <= COMPRESS_MAX_BYTES)) {
         put_string(encoder, to, value);
         return 0;
@@ -269,10 +187,8 @@ static uint64_t put_string_piece(struct rdb_encoder *encoder, struct buffer *to,
     return (offset + size) % value.length;
 }
 
-uint64_t rdb_encode_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
-                          uint64_t cursor) {
-    if (object_type(object) == TYPE_STRING)
-        return put_string_piece(encoder, to, string_value(object), cursor);
+static uint64_t put_collection_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
+                                     uint64_t cursor) {
     const struct collection_type *collection = collection_type_of(object);
     struct encoding_walk walk = {encoder, to, type_of(encoder, object), 0};
     if (walk.type == RDB_HASH_TIMED)
@@ -282,8 +198,21 @@ uint64_t rdb_encode_piece(struct rdb_encoder *encoder, struct buffer *to, const 
             put_word(to, &walk.earliest_ms);
         put_length(to, collection->count(object));
     }
-    element_visitor *put = object_type(object) == TYPE_HASH ? put_hash_field : put_member;
+    element_visitor *put = collection->has_values ? put_hash_field : put_member;
     return collection->walk(object, cursor, elements_per_piece(object), put, &walk);
+}
+
+static const struct saver savers[TYPE_COUNT] = {
+    [TYPE_STRING] = {RDB_STRING, NULL, put_string_piece},
+    [TYPE_LIST] = {RDB_LIST, NULL, put_collection_piece},
+    [TYPE_SET] = {RDB_SET, NULL, put_collection_piece},
+    [TYPE_ZSET] = {RDB_ZSET, NULL, put_collection_piece},
+    [TYPE_HASH] = {RDB_HASH, choose_hash_type, put_collection_piece},
+};
+
+uint64_t rdb_encode_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
+                          uint64_t cursor) {
+    return savers[object_type(object)].put_piece(encoder, to, object, cursor);
 }
 
 void rdb_encode_value(struct rdb_encoder *encoder, struct buffer *to, const struct object *object) {

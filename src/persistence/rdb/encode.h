@@ -3,14 +3,7 @@
 
 #include "keyspace/keyspace.h"
 #include "memory/buffer.h"
-#include "persistence/rdb/rdb.h"
-
-struct rdb_encoder {
-    const struct keyspace *keyspace;
-    enum rdb_dialect dialect;
-    bool compress;
-    unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
-};
+#include "persistence/rdb/output.h"
 
 /* Where records go, and the database that is selected there. */
 struct rdb_records {

@@ -14,7 +14,7 @@ static bool is_full(size_t count, size_t record_bytes) {
 
 static void enrol(struct pages *pages, uint32_t page, uint32_t index) {
     ((uint32_t *)pages_write(pages, dictionary_root(pages)->leaf_list))[index] = page;
-    ((struct leaf *)pages_write(pages, page))->list_index = index;
+    ((struct dictionary_leaf *)pages_write(pages, page))->list_index = index;
 }
 
 static void set_leaf_count(struct pages *pages, uint32_t count) {
@@ -26,7 +26,7 @@ static void set_leaf_count(struct pages *pages, uint32_t count) {
 /* Makes `page` the leaf for `position`, and for all that share its prefix. */
 static void point_at(struct pages *pages, uint32_t page, uint64_t position) {
     struct dictionary_root *root = dictionary_root(pages);
-    size_t run = (size_t)1 << (root->depth - ((const struct leaf *)pages_read(pages, page))->depth);
+    size_t run = (size_t)1 << (root->depth - ((const struct dictionary_leaf *)pages_read(pages, page))->depth);
     uint32_t *first = pages_write(pages, root->directory);
     first += (position >> (POSITION_BITS - root->depth)) & ~(run - 1);
     for (size_t i = 0; i < run; i++)
@@ -71,7 +71,7 @@ static void flatten(struct pages *pages) {
 
 static void retire(struct pages *pages, uint32_t page) {
     struct dictionary_root *root = dictionary_root(pages);
-    root->deepest_leaf_count -= ((const struct leaf *)pages_read(pages, page))->depth == root->depth;
+    root->deepest_leaf_count -= ((const struct dictionary_leaf *)pages_read(pages, page))->depth == root->depth;
     pages_remove(pages, page);
 }
 
@@ -84,7 +84,7 @@ static uint64_t prefix_bit(unsigned depth) {
 static uint64_t split(struct pages *pages, uint64_t position) {
     struct dictionary_root *root = dictionary_root(pages);
     uint32_t page = directory_leaf(pages, position);
-    const struct leaf *leaf = pages_read(pages, page);
+    const struct dictionary_leaf *leaf = pages_read(pages, page);
     unsigned depth = leaf->depth + 1U;
     if (depth > root->depth)
         deepen(pages);
@@ -108,13 +108,13 @@ static uint64_t split(struct pages *pages, uint64_t position) {
 
 void directory_split_if_full(struct pages *pages, uint64_t position) {
     for (;; position = split(pages, position)) {
-        const struct leaf *leaf = pages_read(pages, directory_leaf(pages, position));
+        const struct dictionary_leaf *leaf = pages_read(pages, directory_leaf(pages, position));
         if (LIKELY(!is_full(leaf->count, leaf->record_bytes)))
             return;
     }
 }
 
-static struct leaf_selection select_all(const struct leaf *leaf) {
+static struct leaf_selection select_all(const struct dictionary_leaf *leaf) {
     struct leaf_selection all = {.leaf = leaf, .count = leaf->count};
     for (size_t i = 0; i < all.count; i++)
         all.indexes[i] = (uint8_t)i;
@@ -123,7 +123,7 @@ static struct leaf_selection select_all(const struct leaf *leaf) {
 
 static void merge(struct pages *pages, uint64_t position, uint32_t page, uint32_t sibling_page) {
     struct dictionary_root *root = dictionary_root(pages);
-    const struct leaf *leaf = pages_read(pages, page), *sibling = pages_read(pages, sibling_page);
+    const struct dictionary_leaf *leaf = pages_read(pages, page), *sibling = pages_read(pages, sibling_page);
     struct leaf_selection both[] = {select_all(leaf), select_all(sibling)};
     uint32_t merged = dictionary_leaf_create(pages, leaf->depth - 1U, both, COUNT_OF(both));
     uint32_t vacated = sibling->list_index, last = root->leaf_count - 1;
@@ -141,11 +141,11 @@ static void merge(struct pages *pages, uint64_t position, uint32_t page, uint32_
 void directory_merge_if_sparse(struct pages *pages, uint64_t position) {
     for (;;) {
         uint32_t page = directory_leaf(pages, position);
-        const struct leaf *leaf = pages_read(pages, page);
+        const struct dictionary_leaf *leaf = pages_read(pages, page);
         if (!leaf->depth || is_full(2 * (size_t)leaf->count, 2 * (size_t)leaf->record_bytes))
             return;
         uint32_t sibling_page = directory_leaf(pages, position ^ prefix_bit(leaf->depth));
-        const struct leaf *sibling = pages_read(pages, sibling_page);
+        const struct dictionary_leaf *sibling = pages_read(pages, sibling_page);
         size_t count = (size_t)leaf->count + sibling->count, bytes = (size_t)leaf->record_bytes + sibling->record_bytes;
         if (sibling->depth != leaf->depth || is_full(2 * count, 2 * bytes))
             return;

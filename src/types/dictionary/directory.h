@@ -44,8 +44,8 @@ static inline const uint32_t *directory_leaves(const struct pages *pages) {
     return pages_read(pages, dictionary_root(pages)->leaf_list);
 }
 
-static inline __attribute__((always_inline)) struct record directory_record(const struct pages *pages,
-                                                                            const struct leaf *leaf, size_t index) {
+static inline __attribute__((always_inline)) struct record
+directory_record(const struct pages *pages, const struct dictionary_leaf *leaf, size_t index) {
     return record_read(leaf_record(leaf, index), dictionary_root(pages)->has_values, pages);
 }
 

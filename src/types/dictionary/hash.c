@@ -14,8 +14,7 @@ static bool add(struct memory *memory, struct object **hash, const struct elemen
     return dictionary_put(memory, hash, element, false);
 }
 
-const struct collection_type hash_type = {.encoding = encoding,
-                                          .count = dictionary_count,
-                                          .walk = dictionary_walk,
-                                          .add = add,
-                                          .add_all = dictionary_add_all};
+static const struct collection_type collection = {
+    .has_values = true, .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};
+
+const struct value_type hash_type = {"hash", &page_storage, encoding, &collection};

@@ -1,7 +1,7 @@
 /*
  * One page of a large hash or set: the records whose hashes share a prefix, in no order, with a byte of each hash.
  *
- *   | struct leaf | tags 1 each | offsets 2 each | records | slack |
+ *   | struct dictionary_leaf | tags 1 each | offsets 2 each | records | slack |
  *
  * The two arrays have room for the count, rounded up, so that most insertions only append.
  */
@@ -15,7 +15,7 @@ enum {
     LEAF_SLOT_STEP = 16
 };
 
-struct leaf {
+struct dictionary_leaf {
     uint32_t list_index;
     uint16_t record_bytes;
     uint8_t count;
@@ -23,21 +23,21 @@ struct leaf {
     uint8_t tags[];
 };
 
-static inline const uint16_t *leaf_offsets(const struct leaf *leaf) {
+static inline const uint16_t *leaf_offsets(const struct dictionary_leaf *leaf) {
     return (const void *)(leaf->tags + round_up(leaf->count, LEAF_SLOT_STEP));
 }
 
-static inline const uint8_t *leaf_records(const struct leaf *leaf) {
+static inline const uint8_t *leaf_records(const struct dictionary_leaf *leaf) {
     return (const void *)(leaf_offsets(leaf) + round_up(leaf->count, LEAF_SLOT_STEP));
 }
 
-static inline const uint8_t *leaf_record(const struct leaf *leaf, size_t index) {
+static inline const uint8_t *leaf_record(const struct dictionary_leaf *leaf, size_t index) {
     return leaf_records(leaf) + leaf_offsets(leaf)[index];
 }
 
 /* The records of `leaf` to carry into a new one. */
 struct leaf_selection {
-    const struct leaf *leaf;
+    const struct dictionary_leaf *leaf;
     size_t count;
     uint8_t indexes[LEAF_MAX_COUNT];
 };

@@ -32,7 +32,7 @@ static struct element element_at(struct sampler *sampler, uint64_t place) {
     const struct object *object = sampler->object;
     if (object_is_external(object)) {
         const struct pages *pages = object_external(object);
-        const struct leaf *leaf = pages_read(pages, (uint32_t)(place / LEAF_MAX_COUNT));
+        const struct dictionary_leaf *leaf = pages_read(pages, (uint32_t)(place / LEAF_MAX_COUNT));
         return directory_record(pages, leaf, place % LEAF_MAX_COUNT).element;
     }
     if (!object_is_integer_pack(object))
@@ -79,7 +79,8 @@ static void draw_one_by_one(struct sampler *sampler) {
 static void list_table_places(const struct pages *pages, int64_t due_before_ms, uint64_t *places) {
     for (uint32_t i = 0; i < dictionary_root(pages)->leaf_count; i++) {
         struct record_place place = {.page = directory_leaves(pages)[i]};
-        for (const struct leaf *leaf = pages_read(pages, place.page); place.index < leaf->count; place.index++) {
+        for (const struct dictionary_leaf *leaf = pages_read(pages, place.page); place.index < leaf->count;
+             place.index++) {
             if (directory_record(pages, leaf, place.index).element.deadline_ms >= due_before_ms)
                 *places++ = table_place(place);
         }

@@ -21,8 +21,7 @@ static bool add(struct memory *memory, struct object **set, const struct element
     return set_add(memory, set, element->member);
 }
 
-const struct collection_type set_type = {.encoding = encoding,
-                                         .count = dictionary_count,
-                                         .walk = dictionary_walk,
-                                         .add = add,
-                                         .add_all = dictionary_add_all};
+static const struct collection_type collection = {
+    .count = dictionary_count, .walk = dictionary_walk, .add = add, .add_all = dictionary_add_all};
+
+const struct value_type set_type = {"set", &page_storage, encoding, &collection};

@@ -16,7 +16,7 @@ _Static_assert(LEAF_MAX_COUNT *(SPILL_OVER_BYTES + 12) <= UINT16_MAX, "a leaf's 
 struct probe {
     uint64_t hash;
     uint32_t page;
-    const struct leaf *leaf;
+    const struct dictionary_leaf *leaf;
     size_t index; /* of `record`, once one is found */
     struct record record;
 };
@@ -32,7 +32,7 @@ static inline void probe_start(struct probe *probe, const struct pages *pages, u
 }
 
 static inline bool probe_next(struct probe *probe, const struct pages *pages) {
-    const struct leaf *leaf = probe->leaf;
+    const struct dictionary_leaf *leaf = probe->leaf;
     size_t from = probe->index + 1;
     const uint8_t *tag = memchr(leaf->tags + from, (uint8_t)probe->hash, leaf->count - from);
     if (!tag)
@@ -61,7 +61,7 @@ void dictionary_table_prefetch(const struct pages *pages, const struct element *
         cache_line_load(probes[i].leaf);
     }
     for (size_t i = 0; i < count; i++) {
-        const struct leaf *leaf = probes[i].leaf;
+        const struct dictionary_leaf *leaf = probes[i].leaf;
         const uint8_t *tag = memchr(leaf->tags, (uint8_t)probes[i].hash, leaf->count);
         if (tag)
             cache_line_load(leaf_record(leaf, (size_t)(tag - leaf->tags)));
@@ -156,7 +156,7 @@ void dictionary_table_remove_earliest(struct pages *pages, element_visitor *visi
     remove_found(pages, &probe);
 }
 
-static void visit_whole_leaf(const struct pages *pages, const struct leaf *leaf, element_visitor *visit,
+static void visit_whole_leaf(const struct pages *pages, const struct dictionary_leaf *leaf, element_visitor *visit,
                              void *context) {
     for (size_t i = 0; i < leaf->count; i++) {
         struct record record = directory_record(pages, leaf, i);
@@ -165,7 +165,7 @@ static void visit_whole_leaf(const struct pages *pages, const struct leaf *leaf,
 }
 
 /* Visits the leaf's records from one position up to another, and returns how many. */
-static size_t visit_between(const struct pages *pages, const struct leaf *leaf, uint64_t from, uint64_t to,
+static size_t visit_between(const struct pages *pages, const struct dictionary_leaf *leaf, uint64_t from, uint64_t to,
                             element_visitor *visit, void *context) {
     size_t visited = 0;
     for (size_t i = 0; i < leaf->count; i++) {
@@ -183,7 +183,7 @@ uint64_t dictionary_table_walk(const struct pages *pages, uint64_t cursor, size_
                                void *context) {
     limit = MAX(limit, 1);
     for (size_t visited = 0; cursor < POSITION_END && visited < limit;) {
-        const struct leaf *leaf = pages_read(pages, directory_leaf(pages, cursor));
+        const struct dictionary_leaf *leaf = pages_read(pages, directory_leaf(pages, cursor));
         uint64_t span = POSITION_END >> leaf->depth, end = (cursor | (span - 1)) + 1;
         if (leaf->count > limit - visited) {
             /* The share of the leaf's positions in which all of `limit` is expected: one pass is then mostly enough. */
@@ -209,7 +209,7 @@ struct record_place dictionary_table_pick(const struct pages *pages, struct rand
     for (;;) {
         uint32_t page = directory_leaves(pages)[random_below(random, dictionary_root(pages)->leaf_count)];
         uint32_t index = (uint32_t)random_below(random, MIN(pages->count, LEAF_MAX_COUNT));
-        if (index < ((const struct leaf *)pages_read(pages, page))->count)
+        if (index < ((const struct dictionary_leaf *)pages_read(pages, page))->count)
             return (struct record_place){page, index};
     }
 }

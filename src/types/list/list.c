@@ -415,5 +415,7 @@ static bool add_all(struct memory *memory, struct object **object, const struct 
     return true;
 }
 
-const struct collection_type list_type = {
-    .encoding = encoding, .count = list_count, .walk = walk, .add = add, .add_all = add_all};
+static const struct collection_type collection = {
+    .is_sequence = true, .count = list_count, .walk = walk, .add = add, .add_all = add_all};
+
+const struct value_type list_type = {"list", &page_storage, encoding, &collection};

@@ -239,5 +239,7 @@ static bool add_all(struct memory *memory, struct object **object, const struct 
     return collection_add_each(memory, object, elements, count, zset_paged_prefetch);
 }
 
-const struct collection_type zset_type = {
-    .encoding = encoding, .count = zset_count, .walk = walk, .add = add, .add_all = add_all};
+static const struct collection_type collection = {
+    .has_scores = true, .count = zset_count, .walk = walk, .add = add, .add_all = add_all};
+
+const struct value_type zset_type = {"zset", &page_storage, encoding, &collection};
