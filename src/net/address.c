@@ -41,12 +41,15 @@ void connection_local_address(const struct connection *connection, char address[
     format(&local, address);
 }
 
-void connection_peer_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]) {
-    union address peer = address_of(connection->watch.fd, true);
+void socket_peer_address(int fd, char address[CONNECTION_ADDRESS_SIZE]) {
+    union address peer = address_of(fd, true);
     if (peer.any.sa_family == AF_UNIX)
-        connection_local_address(connection, address);
-    else
-        format(&peer, address);
+        peer = address_of(fd, false);
+    format(&peer, address);
+}
+
+void connection_peer_address(const struct connection *connection, char address[CONNECTION_ADDRESS_SIZE]) {
+    socket_peer_address(connection->watch.fd, address);
 }
 
 bool socket_is_local(int fd) {

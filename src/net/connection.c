@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "net/negotiation.h"
 #include "net/state.h"
 
 enum {
@@ -37,6 +38,8 @@ struct network *network_create(struct memory *memory, struct loop *loop, struct 
     chain_init(&network->connections);
     chain_init(&network->to_flush);
     chain_init(&network->to_run);
+    chain_init(&network->negotiations.all);
+    chain_init(&network->negotiations.due);
     return network;
 }
 
@@ -45,7 +48,7 @@ static void finish(struct connection *connection) {
     connection->closing = connection->abandoned = true;
     network->handlers.closed(connection->owner);
     loop_unwatch(network->loop, &connection->watch);
-    close(connection->watch.fd);
+    transport_close(&connection->transport);
     chain_remove(&connection->link);
     chain_remove(&connection->flush_link);
     chain_remove(&connection->run_link);
@@ -63,6 +66,7 @@ void network_close_all(struct network *network) {
 
 void network_destroy(struct network *network) {
     network_close_all(network);
+    negotiation_cancel_all(network);
     memory_free(network->memory, network->read_buffer);
     memory_free(network->memory, network);
 }
@@ -91,15 +95,8 @@ static void drop(struct connection *connection, const char *reason) {
 /* One system call's worth, so that a huge reply takes turns with other clients. */
 static void send_some(struct connection *connection) {
     struct iovec vectors[SEND_VECTORS_MAX];
-    size_t offered = 0, count = 0, available = output_peek(&connection->output, vectors, COUNT_OF(vectors));
-    for (; count < available && offered < SEND_MAX_BYTES; count++) {
-        vectors[count].iov_len = MIN(vectors[count].iov_len, SEND_MAX_BYTES - offered);
-        offered += vectors[count].iov_len;
-    }
-    int fd = connection->watch.fd;
-    ssize_t sent = count == 1 ? send(fd, vectors[0].iov_base, offered, MSG_NOSIGNAL)
-                              : sendmsg(fd, &(struct msghdr){.msg_iov = vectors, .msg_iovlen = count}, MSG_NOSIGNAL);
-    connection->congested = sent < (ssize_t)offered;
+    size_t count = output_peek(&connection->output, vectors, COUNT_OF(vectors));
+    ssize_t sent = transport_write(&connection->transport, vectors, count, SEND_MAX_BYTES, &connection->congested);
     if (sent < 0) {
         if (errno != EAGAIN && errno != EINTR)
             connection_close(connection);
@@ -111,13 +108,17 @@ static void send_some(struct connection *connection) {
     connection->network->stats.output_bytes += (size_t)sent;
 }
 
+static bool has_unsent(const struct connection *connection) {
+    return connection->output.first || transport_holds_output(&connection->transport);
+}
+
 static void flush(struct connection *connection) {
     if (UNLIKELY(connection->output.overflowed) && !connection->abandoned)
         drop(connection, "a reply was too large to hold");
-    if (!connection->output.first || connection->congested || connection->abandoned)
+    if (!has_unsent(connection) || connection->congested || connection->abandoned)
         return;
     send_some(connection);
-    if (connection->output.first)
+    if (has_unsent(connection))
         return;
     connection->run_bytes = 0;
     if (connection->drained && !connection->closing)
@@ -137,7 +138,7 @@ static void settle(struct connection *connection) {
         connection_report_backlog(connection);
     bool has_waiting = intake_has_waiting(connection);
     if (UNLIKELY(connection->input_ended)) {
-        if (connection->paused)
+        if (connection->paused && !connection->awaits_room)
             connection_close(connection);
         else if (!has_waiting)
             connection->closing = true;
@@ -145,13 +146,17 @@ static void settle(struct connection *connection) {
     connection->full &= has_waiting;
     if (has_waiting && connection_is_ready(connection))
         enqueue(&network->to_run, &connection->run_link);
-    if (connection->output.first ? !connection->congested : connection->closing)
+    if (has_unsent(connection) ? !connection->congested : connection->closing)
         enqueue(&network->to_flush, &connection->flush_link);
     uint32_t events = connection->congested ? EPOLLOUT : 0;
-    if (!connection->closing && !connection->input_ended && !connection->unread)
+    if (UNLIKELY(connection->awaits_room))
+        events |= connection->peer_is_done ? 0 : EPOLLRDHUP;
+    else if (!connection->closing && !connection->input_ended && !connection->unread)
         events |= !connection->full ? EPOLLIN : connection->paused ? EPOLLRDHUP : 0;
     if (!loop_watch(network->loop, &connection->watch, events))
         connection_close(connection);
+    else if (transport_holds_input(&connection->transport))
+        loop_raise(network->loop, &connection->watch);
 }
 
 /* A send that wakes its reader costs far more than one that finds it awake, so the replies of several clients go out
@@ -170,8 +175,10 @@ static void ready(struct watch *watch, uint32_t events) {
         return;
     if (events & EPOLLOUT)
         connection->congested = false;
-    if (events & EPOLLIN && !connection->closing && !connection->unread)
+    if (events & EPOLLIN && !connection->closing && !connection->unread && !connection->awaits_room)
         intake_read(connection);
+    else if (connection->awaits_room && (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) == EPOLLRDHUP)
+        intake_note_peer_done(connection);
     else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))
         connection_close(connection);
     send_with_others(connection);
@@ -179,8 +186,10 @@ static void ready(struct watch *watch, uint32_t events) {
 
 struct connection *connection_open(struct network *network, int fd, void *owner) {
     struct connection *connection = memory_allocate(network->memory, MEMORY_FIXED, sizeof *connection);
-    *connection = (struct connection){
-        .watch = {.fd = fd, .ready = ready, .while_busy = true}, .network = network, .owner = owner};
+    *connection = (struct connection){.watch = {.fd = fd, .ready = ready, .while_busy = true},
+                                      .transport.fd = fd,
+                                      .network = network,
+                                      .owner = owner};
     if (!loop_watch(network->loop, &connection->watch, EPOLLIN)) {
         close(fd);
         memory_free(network->memory, connection);
@@ -215,7 +224,7 @@ static void flush_queued(struct connection *connection) {
         return;
     }
     flush(connection);
-    if (connection->abandoned || (connection->closing && !connection->output.first))
+    if (connection->abandoned || (connection->closing && !has_unsent(connection)))
         finish(connection);
     else
         settle(connection);
@@ -256,6 +265,25 @@ void network_tick(struct network *network, bool memory_is_short) {
     }
 }
 
+void connection_set_layer(struct connection *connection, struct transport_layer *layer) {
+    connection->transport.layer = layer;
+    if (layer)
+        connection_send_soon(connection);
+}
+
+const struct transport *connection_transport(const struct connection *connection) {
+    return &connection->transport;
+}
+
+size_t connection_write(struct connection *connection, struct iovec *vectors, size_t count, size_t limit_bytes) {
+    bool is_full;
+    ssize_t sent = transport_write(&connection->transport, vectors, count, limit_bytes, &is_full);
+    if (transport_holds_output(&connection->transport))
+        connection_send_soon(connection);
+    connection->network->stats.output_bytes += (size_t)MAX(sent, 0);
+    return (size_t)MAX(sent, 0);
+}
+
 struct output *connection_output(struct connection *connection) {
     return &connection->output;
 }
@@ -277,7 +305,7 @@ void connection_pause(struct connection *connection) {
 }
 
 void connection_resume(struct connection *connection) {
-    connection->paused = false;
+    connection->paused = connection->awaits_room = false;
     connection_send_soon(connection);
 }
 

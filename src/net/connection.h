@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/loop.h"
+#include "net/transport.h"
 #include "protocol/assembler.h"
 #include "protocol/output.h"
 
@@ -21,7 +22,8 @@ struct connection_handlers {
     /* Runs requests in order while connection_is_ready, and returns how many it took. The rest will be offered again.
      */
     size_t (*run)(void *owner, const struct request *requests, size_t count);
-    /* As in struct assembler_limits. */
+    /* Whether a request that is still arriving may grow. To answer "wait", call connection_pause and return false: no
+       more is read until connection_resume, and then it is asked again. */
     bool (*admit)(void *owner, const struct request_growth *growth);
     /* How much input that cannot be run yet may be read ahead. */
     size_t (*spare_bytes)(void *owner);
@@ -39,6 +41,7 @@ struct network_settings {
     /* Optional. Hears, with its owner, of a connection that was given more than it could send. It may close it. */
     void (*backed_up)(void *context, void *owner);
     void *backed_up_context;
+    struct transport_provider *tls; /* or NULL; see negotiation.h */
 };
 
 struct network_stats {
@@ -63,6 +66,8 @@ void network_tick(struct network *network, bool memory_is_short);
 
 /* Takes over a non-blocking socket. On failure closes it and returns NULL. */
 struct connection *connection_open(struct network *network, int fd, void *owner);
+/* Takes over an established layer on its socket. Call it at once after connection_open. */
+void connection_set_layer(struct connection *connection, struct transport_layer *layer);
 struct output *connection_output(struct connection *connection);
 /* Call after writing to the output from outside this connection's `run`. */
 void connection_send_soon(struct connection *connection);
@@ -83,9 +88,13 @@ void connection_set_spared(struct connection *connection, bool spared);
 /* For a replica: its requests run whatever the backlog, it is never dropped for memory, and `drained` is called with
    `context` whenever all that was queued has been sent. */
 void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context);
+/* For a stream whose output is empty: sends bytes from where they lie, and returns how many went, up to `limit_bytes`.
+   An error is left for the connection's next write to find. */
+size_t connection_write(struct connection *connection, struct iovec *vectors, size_t count, size_t limit_bytes);
 /* For a primary's, whose owner reads the socket itself. */
 void connection_stop_reading(struct connection *connection);
 
+const struct transport *connection_transport(const struct connection *connection);
 int connection_fd(const struct connection *connection);
 size_t connection_input_size(const struct connection *connection);
 /* How long ago a byte last came over TCP, be it no request. */
@@ -96,3 +105,4 @@ void connection_local_address(const struct connection *connection, char address[
 /* Whether the peer is on loopback or a Unix socket. */
 bool connection_is_local(const struct connection *connection);
 bool socket_is_local(int fd);
+void socket_peer_address(int fd, char address[CONNECTION_ADDRESS_SIZE]);

@@ -1,6 +1,6 @@
 /* From a socket's bytes to batches of requests. Whole requests run where they were read to, without a copy. */
 #include <errno.h>
-#include <sys/socket.h>
+#include <sys/ioctl.h>
 
 #include "base/log.h"
 #include "net/state.h"
@@ -14,13 +14,21 @@ enum {
     WAITING_MIN_BYTES = 4 * KIB
 };
 
-static struct assembler_limits limits_of(const struct connection *connection) {
+static enum growth_answer admit(void *context, const struct request_growth *growth) {
+    struct connection *connection = context;
+    if (connection->network->handlers.admit(connection->owner, growth))
+        return GROWTH_ALLOWED;
+    connection->awaits_room = connection->paused;
+    return connection->awaits_room ? GROWTH_WAITS : GROWTH_REFUSED;
+}
+
+static struct assembler_limits limits_of(struct connection *connection) {
     const struct network *network = connection->network;
     return (struct assembler_limits){.bulk_bytes = (size_t)network->settings.bulk_max_bytes,
                                      .request_bytes = (size_t)network->settings.request_max_bytes,
                                      .unauthenticated = connection->unauthenticated,
-                                     .admit = connection->unauthenticated ? NULL : network->handlers.admit,
-                                     .context = connection->owner};
+                                     .admit = connection->unauthenticated || !network->handlers.admit ? NULL : admit,
+                                     .context = connection};
 }
 
 static void drop_for_input(struct connection *connection) {
@@ -107,6 +115,15 @@ bool intake_has_waiting(const struct connection *connection) {
     return connection->waiting.first || (connection->assembler && assembler_request(connection->assembler));
 }
 
+void intake_note_peer_done(struct connection *connection) {
+    int unread_bytes = 0;
+    connection->peer_is_done = true;
+    if (ioctl(connection->watch.fd, FIONREAD, &unread_bytes) != 0 ||
+        (!transport_holds_input(&connection->transport) &&
+         (size_t)unread_bytes + output_size(&connection->waiting) < assembler_missing_bytes(connection->assembler)))
+        connection_close(connection);
+}
+
 void intake_run_waiting(struct connection *connection) {
     size_t run_bytes = 0;
     while (run_bytes < READ_BUFFER_BYTES && intake_has_waiting(connection) && connection_is_ready(connection)) {
@@ -156,8 +173,8 @@ static size_t read_ahead_bytes(struct connection *connection) {
 /* Returns how many bytes came. */
 static size_t receive(struct connection *connection, struct iovec *window, char *buffer, size_t size) {
     struct iovec vectors[] = {*window, {buffer, size}};
-    ssize_t received = window->iov_len ? readv(connection->watch.fd, vectors, COUNT_OF(vectors))
-                                       : recv(connection->watch.fd, buffer, size, 0);
+    bool has_window = window->iov_len;
+    ssize_t received = transport_read(&connection->transport, vectors + !has_window, 1 + (size_t)has_window);
     if (received == 0)
         connection->input_ended = true;
     else if (received < 0 && errno != EAGAIN && errno != EINTR)
@@ -177,6 +194,8 @@ static void read_and_run(struct connection *connection, char *buffer) {
         char *place = NULL;
         window.iov_len = assembler_window(connection->assembler, &limits, &place);
         window.iov_base = place;
+        if (connection->awaits_room)
+            return;
     }
     size_t received = receive(connection, &window, buffer, READ_BUFFER_BYTES);
     struct slice in_window = {window.iov_base, MIN(received, window.iov_len)};

@@ -25,6 +25,7 @@ struct loop {
     struct memory *memory;
     int epoll_fd;
     struct heap timers; /* by monotonic microseconds */
+    struct chain raised;
     struct round *innermost;
     struct round round;
 };
@@ -37,6 +38,7 @@ struct loop *loop_create(struct memory *memory) {
     loop->memory = loop->timers.memory = memory;
     loop->epoll_fd = epoll_fd;
     loop->innermost = &loop->round;
+    chain_init(&loop->raised);
     return loop;
 }
 
@@ -62,12 +64,18 @@ void loop_unwatch(struct loop *loop, struct watch *watch) {
         return;
     epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
     watch->registered = false;
+    chain_remove(&watch->raised_link);
     for (struct round *round = loop->innermost; round; round = round->outer) {
         for (int i = 0; i < round->count; i++) {
             if (round->events[i].data.ptr == watch)
                 round->events[i].data.ptr = NULL;
         }
     }
+}
+
+void loop_raise(struct loop *loop, struct watch *watch) {
+    if (watch->registered && watch->events & EPOLLIN && !chain_is_linked(&watch->raised_link))
+        chain_append(&loop->raised, &watch->raised_link);
 }
 
 void loop_start_timer(struct loop *loop, struct timer *timer, int64_t delay_ms) {
@@ -78,10 +86,26 @@ void loop_stop_timer(struct loop *loop, struct timer *timer) {
     heap_remove(&loop->timers, &timer->heap_place);
 }
 
+static int take_raised(struct loop *loop, struct round *round) {
+    int count = 0;
+    CHAIN_EACH (link, &loop->raised) {
+        struct watch *watch = CONTAINER_OF(link, struct watch, raised_link);
+        if (count == EVENTS_MAX / 2)
+            break;
+        if (round->outer && !watch->while_busy)
+            continue;
+        chain_remove(link);
+        if (watch->events & EPOLLIN)
+            round->events[count++] = (struct epoll_event){.events = EPOLLIN, .data.ptr = watch};
+    }
+    return count;
+}
+
 /* A signal ends the wait early, with no events. */
 static void wait_for(struct loop *loop, struct round *round, int timeout_ms) {
-    int count = epoll_wait(loop->epoll_fd, round->events, EVENTS_MAX, timeout_ms);
-    round->count = MAX(count, 0);
+    int raised = take_raised(loop, round);
+    int count = epoll_wait(loop->epoll_fd, round->events + raised, EVENTS_MAX - raised, raised ? 0 : timeout_ms);
+    round->count = raised + MAX(count, 0);
 }
 
 int loop_wait(struct loop *loop, int64_t timeout_ms) {

@@ -3,6 +3,7 @@
 
 #include <sys/epoll.h>
 
+#include "base/chain.h"
 #include "memory/memory.h"
 
 struct loop;
@@ -14,6 +15,7 @@ struct watch {
     bool while_busy; /* also served by loop_poll_busy */
     bool registered;
     uint32_t events;
+    struct chain raised_link;
 };
 
 /* Starts zeroed but for `fire`. Fires once. */
@@ -30,6 +32,8 @@ void loop_destroy(struct loop *loop);
 bool loop_watch(struct loop *loop, struct watch *watch, uint32_t events);
 /* Call before closing the descriptor. The watch may be freed at once, even from a callback. */
 void loop_unwatch(struct loop *loop, struct watch *watch);
+/* Serves it in the next turn as if its descriptor were readable, if it then watches for that. */
+void loop_raise(struct loop *loop, struct watch *watch);
 
 /* Restarts a timer that is running. */
 void loop_start_timer(struct loop *loop, struct timer *timer, int64_t delay_ms);

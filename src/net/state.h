@@ -15,10 +15,16 @@ struct network {
     char *read_buffer;     /* shared by all; NULL while it is in use */
     size_t gathered_bytes; /* about what the outputs in `to_flush` hold */
     bool has_full_connections;
+    struct {
+        struct chain all, due;
+        size_t count;
+        struct timer turn;
+    } negotiations;
 };
 
 struct connection {
     struct watch watch;
+    struct transport transport;
     struct network *network;
     void *owner;
     struct output output;
@@ -30,10 +36,12 @@ struct connection {
     void *drained_context;
     unsigned stuck_ticks;
     bool running, paused, unauthenticated, spared, unread;
-    bool full;        /* it is not read from, as there is no room for more that waits */
-    bool input_ended; /* the peer has sent all that it will */
-    bool congested;   /* the socket takes no more for now */
-    bool is_terse;    /* its last read was short: it sends a request at a time */
+    bool full;         /* it is not read from, as there is no room for more that waits */
+    bool input_ended;  /* the peer has sent all that it will */
+    bool congested;    /* the socket takes no more for now */
+    bool is_terse;     /* its last read was short: it sends a request at a time */
+    bool awaits_room;  /* `admit` has paused it */
+    bool peer_is_done; /* the end of its input lies behind what is unread */
     bool closing, abandoned;
 };
 
@@ -48,4 +56,6 @@ void intake_read(struct connection *connection);
 void intake_run_waiting(struct connection *connection);
 /* Tells the owners of the first connections in `to_run` what they will run. */
 void intake_foresee(struct network *network);
+/* For one that awaits room, and whose peer sends no more: closes it unless its request can still be completed. */
+void intake_note_peer_done(struct connection *connection);
 bool intake_has_waiting(const struct connection *connection);

@@ -33,6 +33,7 @@ struct assembler {
     size_t bulk_bytes, bulk_left; /* of the argument that is arriving; then, of its CRLF */
     struct blob *blob;            /* where it goes, if it is large */
     size_t blob_bytes, admitted_bytes;
+    bool waits; /* as `admit` has just answered */
     struct request request;
     char error[64];
 };
@@ -74,6 +75,10 @@ void assembler_destroy(struct assembler *assembler) {
 
 size_t assembler_size(const struct assembler *assembler) {
     return assembler->line.length + assembler->bytes.length + assembler->arguments.length + assembler->blob_bytes;
+}
+
+size_t assembler_missing_bytes(const struct assembler *assembler) {
+    return assembler->bulk_left;
 }
 
 bool assembler_is_blank(const struct assembler *assembler) {
@@ -132,24 +137,27 @@ static void refuse(struct assembler *assembler) {
     assembler->request.refused = true;
 }
 
-/* Whether the request may take `more_bytes`. If not, it is refused from here on. */
+/* Whether the request may take `more_bytes`. If not, it waits, or is refused from here on. */
 static bool admit(struct assembler *assembler, const struct assembler_limits *limits, size_t more_bytes) {
     size_t held_bytes = assembler_size(assembler);
     if (assembler->request.refused || !limits->admit || held_bytes + more_bytes <= assembler->admitted_bytes)
         return !assembler->request.refused;
     struct request_growth growth = {name_so_far(assembler), held_bytes, MAX(more_bytes, ADMISSION_STEP_BYTES), 0};
     growth.declared_bytes = MAX(growth.more_bytes, assembler->bulk_left);
-    assembler->admitted_bytes = held_bytes + growth.more_bytes;
-    if (!limits->admit(limits->context, &growth))
+    enum growth_answer answer = limits->admit(limits->context, &growth);
+    assembler->waits = answer == GROWTH_WAITS;
+    if (answer == GROWTH_ALLOWED)
+        assembler->admitted_bytes = held_bytes + growth.more_bytes;
+    else if (answer == GROWTH_REFUSED)
         refuse(assembler);
-    return !assembler->request.refused;
+    return answer == GROWTH_ALLOWED;
 }
 
 static size_t bulk_filled(const struct assembler *assembler) {
     return assembler->bulk_bytes - assembler->bulk_left;
 }
 
-/* Makes the blob long enough for `size` more bytes. False when the request is refused. */
+/* Makes the blob long enough for `size` more bytes. False when the request waits or is refused. */
 static bool extend_blob(struct assembler *assembler, const struct assembler_limits *limits, size_t size) {
     size_t length = bulk_filled(assembler) + size, old_length = assembler->blob ? assembler->blob->length : 0;
     if (length <= old_length)
@@ -186,7 +194,7 @@ static struct slice take(struct slice *input, size_t size) {
 }
 
 static void feed_bulk(struct assembler *assembler, struct slice *input, const struct assembler_limits *limits) {
-    struct slice piece = take(input, MIN(input->length, assembler->bulk_left));
+    struct slice piece = {input->data, MIN(input->length, assembler->bulk_left)};
     if (assembler->bulk_bytes < BLOB_MIN_BYTES) {
         if (admit(assembler, limits, piece.length + sizeof(struct slice)))
             buffer_append(&assembler->bytes, piece.data, piece.length);
@@ -195,7 +203,9 @@ static void feed_bulk(struct assembler *assembler, struct slice *input, const st
         if (place != piece.data)
             memcpy(place, piece.data, piece.length);
     }
-    assembler->bulk_left -= piece.length;
+    if (assembler->waits)
+        return;
+    assembler->bulk_left -= take(input, piece.length).length;
     if (assembler->bulk_left)
         return;
     if (!assembler->request.refused)
@@ -293,7 +303,8 @@ static enum assembler_state feed_line(struct assembler *assembler, struct slice 
 enum assembler_state assembler_feed(struct assembler *assembler, struct slice *input,
                                     const struct assembler_limits *limits) {
     enum assembler_state state = assembler->phase == PHASE_COMPLETE ? ASSEMBLER_COMPLETE : ASSEMBLER_HUNGRY;
-    while (state == ASSEMBLER_HUNGRY && input->length) {
+    assembler->waits = false;
+    while (state == ASSEMBLER_HUNGRY && input->length && !assembler->waits) {
         if (assembler->phase == PHASE_BULK)
             feed_bulk(assembler, input, limits);
         else if (assembler->phase == PHASE_BULK_END)

@@ -16,11 +16,16 @@ struct request_growth {
     size_t declared_bytes; /* that it is known still to need, `more_bytes` included */
 };
 
+enum growth_answer {
+    GROWTH_REFUSED, /* the rest of the request is read and dropped, and it is `refused` */
+    GROWTH_ALLOWED,
+    GROWTH_WAITS, /* the assembler stays hungry, takes no more of this input, and asks again when it is next fed */
+};
+
 struct assembler_limits {
     size_t bulk_bytes, request_bytes;
     bool unauthenticated; /* not yet authenticated: the two limits above apply */
-    /* Optional. On false the rest of the request is read and dropped, and it is `refused`. */
-    bool (*admit)(void *context, const struct request_growth *growth);
+    enum growth_answer (*admit)(void *context, const struct request_growth *growth); /* optional */
     void *context;
 };
 
@@ -44,6 +49,8 @@ size_t assembler_window(struct assembler *assembler, const struct assembler_limi
 /* Whether it has taken no part of a request yet. */
 bool assembler_is_blank(const struct assembler *assembler);
 size_t assembler_size(const struct assembler *assembler);
+/* What has yet to come of the argument that is arriving. */
+size_t assembler_missing_bytes(const struct assembler *assembler);
 /* The complete request, which lasts as long as the assembler; NULL until then. */
 const struct request *assembler_request(const struct assembler *assembler);
 /* Redis's text, starting with "ERR Protocol error". */

@@ -8,8 +8,8 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "keyspace/database.h"
+#include "net/dialer.h"
 #include "replication/applier.h"
-#include "replication/dialer.h"
 #include "replication/handshake.h"
 #include "replication/history.h"
 #include "replication/replicas.h"
@@ -40,7 +40,8 @@ struct link {
     int64_t told_offset, told_synced_offset;
 
     struct dialer dialer;
-    struct watch watch; /* its `fd` is -1 when there is none */
+    struct transport transport; /* until the link is up; then it is the client's */
+    struct watch watch;         /* its `fd` is -1 when there is none, and a duplicate while the link is up */
     char *input;
     size_t held_bytes; /* at the start of `input`, from the last read */
     bool is_paused;
@@ -70,8 +71,9 @@ static void hang_up(struct link *link, enum link_stage stage) {
         download_abandon(link->download);
     link->download = NULL;
     loop_unwatch(link->instance->loop, &link->watch);
-    if (link->watch.fd >= 0)
+    if (link->watch.fd >= 0 && link->watch.fd != link->transport.fd)
         close(link->watch.fd);
+    transport_close(&link->transport);
     link->watch.fd = -1;
     link->held_bytes = 0;
     link->is_paused = false;
@@ -126,6 +128,10 @@ static void stop(struct link *link, struct text *error) {
     disown_history(link, "this server has stopped following its own primary");
 }
 
+static const struct transport *transport_of(const struct link *link) {
+    return link->stage == LINK_UP ? connection_transport(link->applier.client->connection) : &link->transport;
+}
+
 static void set_paused(struct link *link, bool is_paused) {
     link->is_paused = is_paused;
     link->heard_us = link->instance->monotonic_us;
@@ -133,6 +139,8 @@ static void set_paused(struct link *link, bool is_paused) {
         loop_unwatch(link->instance->loop, &link->watch);
     else if (!loop_watch(link->instance->loop, &link->watch, EPOLLIN))
         fail(link, strerror(errno));
+    else if (transport_holds_input(transport_of(link)))
+        loop_raise(link->instance->loop, &link->watch);
 }
 
 static void tell_offset(struct link *link) {
@@ -158,12 +166,21 @@ static void tell_offset(struct link *link) {
 
 /* As a client the primary shows in CLIENT LIST and can be killed, and is told offsets only after the log has them. */
 static void go_up(struct link *link) {
-    int fd = fcntl(link->watch.fd, F_DUPFD_CLOEXEC, 0);
-    struct client *client = fd < 0 ? NULL : client_accept(link->instance, fd);
-    if (!client) {
+    struct transport transport = link->transport;
+    loop_unwatch(link->instance->loop, &link->watch);
+    link->watch.fd = fcntl(transport.fd, F_DUPFD_CLOEXEC, 0);
+    if (link->watch.fd < 0 || !loop_watch(link->instance->loop, &link->watch, EPOLLIN)) {
         fail(link, strerror(errno));
         return;
     }
+    struct client *client = client_accept(link->instance, transport.fd);
+    if (!client) {
+        link->transport.fd = -1;
+        fail(link, strerror(errno));
+        return;
+    }
+    link->transport = (struct transport){.fd = -1};
+    connection_set_layer(client->connection, transport.layer);
     connection_stop_reading(client->connection);
     applier_open(&link->applier, link->replication, client);
     link->stage = LINK_UP;
@@ -250,9 +267,8 @@ static void begin_download(struct link *link) {
 /* They are short, and each waits for the answer to the last, so the socket has room. */
 static void send_requests(struct link *link) {
     struct buffer *requests = &link->handshake.requests;
-    ssize_t sent = requests->length ? send(link->watch.fd, requests->data, requests->length, MSG_NOSIGNAL) : 0;
-    if (sent != (ssize_t)requests->length)
-        fail(link, strerror(sent < 0 ? errno : EMSGSIZE));
+    if (requests->length && !transport_write_whole(&link->transport, buffer_slice(requests)))
+        fail(link, strerror(errno));
     buffer_free(requests);
 }
 
@@ -313,7 +329,8 @@ static void ready(struct watch *watch, uint32_t events) {
     /* Nothing may change after a shutdown has saved the data. */
     if (link->instance->stopping)
         return;
-    ssize_t got = recv(watch->fd, link->input + link->held_bytes, INPUT_BYTES - link->held_bytes, 0);
+    struct iovec space = {link->input + link->held_bytes, INPUT_BYTES - link->held_bytes};
+    ssize_t got = transport_read(transport_of(link), &space, 1);
     if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
         fail(link, got ? strerror(errno) : "it closed the connection");
     if (got <= 0)
@@ -322,14 +339,17 @@ static void ready(struct watch *watch, uint32_t events) {
     link->replication->stats.input_bytes += (size_t)got;
     network_stats(link->instance->network)->input_bytes += (size_t)got;
     take(link, (struct slice){link->input, link->held_bytes + (size_t)got});
+    if (transport_holds_input(transport_of(link)))
+        loop_raise(link->instance->loop, watch);
     if (got >= TORRENT_BYTES)
         instance_give_way(link->instance);
 }
 
-static void greet(struct dialer *dialer, int fd, const char *cause) {
+static void greet(struct dialer *dialer, struct transport transport, const char *cause) {
     struct link *link = CONTAINER_OF(dialer, struct link, dialer);
-    link->watch.fd = fd;
-    if (fd < 0 || !loop_watch(link->instance->loop, &link->watch, EPOLLIN)) {
+    link->transport = transport;
+    link->watch.fd = transport.fd;
+    if (cause || !loop_watch(link->instance->loop, &link->watch, EPOLLIN)) {
         fail(link, cause ? cause : strerror(errno));
         return;
     }
@@ -344,7 +364,7 @@ static void dial(struct timer *timer) {
         link->input = memory_allocate(link->instance->memory, MEMORY_FIXED, INPUT_BYTES);
     link->stage = LINK_DIALING;
     link->heard_us = link->instance->monotonic_us;
-    dialer_start(&link->dialer, &link->replication->settings.primary);
+    dialer_start(&link->dialer, &link->replication->settings.primary, link->replication->settings.uses_tls);
 }
 
 void link_follow(struct link *link, bool asks_to_take_over) {
@@ -385,7 +405,7 @@ void link_before_replies(struct link *link) {
         set_paused(link, false);
     if (link->stage == LINK_LOADING && seconds_since(link->replication, link->told_us) >= 1) {
         link->told_us = link->instance->monotonic_us;
-        (void)send(link->watch.fd, "\n", 1, MSG_NOSIGNAL);
+        (void)transport_write_whole(&link->transport, SLICE("\n"));
     }
 }
 
@@ -437,7 +457,8 @@ struct link *link_create(struct replication *replication) {
     *link = (struct link){.replication = replication,
                           .instance = instance,
                           .retry.fire = dial,
-                          .dialer = {.loop = instance->loop, .done = greet},
+                          .dialer = {.network = instance->network, .done = greet},
+                          .transport.fd = -1,
                           .watch = {.fd = -1, .ready = ready},
                           .handshake.requests.memory = instance->memory};
     return link;

@@ -1,7 +1,6 @@
 #include "replication/replicas.h"
 
 #include <inttypes.h>
-#include <sys/socket.h>
 
 #include "base/log.h"
 #include "persistence/disk.h"
@@ -116,18 +115,6 @@ static void consume(struct replica *replica, size_t size) {
         end_transfer(replica);
 }
 
-/* Returns how many bytes the socket took, up to `most_bytes`. An error is left for the connection to find. */
-static size_t send_directly(struct replica *replica, struct iovec *vectors, size_t count, size_t most_bytes) {
-    struct msghdr message = {.msg_iov = vectors};
-    for (; message.msg_iovlen < count && most_bytes; message.msg_iovlen++) {
-        vectors[message.msg_iovlen].iov_len = MIN(vectors[message.msg_iovlen].iov_len, most_bytes);
-        most_bytes -= vectors[message.msg_iovlen].iov_len;
-    }
-    ssize_t sent = sendmsg(connection_fd(replica->client->connection), &message, MSG_NOSIGNAL);
-    network_stats(replica->client->instance->network)->output_bytes += (size_t)MAX(sent, 0);
-    return (size_t)MAX(sent, 0);
-}
-
 /* Bytes go from where they lie to the socket. When it is full, or the turn is used up, a few are left with the
    connection, which calls again once it has sent them. */
 static void feed(void *context) {
@@ -136,7 +123,7 @@ static void feed(void *context) {
     struct iovec vectors[SEND_VECTORS_MAX];
     for (size_t left_bytes = FEED_MAX_BYTES, count;
          !output_size(client->out) && !connection_is_closing(client->connection) && (count = peek(replica, vectors));) {
-        size_t size = left_bytes ? send_directly(replica, vectors, count, left_bytes) : 0;
+        size_t size = left_bytes ? connection_write(client->connection, vectors, count, left_bytes) : 0;
         left_bytes -= size;
         if (!size) {
             size = MIN(vectors[0].iov_len, LEFT_WITH_CONNECTION_BYTES);

@@ -1,6 +1,7 @@
 /* What the parts of replication share. Private to replication/. */
 #pragma once
 
+#include "net/endpoint.h"
 #include "persistence/persistence.h"
 #include "replication/backlog.h"
 #include "runtime/call.h"
@@ -8,20 +9,14 @@
 
 enum {
     ID_LENGTH = RDB_REPLICATION_ID_LENGTH,
-    HOST_SIZE = 256,
     SECOND_US = 1000000,
-};
-
-struct endpoint {
-    char host[HOST_SIZE]; /* empty for none */
-    int64_t port;
 };
 
 struct replication_settings {
     struct endpoint primary;
     char *password, *user, *announced_host;
     int64_t announced_port, priority;
-    bool is_read_only, serves_stale, is_announced;
+    bool uses_tls, is_read_only, serves_stale, is_announced;
     int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s, shutdown_timeout_s;
     int64_t min_replicas, max_lag_s;
 };
@@ -55,12 +50,6 @@ struct replication {
     struct link *link;
     struct role *role;
 };
-
-/* Fills in `to` from a user's or a peer's words. False when they are no host and port. */
-bool endpoint_parse(struct endpoint *to, struct slice host, struct slice port);
-bool endpoint_equal(const struct endpoint *first, const struct endpoint *second);
-/* Whether it can stand for a host in INFO and in the configuration. */
-bool host_is_plain(struct slice host);
 
 static inline int64_t replication_offset(const struct replication *replication) {
     return backlog_offset(&replication->history.backlog);

@@ -56,9 +56,9 @@ static void read_all(struct memory *memory, struct slice input, const struct ass
         CHECK(memory_usage(memory)->block_bytes[kind] == 0);
 }
 
-static bool admit_at_random(void *random, const struct request_growth *growth) {
+static enum growth_answer admit_at_random(void *random, const struct request_growth *growth) {
     CHECK(growth->declared_bytes >= growth->more_bytes);
-    return random_below(random, 2);
+    return random_below(random, 2) ? GROWTH_ALLOWED : GROWTH_REFUSED;
 }
 
 /* Each '~' stands for 4 KiB, so that short inputs reach large arguments and the limits. */

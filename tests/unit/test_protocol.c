@@ -105,9 +105,9 @@ static void test_a_declared_length_takes_no_memory(void **state) {
     assembler_destroy(assembler);
 }
 
-static bool admit_nothing(void *context, const struct request_growth *growth) {
+static enum growth_answer admit_nothing(void *context, const struct request_growth *growth) {
     *(size_t *)context = growth->declared_bytes;
-    return false;
+    return GROWTH_REFUSED;
 }
 
 static void test_a_refused_request_is_read_to_its_end_and_keeps_its_name(void **state) {
@@ -121,6 +121,26 @@ static void test_a_refused_request_is_read_to_its_end_and_keeps_its_name(void **
     assert_true(assembler_request(assembler)->refused);
     assert_arguments(assembler_request(assembler)->argv, assembler_request(assembler)->argc, sent, 1);
     assert_in_range(declared_bytes, sizeof zeros - BLOB_MIN_BYTES, sizeof zeros);
+    assembler_destroy(assembler);
+    buffer_free(&wire);
+}
+
+static enum growth_answer admit_every_other_time(void *context, const struct request_growth *growth) {
+    (void)growth;
+    return ++*(size_t *)context % 2 ? GROWTH_WAITS : GROWTH_ALLOWED;
+}
+
+static void test_a_request_that_waits_for_room_loses_nothing(void **state) {
+    const struct slice sent[] = {SLICE("MSET"), {zeros, 20000}, {zeros, 20000}, SLICE("key"), {zeros, sizeof zeros}};
+    struct buffer wire = {.memory = memory_of(state)};
+    request_encode(&wire, sent, COUNT_OF(sent));
+    size_t asked = 0, waits = 0;
+    struct assembler_limits limits = {GIB, GIB, false, admit_every_other_time, &asked};
+    struct assembler *assembler = assembler_create(wire.memory);
+    for (struct slice input = buffer_slice(&wire); assembler_feed(assembler, &input, &limits) == ASSEMBLER_HUNGRY;)
+        waits++;
+    assert_int_equal(waits, 2);
+    assert_arguments(assembler_request(assembler)->argv, assembler_request(assembler)->argc, sent, COUNT_OF(sent));
     assembler_destroy(assembler);
     buffer_free(&wire);
 }
@@ -201,6 +221,7 @@ int main(void) {
         PROTOCOL_TEST(test_malformed_requests_get_the_errors_of_redis),
         PROTOCOL_TEST(test_a_declared_length_takes_no_memory),
         PROTOCOL_TEST(test_a_refused_request_is_read_to_its_end_and_keeps_its_name),
+        PROTOCOL_TEST(test_a_request_that_waits_for_room_loses_nothing),
         PROTOCOL_TEST(test_replies_in_both_versions),
         PROTOCOL_TEST(test_marks_and_shared_strings_across_chunks),
         PROTOCOL_TEST(test_an_output_past_its_limit_stops_growing),

@@ -3,7 +3,9 @@
 
 #include <netinet/in.h>
 
-#include "replication/state.h"
+#include "net/endpoint.h"
+#include "net/loop.h"
+#include "net/negotiation.h"
 
 enum {
     DIALER_ADDRESSES_MAX = 8
@@ -21,15 +23,18 @@ struct dial_answer {
 
 /* Start it zeroed but for the first two. */
 struct dialer {
-    struct loop *loop;
-    /* Gets a non-blocking socket, or -1 and the cause. It may be called from inside dialer_start. */
-    void (*done)(struct dialer *dialer, int fd, const char *cause);
+    struct network *network;
+    /* Gets a transport that is ready for use, or one with no socket and the cause. It may be called from inside
+     * dialer_start. */
+    void (*done)(struct dialer *dialer, struct transport transport, const char *cause);
     struct watch watch;
-    bool is_open;
+    bool is_open, uses_tls;
+    char host[HOST_SIZE];
+    struct negotiation *negotiation;
     struct dial_answer answer;
     size_t tried;
 };
 
-void dialer_start(struct dialer *dialer, const struct endpoint *endpoint);
+void dialer_start(struct dialer *dialer, const struct endpoint *endpoint, bool uses_tls);
 /* Does not wait for a lookup. */
 void dialer_cancel(struct dialer *dialer);

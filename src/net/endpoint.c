@@ -1,5 +1,8 @@
+#include "net/endpoint.h"
+
+#include <strings.h>
+
 #include "base/number.h"
-#include "replication/state.h"
 
 bool host_is_plain(struct slice host) {
     for (size_t i = 0; i < host.length; i++) {

@@ -1,4 +1,4 @@
-#include "replication/dialer.h"
+#include "net/dialer.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/number.h"
+#include "net/state.h"
 
 /* The thread's own, as it may outlive the dialer. */
 struct lookup {
@@ -45,9 +46,12 @@ static void *run_lookup(void *argument) {
 }
 
 void dialer_cancel(struct dialer *dialer) {
+    if (dialer->negotiation)
+        negotiation_cancel(dialer->negotiation);
+    dialer->negotiation = NULL;
     if (!dialer->is_open)
         return;
-    loop_unwatch(dialer->loop, &dialer->watch);
+    loop_unwatch(dialer->network->loop, &dialer->watch);
     close(dialer->watch.fd);
     dialer->is_open = false;
 }
@@ -55,7 +59,7 @@ void dialer_cancel(struct dialer *dialer) {
 static bool await(struct dialer *dialer, int fd, uint32_t events, void (*ready)(struct watch *, uint32_t)) {
     dialer->watch = (struct watch){.fd = fd, .ready = ready};
     dialer->is_open = true;
-    return loop_watch(dialer->loop, &dialer->watch, events);
+    return loop_watch(dialer->network->loop, &dialer->watch, events);
 }
 
 static void connected(struct watch *watch, uint32_t events);
@@ -71,7 +75,14 @@ static void try_next(struct dialer *dialer, int cause) {
             return;
         cause = errno;
     }
-    dialer->done(dialer, -1, strerror(cause));
+    dialer->done(dialer, (struct transport){.fd = -1}, strerror(cause));
+}
+
+static void negotiated(void *context, struct transport transport, const char *peer, const char *cause) {
+    (void)peer;
+    struct dialer *dialer = context;
+    dialer->negotiation = NULL;
+    dialer->done(dialer, transport, cause);
 }
 
 static void connected(struct watch *watch, uint32_t events) {
@@ -83,9 +94,12 @@ static void connected(struct watch *watch, uint32_t events) {
         return;
     }
     setsockopt(watch->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    loop_unwatch(dialer->loop, watch);
+    loop_unwatch(dialer->network->loop, watch);
     dialer->is_open = false;
-    dialer->done(dialer, watch->fd, NULL);
+    if (dialer->uses_tls)
+        dialer->negotiation = negotiation_start(dialer->network, watch->fd, dialer->host, negotiated, dialer);
+    else
+        dialer->done(dialer, (struct transport){.fd = watch->fd}, NULL);
 }
 
 static void answered(struct watch *watch, uint32_t events) {
@@ -96,7 +110,7 @@ static void answered(struct watch *watch, uint32_t events) {
         *answer = (struct dial_answer){.error = EAI_FAIL};
     dialer_cancel(dialer);
     if (answer->error)
-        dialer->done(dialer, -1,
+        dialer->done(dialer, (struct transport){.fd = -1},
                      answer->error == EAI_SYSTEM ? strerror(answer->system_error) : gai_strerror(answer->error));
     else
         try_next(dialer, EADDRNOTAVAIL);
@@ -122,8 +136,10 @@ static int start_thread(const struct endpoint *endpoint, int fd) {
     return cause;
 }
 
-void dialer_start(struct dialer *dialer, const struct endpoint *endpoint) {
+void dialer_start(struct dialer *dialer, const struct endpoint *endpoint, bool uses_tls) {
     dialer->tried = 0;
+    dialer->uses_tls = uses_tls;
+    memcpy(dialer->host, endpoint->host, sizeof dialer->host);
     look_up(endpoint, AI_NUMERICHOST, &dialer->answer);
     if (!dialer->answer.error) {
         try_next(dialer, EADDRNOTAVAIL);
