@@ -20,6 +20,12 @@ enum {
     /* Further above the limit than this, a write frees only what it needs and leaves the rest to upkeep. */
     CATCH_UP_BYTES = 256 * KIB,
     EVICTIONS_PER_STEP = 64,
+    /* Work is counted in evictions. Every other step costs about as much as a step of those. */
+    WORK_PER_SLICE = 8 * EVICTIONS_PER_STEP,
+    /* This share of scarce addresses is kept for rounding, and for what is allocated without asking. */
+    ADDRESS_MARGIN_SHARE = 8,
+    /* Without a limit, this much may wait to be freed before a replayed write helps. */
+    PENDING_MAX_BYTES = 64 * MIB,
 };
 
 size_t room_committed_bytes(const struct keyspace *keyspace) {
@@ -29,15 +35,36 @@ size_t room_committed_bytes(const struct keyspace *keyspace) {
     return bytes - MIN(bytes, keyspace->reclaim.pending_bytes);
 }
 
+/* Addresses count too, as far as they are taken beyond those that the limit leaves over. */
+static size_t addresses_charged(const struct keyspace *keyspace) {
+    return keyspace->usage->address_bytes - MIN(keyspace->usage->address_bytes, keyspace->room.extra_address_bytes);
+}
+
 static size_t charged_bytes(const struct keyspace *keyspace) {
     size_t buffer_bytes = keyspace->usage->resident_bytes[MEMORY_BUFFER];
-    return memory_used(keyspace->memory) - buffer_bytes + MIN(buffer_bytes, CHARGED_BUFFER_BYTES);
+    size_t bytes = memory_used(keyspace->memory) - buffer_bytes + MIN(buffer_bytes, CHARGED_BUFFER_BYTES);
+    return MAX(bytes, addresses_charged(keyspace));
+}
+
+static size_t kept_free_bytes(const struct keyspace *keyspace) {
+    return keyspace->room.headroom_bytes + keyspace->room.set_aside_bytes;
 }
 
 void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
+    keyspace->room.extra_address_bytes = SIZE_MAX;
+    if (memory_has_few_addresses(keyspace->memory)) {
+        size_t reserved_bytes = memory_reserved_bytes(keyspace->memory);
+        size_t usable_bytes = reserved_bytes - reserved_bytes / ADDRESS_MARGIN_SHARE;
+        limit_bytes = limit_bytes ? MIN(limit_bytes, usable_bytes) : usable_bytes;
+        keyspace->room.extra_address_bytes = usable_bytes - limit_bytes;
+    }
     keyspace->room.limit_bytes = limit_bytes;
     keyspace->room.headroom_bytes = 0;
     shadow_caches_apply_settings(keyspace);
+}
+
+void room_set_aside(struct keyspace *keyspace, size_t bytes) {
+    keyspace->room.set_aside_bytes = bytes;
 }
 
 size_t room_limit(const struct keyspace *keyspace) {
@@ -52,7 +79,7 @@ size_t room_free_bytes(const struct keyspace *keyspace) {
     size_t limit_bytes = keyspace->room.limit_bytes;
     if (LIKELY(!limit_bytes))
         return SIZE_MAX;
-    size_t charged = charged_bytes(keyspace), wanted = room_committed_bytes(keyspace) + keyspace->room.headroom_bytes;
+    size_t charged = charged_bytes(keyspace), wanted = room_committed_bytes(keyspace) + kept_free_bytes(keyspace);
     return limit_bytes - MIN(limit_bytes, MAX(charged, wanted));
 }
 
@@ -70,69 +97,111 @@ bool room_could_fit(const struct keyspace *keyspace, size_t bytes) {
     return !limit_bytes || (floor_bytes <= limit_bytes && bytes <= limit_bytes - floor_bytes);
 }
 
-static bool remove_keys(struct keyspace *keyspace) {
-    return expiry_exact_step(keyspace) || eviction_evict(keyspace) || enforcement_unpin_step(keyspace);
-}
-
-static void commit_at_most(struct keyspace *keyspace, size_t target_bytes) {
-    while (room_committed_bytes(keyspace) > target_bytes && remove_keys(keyspace)) {
-    }
-}
-
-static bool recover_pages(struct keyspace *keyspace) {
-    return memory_release_step(keyspace->memory) || reclaim_step(keyspace) || memory_compact_step(keyspace->memory);
-}
-
-static bool charge_at_most(struct keyspace *keyspace, size_t target_bytes) {
-    commit_at_most(keyspace, target_bytes);
-    while (charged_bytes(keyspace) > target_bytes) {
-        if (!recover_pages(keyspace) && !remove_keys(keyspace))
-            return false;
-    }
+static bool spend(int64_t *work_left, int64_t cost) {
+    *work_left -= cost;
     return true;
 }
 
-/* It grows with the pressure, so a limit that is only just reached costs next to no keys. Each size class in use can
-   leave part of a page that compaction cannot win back. */
+static bool remove_keys(struct keyspace *keyspace, int64_t *work_left) {
+    if (expiry_exact_step(keyspace))
+        return spend(work_left, EVICTIONS_PER_STEP);
+    if (eviction_evict(keyspace))
+        return spend(work_left, 1);
+    return enforcement_unpin_step(keyspace) && spend(work_left, EVICTIONS_PER_STEP);
+}
+
+static void commit_at_most(struct keyspace *keyspace, size_t target_bytes, int64_t *work_left) {
+    while (room_committed_bytes(keyspace) > target_bytes && *work_left > 0 && remove_keys(keyspace, work_left)) {
+    }
+}
+
+static bool recover_pages(struct keyspace *keyspace, int64_t *work_left) {
+    return (memory_release_step(keyspace->memory) || reclaim_step(keyspace) || memory_compact_step(keyspace->memory)) &&
+           spend(work_left, EVICTIONS_PER_STEP);
+}
+
+static enum room_answer charge_at_most(struct keyspace *keyspace, size_t target_bytes, size_t block_bytes,
+                                       int64_t *work_left) {
+    commit_at_most(keyspace, target_bytes, work_left);
+    while (charged_bytes(keyspace) > target_bytes || !memory_can_allocate(keyspace->memory, block_bytes)) {
+        if (*work_left <= 0)
+            return ROOM_LATER;
+        if (!recover_pages(keyspace, work_left) && !remove_keys(keyspace, work_left))
+            return ROOM_NEVER;
+    }
+    return ROOM_READY;
+}
+
+/* It grows with the pressure, so a limit that is only just reached costs next to no keys, and it is a share of what may
+   be evicted, so that the few keys with a TTL do not pay for all the others. Each size class in use can leave part of a
+   page that compaction cannot win back. */
 static void widen_headroom(struct keyspace *keyspace, size_t by_bytes) {
     const struct memory_usage *usage = keyspace->usage;
-    size_t most_bytes = MIN(keyspace->room.limit_bytes / HEADROOM_SHARE, HEADROOM_MAX_BYTES) +
+    size_t most_bytes = MIN(eviction_available_bytes(keyspace) / HEADROOM_SHARE, HEADROOM_MAX_BYTES) +
                         usage->classes_in_use * MEMORY_PAGE_BYTES / 2 + usage->resident_bytes[MEMORY_FIXED] -
                         usage->block_bytes[MEMORY_FIXED];
-    if (keyspace->room.headroom_bytes < most_bytes)
-        keyspace->room.headroom_bytes = MIN(keyspace->room.headroom_bytes + by_bytes, most_bytes);
+    keyspace->room.headroom_bytes = MIN(keyspace->room.headroom_bytes + by_bytes, most_bytes);
 }
 
-static bool make_room_now(struct keyspace *keyspace, size_t bytes) {
+static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, int64_t *work_left) {
     size_t limit_bytes = keyspace->room.limit_bytes, charged = charged_bytes(keyspace);
-    if (bytes > limit_bytes)
-        return false;
+    if (bytes > limit_bytes || !memory_could_allocate(keyspace->memory, bytes))
+        return ROOM_NEVER;
     while (!room_could_fit(keyspace, bytes)) {
         if (!expiry_exact_step(keyspace) && !enforcement_unpin_step(keyspace))
-            return false;
+            return ROOM_NEVER;
+        if (spend(work_left, EVICTIONS_PER_STEP) && *work_left <= 0)
+            return ROOM_LATER;
     }
     uint64_t evicted_before = keyspace->stats.evicted_keys;
-    if (!charge_at_most(keyspace, (charged > limit_bytes + CATCH_UP_BYTES ? charged : limit_bytes) - bytes))
-        return false;
-    if (keyspace->stats.evicted_keys != evicted_before || keyspace->room.headroom_bytes)
+    bool catches_up_later = charged > limit_bytes + CATCH_UP_BYTES && addresses_charged(keyspace) <= limit_bytes;
+    enum room_answer answer =
+        charge_at_most(keyspace, (catches_up_later ? charged : limit_bytes) - bytes, bytes, work_left);
+    if (answer == ROOM_READY && (keyspace->stats.evicted_keys != evicted_before || keyspace->room.headroom_bytes))
         widen_headroom(keyspace, MEMORY_PAGE_BYTES + bytes / 8);
-    return true;
+    return answer;
+}
+
+static enum room_answer make_room(struct keyspace *keyspace, size_t bytes, int64_t work_left) {
+    size_t limit_bytes = keyspace->room.limit_bytes;
+    bool has_addresses = memory_can_allocate(keyspace->memory, bytes);
+    if (LIKELY(room_free_bytes(keyspace) >= bytes && has_addresses) && (bytes || !room_is_exceeded(keyspace)))
+        return ROOM_READY;
+    if (bytes > limit_bytes || charged_bytes(keyspace) > limit_bytes - bytes || !has_addresses) {
+        enum room_answer answer = make_room_now(keyspace, bytes, &work_left);
+        if (answer != ROOM_READY)
+            return answer;
+    }
+    /* The write fits. It also does its share of restoring the headroom, but only a share. */
+    size_t committed = room_committed_bytes(keyspace), wanted = committed + bytes + kept_free_bytes(keyspace);
+    if (wanted > limit_bytes && kept_free_bytes(keyspace)) {
+        size_t share_bytes = MIN(wanted - limit_bytes, bytes + MEMORY_PAGE_BYTES / 4);
+        work_left = MIN(work_left, WORK_PER_SLICE);
+        commit_at_most(keyspace, committed - MIN(committed, share_bytes), &work_left);
+        widen_headroom(keyspace, bytes / 8);
+    }
+    return ROOM_READY;
 }
 
 bool room_make(struct keyspace *keyspace, size_t bytes) {
+    return make_room(keyspace, bytes, INT64_MAX) == ROOM_READY;
+}
+
+enum room_answer room_make_some(struct keyspace *keyspace, size_t bytes) {
+    return make_room(keyspace, bytes, WORK_PER_SLICE);
+}
+
+void room_recover(struct keyspace *keyspace, size_t bytes) {
     size_t limit_bytes = keyspace->room.limit_bytes;
-    if (LIKELY(room_free_bytes(keyspace) >= bytes) && (bytes || !room_is_exceeded(keyspace)))
-        return true;
-    if ((bytes > limit_bytes || charged_bytes(keyspace) > limit_bytes - bytes) && !make_room_now(keyspace, bytes))
-        return false;
-    /* The write fits. It also does its share of restoring the headroom, but only a share. */
-    size_t committed = room_committed_bytes(keyspace), wanted = committed + bytes + keyspace->room.headroom_bytes;
-    if (wanted > limit_bytes && keyspace->room.headroom_bytes) {
-        size_t share_bytes = MIN(wanted - limit_bytes, bytes + MEMORY_PAGE_BYTES / 4);
-        commit_at_most(keyspace, committed - MIN(committed, share_bytes));
-        widen_headroom(keyspace, bytes / 8);
+    while (keyspace->reclaim.pending_bytes > MIN(PENDING_MAX_BYTES, limit_bytes ? limit_bytes / 8 : SIZE_MAX) &&
+           reclaim_step(keyspace)) {
     }
-    return true;
+    /* Holes are worth chasing only while they matter: data that is itself over the limit leaves some for good. */
+    int64_t work_left = INT64_MAX;
+    while (limit_bytes && charged_bytes(keyspace) + bytes > limit_bytes &&
+           charged_bytes(keyspace) > room_committed_bytes(keyspace) + limit_bytes / HEADROOM_SHARE &&
+           recover_pages(keyspace, &work_left)) {
+    }
 }
 
 bool room_step(struct keyspace *keyspace) {
@@ -150,5 +219,6 @@ bool room_step(struct keyspace *keyspace) {
     if (removals || memory_release_step(keyspace->memory) || memory_compact_step(keyspace->memory))
         return true;
     return may_remove && !keyspace->reclaim.pending_bytes &&
-           used_bytes - keyspace->usage->resident_bytes[MEMORY_BUFFER] > limit_bytes && remove_keys(keyspace);
+           used_bytes - keyspace->usage->resident_bytes[MEMORY_BUFFER] > limit_bytes &&
+           remove_keys(keyspace, &(int64_t){0});
 }

@@ -41,6 +41,8 @@ struct keyspace {
 
     struct {
         size_t limit_bytes, headroom_bytes;
+        size_t set_aside_bytes;     /* for a write that waits */
+        size_t extra_address_bytes; /* that may be taken beyond the limit; SIZE_MAX while addresses are plentiful */
     } room;
     struct {
         struct chain tables;

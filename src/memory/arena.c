@@ -1,5 +1,6 @@
 #include "memory/arena.h"
 
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -9,6 +10,7 @@ enum {
     ARENA_ORDER_MIN = 28 - UNIT_SHIFT,
     THIN_BYTES = 32 * KIB,
     DUMPED_BYTES = 256 * MIB,
+    MOVED_PIECE_BYTES = 2 * MEMORY_COPIED_MAX_BYTES,
     RELEASE_STEP_BYTES = 256 * KIB, /* some tens of microseconds in the kernel */
 };
 
@@ -55,7 +57,8 @@ bool arena_open(struct arena *arena, struct memory_usage *usage) {
             return false;
     }
     arena->top_order = order;
-    arena->spans = reserve_addresses(sizeof(struct span) << order);
+    arena->table_bytes = sizeof(struct span) << order;
+    arena->spans = reserve_addresses(arena->table_bytes);
     if (!arena->spans) {
         munmap(arena->base, mapped_bytes(arena, order));
         return false;
@@ -72,7 +75,7 @@ bool arena_open(struct arena *arena, struct memory_usage *usage) {
 void arena_close(struct arena *arena) {
     UNPOISON(arena->base, arena->highest_unit << UNIT_SHIFT);
     munmap(arena->base, mapped_bytes(arena, arena->top_order));
-    munmap(arena->spans, sizeof(struct span) << arena->top_order);
+    munmap(arena->spans, arena->table_bytes);
 }
 
 static unsigned order_for(size_t capacity) {
@@ -92,7 +95,7 @@ static struct span *take_vacant(struct arena *arena, unsigned order) {
     }
     span->order = (uint8_t)order;
     span->resident_bytes = 0;
-    arena->taken_units += (size_t)1 << order;
+    arena->usage->address_bytes += span_capacity(span);
     arena->highest_unit = MAX(arena->highest_unit, (size_t)(span - arena->spans) + ((size_t)1 << order));
     return span;
 }
@@ -100,7 +103,7 @@ static struct span *take_vacant(struct arena *arena, unsigned order) {
 static void join_buddies(struct arena *arena, struct span *span) {
     unsigned order = span->order;
     size_t unit = (size_t)(span - arena->spans);
-    arena->taken_units -= (size_t)1 << order;
+    arena->usage->address_bytes -= span_capacity(span);
     span->state = SPAN_INNER;
     for (; order < arena->top_order; order++) {
         struct span *buddy = &arena->spans[unit ^ ((size_t)1 << order)];
@@ -140,13 +143,53 @@ struct span *arena_take(struct arena *arena, size_t capacity, size_t expected) {
     return span;
 }
 
-bool arena_is_scarce(const struct arena *arena, size_t capacity) {
+bool arena_has_vacancy(const struct arena *arena, size_t capacity) {
     unsigned order = order_for(capacity);
-    if (order >= arena->top_order || arena->taken_units + ((size_t)1 << order) > (size_t)3 << (arena->top_order - 2))
-        return true;
     while (order <= arena->top_order && chain_is_empty(&arena->vacant[order]))
         order++;
-    return order > arena->top_order;
+    return order <= arena->top_order;
+}
+
+bool arena_is_scarce(const struct arena *arena, size_t capacity) {
+    size_t reserved_bytes = (size_t)UNIT_BYTES << arena->top_order;
+    return capacity > reserved_bytes / 2 || !arena_has_vacancy(arena, capacity) ||
+           arena->usage->address_bytes + ((size_t)UNIT_BYTES << order_for(capacity)) > reserved_bytes / 16 * 15;
+}
+
+bool arena_halve(struct arena *arena) {
+    unsigned order = arena->top_order - 1;
+    struct span *upper = arena->spans + ((size_t)1 << order);
+    if (order < ARENA_ORDER_MIN || !arena->highest_unit || arena->highest_unit > (size_t)1 << order)
+        return false;
+    chain_remove(&upper->link);
+    upper->state = SPAN_INNER;
+    munmap(arena->base + mapped_bytes(arena, order), (size_t)UNIT_BYTES << order);
+    arena->top_order = order;
+    return true;
+}
+
+/* mremap takes one mapping at a time, and each move may split them, so all moves use pieces of the same size. It fails
+   before Linux 5.7, and when the process has too many mappings. */
+static void move_pages(char *from, char *to, size_t size) {
+    for (size_t at = 0; at < size; at += MOVED_PIECE_BYTES) {
+        size_t piece_bytes = MOVED_PIECE_BYTES;
+        if (mremap(from + at, piece_bytes, piece_bytes, MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP, to + at) !=
+            MAP_FAILED)
+            continue;
+        memcpy(to + at, from + at, MIN(piece_bytes, size - at));
+        CHECK(madvise(from + at, piece_bytes, MADV_DONTNEED) == 0);
+    }
+}
+
+struct span *arena_move(struct arena *arena, struct span *from, size_t capacity) {
+    struct span *to = take_vacant(arena, order_for(capacity));
+    move_pages(arena_address(arena, from), arena_address(arena, to), from->resident_bytes);
+    to->resident_bytes = from->resident_bytes;
+    to->state = from->state;
+    to->kind = from->kind;
+    from->resident_bytes = 0;
+    join_buddies(arena, from);
+    return to;
 }
 
 void arena_give_back(struct arena *arena, struct span *span) {

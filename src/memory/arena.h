@@ -24,7 +24,8 @@
 enum {
     UNIT_SHIFT = 17,
     UNIT_BYTES = 1 << UNIT_SHIFT,
-    ARENA_ORDER_MAX = 40 - UNIT_SHIFT
+    ARENA_ORDER_MAX = 40 - UNIT_SHIFT,
+    ARENA_ORDER_PLENTY = ARENA_ORDER_MAX - 2,
 };
 
 enum span_state {
@@ -55,7 +56,8 @@ struct arena {
     struct memory_usage *usage;
     size_t page_bytes;
     unsigned top_order;
-    size_t taken_units, highest_unit;
+    size_t highest_unit;
+    size_t table_bytes;       /* of `spans` */
     size_t least_spare_bytes; /* since its reader last reset it */
     struct chain vacant[ARENA_ORDER_MAX + 1];
     struct chain spare[ARENA_ORDER_MAX + 1];
@@ -66,6 +68,11 @@ bool arena_open(struct arena *arena, struct memory_usage *usage);
 void arena_close(struct arena *arena);
 /* A span that can hold `capacity`, of which about `expected` will be used. A spare one may have more resident. */
 struct span *arena_take(struct arena *arena, size_t capacity, size_t expected);
+/* Hands the contents, kind and state of `from` to a span that can hold `capacity`, and frees it. */
+struct span *arena_move(struct arena *arena, struct span *from, size_t capacity);
+/* False when the upper half of the range has been used. */
+bool arena_halve(struct arena *arena);
+bool arena_has_vacancy(const struct arena *arena, size_t capacity);
 bool arena_is_scarce(const struct arena *arena, size_t capacity);
 void arena_give_back(struct arena *arena, struct span *span);
 /* Charges more of the span, or returns its end to the kernel, so that just the pages under `size` are resident. */

@@ -80,6 +80,12 @@ void memory_free(struct memory *memory, void *block) {
     arena_give_back(&memory->arena, span);
 }
 
+static void *move_huge(struct memory *memory, struct span *from, size_t size) {
+    struct span *to = arena_move(&memory->arena, from, size);
+    resize_large(memory, to, size);
+    return arena_address(&memory->arena, to);
+}
+
 void *memory_resize(struct memory *memory, enum memory_kind kind, void *block, size_t size) {
     if (!block)
         return memory_allocate(memory, kind, size);
@@ -90,6 +96,8 @@ void *memory_resize(struct memory *memory, enum memory_kind kind, void *block, s
     } else if (span->state == SPAN_LARGE && size <= span_capacity(span)) {
         resize_large(memory, span, size);
         return block;
+    } else if (span->state == SPAN_LARGE && span->resident_bytes > MEMORY_COPIED_MAX_BYTES) {
+        return move_huge(memory, span, size);
     }
     void *moved = memory_allocate(memory, kind, size);
     memcpy(moved, block, MIN(size, memory_block_size(memory, block)));
@@ -112,6 +120,28 @@ bool memory_starts_span(const struct memory *memory, enum memory_kind kind, uint
         return false;
     const struct span *span = &memory->arena.spans[offset >> UNIT_SHIFT];
     return span->state == SPAN_LARGE && span->kind == kind;
+}
+
+size_t memory_reserved_bytes(const struct memory *memory) {
+    return (size_t)UNIT_BYTES << memory->arena.top_order;
+}
+
+bool memory_has_few_addresses(const struct memory *memory) {
+    return memory->arena.top_order < ARENA_ORDER_PLENTY;
+}
+
+void memory_trim_reservation(struct memory *memory, size_t bytes) {
+    while (memory_reserved_bytes(memory) / 2 >= bytes && arena_halve(&memory->arena)) {
+    }
+}
+
+bool memory_can_allocate(const struct memory *memory, size_t size) {
+    return LIKELY(size <= UNIT_BYTES / 2) || arena_has_vacancy(&memory->arena, size + MEMORY_PAGE_BYTES);
+}
+
+/* The lower half always holds something. */
+bool memory_could_allocate(const struct memory *memory, size_t size) {
+    return size <= memory_reserved_bytes(memory) / 2 - MEMORY_PAGE_BYTES;
 }
 
 char *memory_base(const struct memory *memory) {

@@ -2,7 +2,7 @@
  * The allocator. It owns one reserved range of addresses and knows each page of it that the kernel charges for.
  *
  * Allocation does not fail: the limit is kept by making room before a command runs (keyspace/room.h). Blocks of the
- * movable kinds move only inside memory_compact_step, which never runs during a command. One thread only.
+ * movable kinds move only inside memory_compact_step, which runs in upkeep and when room is made. One thread only.
  */
 #pragma once
 
@@ -22,7 +22,8 @@ enum memory_kind {
 
 enum {
     MEMORY_PAGE_BYTES = 4096,
-    MEMORY_SLAB_MAX_BYTES = 32768, /* a larger block has whole pages of its own, and never moves */
+    MEMORY_SLAB_MAX_BYTES = 32768,     /* a larger block has whole pages of its own, and never moves */
+    MEMORY_COPIED_MAX_BYTES = 2 << 20, /* a larger block that outgrows its addresses is moved without a copy */
 };
 
 struct memory;
@@ -34,7 +35,8 @@ void memory_destroy(struct memory *memory);
 void *memory_allocate(struct memory *memory, enum memory_kind kind, size_t size);
 /* A fixed block of zeros. */
 void *memory_allocate_zeroed(struct memory *memory, size_t size);
-/* Keeps the contents, and the address where it can. `block` may be NULL. */
+/* Keeps the contents, and the address where it can. A huge block that has to move is never held twice. `block` may be
+   NULL. */
 void *memory_resize(struct memory *memory, enum memory_kind kind, void *block, size_t size);
 /* `block` may be NULL. Takes constant time: large blocks go back to the kernel later, in steps. */
 void memory_free(struct memory *memory, void *block);
@@ -47,6 +49,14 @@ size_t memory_round(enum memory_kind kind, size_t size);
 void *memory_reserve(struct memory *memory, enum memory_kind kind, size_t size, size_t capacity);
 /* Whether `address` is where a live block of this kind, with pages of its own, starts. Any address may be asked. */
 bool memory_starts_span(const struct memory *memory, enum memory_kind kind, uintptr_t address);
+/* The addresses that it may use. They are few under `ulimit -v`, and under strict overcommit. */
+size_t memory_reserved_bytes(const struct memory *memory);
+bool memory_has_few_addresses(const struct memory *memory);
+/* Gives up reserved addresses that were never used, as long as `bytes` remain. */
+void memory_trim_reservation(struct memory *memory, size_t bytes);
+/* Whether there are addresses for one block of this size: now, and once enough others were freed. */
+bool memory_can_allocate(const struct memory *memory, size_t size);
+bool memory_could_allocate(const struct memory *memory, size_t size);
 /* Every block lies less than 2^40 bytes above this address. */
 char *memory_base(const struct memory *memory);
 
@@ -54,6 +64,7 @@ struct memory_usage {
     size_t arena_bytes;   /* pages of the arena that are resident */
     size_t outside_bytes; /* the rest of the process: stacks, static data, the C heap */
     size_t spare_bytes;   /* resident, wholly unused, and on their way back to the kernel */
+    size_t address_bytes; /* of the spans that all this lies in */
     size_t peak_bytes;
     size_t block_bytes[MEMORY_KIND_COUNT];    /* in live blocks */
     size_t resident_bytes[MEMORY_KIND_COUNT]; /* the same, with the holes between them */

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "keyspace/room.h"
 #include "memory/blob.h"
+#include "runtime/room_queue.h"
 #include "runtime/unsupported.h"
 
 enum {
@@ -143,18 +144,24 @@ bool admission_allow_growth(void *owner, const struct request_growth *growth) {
            (client->instance->execution || room_make(keyspace, growth->more_bytes));
 }
 
-static bool has_room(struct call *call) {
+static enum verdict reserve(struct call *call) {
     if (!(call->flags & COMMAND_GROWS) || !room_limit(call->keyspace))
-        return true;
+        return VERDICT_PASS;
     size_t bytes = call->flags & COMMAND_RUNS_QUEUE ? call->client->queued_bytes : admission_room_needed(call);
     /* Nothing may move while another client's script runs. */
-    return call->instance->execution ? room_could_fit(call->keyspace, bytes) : room_make(call->keyspace, bytes);
+    enum room_answer answer = !call->instance->execution              ? room_queue_ask(call->client, bytes)
+                              : room_could_fit(call->keyspace, bytes) ? ROOM_READY
+                                                                      : ROOM_NEVER;
+    if (LIKELY(answer != ROOM_NEVER))
+        return answer == ROOM_READY ? VERDICT_PASS : VERDICT_POSTPONE;
+    call_memory_error(call);
+    return VERDICT_REFUSE;
 }
 
 enum verdict admission_check(struct call *call, bool was_refused) {
     const uint32_t special = CLIENT_IN_MULTI | CLIENT_SUBSCRIBED | CLIENT_REPLICA | CLIENT_MONITOR;
     const struct client *client = call->client;
-    if (UNLIKELY(was_refused)) {
+    if (UNLIKELY(was_refused) && call->command) {
         call_memory_error(call);
         return VERDICT_REFUSE;
     }
@@ -166,8 +173,5 @@ enum verdict admission_check(struct call *call, bool was_refused) {
         !is_allowed_in_session(call))
         return VERDICT_REFUSE;
     enum verdict verdict = admission_ask_gates(call);
-    if (verdict != VERDICT_PASS || has_room(call))
-        return verdict;
-    call_memory_error(call);
-    return VERDICT_REFUSE;
+    return verdict == VERDICT_PASS ? reserve(call) : verdict;
 }

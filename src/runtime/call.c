@@ -6,11 +6,14 @@
 #include "keyspace/room.h"
 #include "runtime/effects.h"
 #include "runtime/error_counts.h"
+#include "runtime/room_queue.h"
 
 enum {
     /* A client may hold this much whatever the memory, so that a full server still takes subscribers and watchers. */
     FREE_HOLDING_BYTES = MIB
 };
+
+#define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."
 
 void call_error(struct call *call, const char *format, ...) {
     struct text cause = {0}, message = {0};
@@ -53,7 +56,13 @@ void call_type_error(struct call *call) {
 }
 
 void call_memory_error(struct call *call) {
-    call_error(call, "OOM command not allowed when used memory > 'maxmemory'.");
+    size_t limit_bytes = room_limit(call->keyspace), empty_bytes = call->instance->empty_bytes;
+    /* A limit of one byte is the usual way to ask for Redis's very words. */
+    if (limit_bytes > 1 && limit_bytes < empty_bytes)
+        call_error(call, OOM_ERROR " maxmemory is %zu bytes, but the empty server takes %zu: no key will fit.",
+                   limit_bytes, empty_bytes);
+    else
+        call_error(call, OOM_ERROR);
 }
 
 void call_busy_error(struct call *call) {
@@ -138,13 +147,23 @@ bool call_write(struct call *call, struct slice key, enum object_type type, stru
     return !call_find_to_write(call, key, entry) || check_type(call, entry, type);
 }
 
+static enum room_answer ask_for_room(struct call *call, size_t bytes) {
+    if (call_is_replayed(call)) {
+        room_recover(call->keyspace, bytes);
+        return ROOM_READY;
+    }
+    if (call->may_wait && !call->changed)
+        return room_queue_ask(call->client, bytes);
+    bool fits = call->nested ? execution_make_room(call->instance->execution, bytes) : room_make(call->keyspace, bytes);
+    return fits ? ROOM_READY : ROOM_NEVER;
+}
+
 bool call_make_room(struct call *call, size_t bytes) {
-    if (call_is_replayed(call))
-        return true;
-    if (call->nested ? execution_make_room(call->instance->execution, bytes) : room_make(call->keyspace, bytes))
-        return true;
-    call_memory_error(call);
-    return false;
+    enum room_answer answer = ask_for_room(call, bytes);
+    call->awaits_room = answer == ROOM_LATER;
+    if (answer == ROOM_NEVER)
+        call_memory_error(call);
+    return answer == ROOM_READY;
 }
 
 bool call_may_hold(struct call *call, size_t held_bytes, size_t more_bytes) {

@@ -23,6 +23,8 @@ struct call {
     bool changed;    /* it changed data, so it goes to the log and the replicas as it came, */
     bool propagated; /* unless call_propagate has said what goes instead */
     bool failed;
+    bool may_wait;         /* it can be started again later, as it is a request that its client still holds, */
+    bool awaits_room;      /* and call_make_room has asked for that */
     bool aborts_queue;     /* EXEC, while it is being checked: an error becomes EXECABORT */
     size_t secret_from;    /* if not 0, MONITOR and the slow log hide the arguments from this one on */
     int64_t duration_us;   /* for observers */
@@ -71,7 +73,8 @@ bool call_read(struct call *call, struct slice key, enum object_type type, struc
 bool call_write(struct call *call, struct slice key, enum object_type type, struct entry *entry);
 
 /* Makes room for a write that is larger than its arguments. Unless room_free_bytes covers it, objects move and keys may
-   go: call it before changing anything, and find keys again afterwards. */
+   go: call it before changing or replying anything, and find keys again afterwards. If the room takes long to make, it
+   returns false without a reply, and the command is run afresh once the room is there. */
 bool call_make_room(struct call *call, size_t bytes);
 /* Whether a client that holds `held_bytes` of subscriptions, watches or queued commands may add more. Nothing moves. */
 bool call_may_hold(struct call *call, size_t held_bytes, size_t more_bytes);

@@ -19,6 +19,7 @@ enum client_flag {
     CLIENT_REPLY_SKIP = 1 << 12, /* the next command's reply is dropped */
     CLIENT_READONLY = 1 << 13,
     CLIENT_FOLLOWS_REDIRECTS = 1 << 14,
+    CLIENT_WAITED_FOR_ROOM = 1 << 30, /* for its present request; see room_queue.h */
 };
 
 enum wake_reason {
@@ -41,6 +42,7 @@ struct client {
     uint32_t flags;
     unsigned queued_flags; /* of all the commands in its transaction */
     unsigned queued_lacks; /* the flags that one or more of them lack */
+    size_t awaited_bytes;  /* while it is in the room queue */
     size_t queued_bytes;   /* the room that they need */
     const struct command *last_command;
     int64_t created_us, active_us; /* monotonic */

@@ -108,6 +108,8 @@ static inline uint64_t run(struct call *call, uint64_t start_ticks) {
         call->pushes = NULL;
     }
     uint64_t end_ticks = clock_ticks();
+    if (UNLIKELY(call->awaits_room))
+        return end_ticks;
     int64_t ticks = MAX((int64_t)(end_ticks - start_ticks), 0);
     command->ticks += (uint64_t)ticks;
     command->calls++;
@@ -156,11 +158,12 @@ static inline enum outcome check_and_run(struct call *call, bool was_refused, ui
         return OUTCOME_FAILED;
     }
     call->aborts_queue = false;
+    call->may_wait = !call->instance->execution;
     if (UNLIKELY(client->flags & CLIENT_IN_MULTI) && !(call->flags & COMMAND_NEVER_QUEUED))
         call->instance->queue(call);
     else
         *ticks = run(call, *ticks);
-    return call->failed ? OUTCOME_FAILED : OUTCOME_DONE;
+    return UNLIKELY(call->awaits_room) ? OUTCOME_POSTPONED : call->failed ? OUTCOME_FAILED : OUTCOME_DONE;
 }
 
 /* For a client whose replies are off, or for which nothing is due. */
@@ -197,6 +200,7 @@ static inline enum outcome serve(struct client *client, struct command *command,
     enum outcome outcome = UNLIKELY(client->flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP | CLIENT_REPLAYING))
                                ? serve_specially(&call, request->refused, ticks)
                                : check_and_run(&call, request->refused, ticks);
+    client->flags &= ~(uint32_t)CLIENT_WAITED_FOR_ROOM;
     if (UNLIKELY(!chain_is_empty(&instance->tasks)))
         instance_run_tasks(instance);
     return outcome;
@@ -245,7 +249,8 @@ static size_t run_batch(void *owner, const struct request *requests, size_t coun
         prefetch_offer_hash(instance->keyspace, keys[taken].key.data ? &keys[taken] : NULL);
         if (UNLIKELY(instance->stopping) ||
             serve(client, commands[taken], &requests[taken], &ticks) == OUTCOME_POSTPONED) {
-            chain_append(&instance->postponed, &client->postponed_link);
+            if (!chain_is_linked(&client->postponed_link))
+                chain_append(&instance->postponed, &client->postponed_link);
             connection_pause(client->connection);
             break;
         }

@@ -78,7 +78,10 @@ struct instance {
     struct blocking *blocking;
 
     struct chain services, gates, observers, tasks;
-    struct chain clients, postponed;
+    struct chain clients;
+    struct chain postponed, room_queue; /* of clients, by their `postponed_link` */
+    uint64_t turns, room_granted_turn;
+    size_t empty_bytes; /* what the server takes without any key */
     size_t client_count;
     uint64_t last_client_id;
     struct execution *execution; /* the one that is running, or NULL */

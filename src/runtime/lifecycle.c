@@ -31,8 +31,8 @@ struct instance *instance_create(uint64_t seed) {
                                   .slow_us = -1,
                                   .started_us = clock_monotonic_us(),
                                   .started_ticks = clock_ticks()};
-    struct chain *chains[] = {&instance->services, &instance->gates,   &instance->observers,
-                              &instance->tasks,    &instance->clients, &instance->postponed};
+    struct chain *chains[] = {&instance->services, &instance->gates,     &instance->observers, &instance->tasks,
+                              &instance->clients,  &instance->postponed, &instance->room_queue};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     instance->log = log_create(instance->options);

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "runtime/room_queue.h"
 
 enum {
     TICK_US = 100000,
@@ -34,6 +35,7 @@ static void tick(struct instance *instance) {
 
 static bool step(struct instance *instance) {
     bool more = keyspace_upkeep_step(instance->keyspace);
+    more |= room_queue_step(instance);
     CHAIN_EACH (link, &instance->services) {
         struct service *service = service_of(link);
         if (service->step)
@@ -52,7 +54,8 @@ static bool work_in_background(struct instance *instance, uint64_t woken_ticks) 
     if (!step(instance))
         return false;
     double served_us = (double)(start_ticks - woken_ticks) * instance->us_per_tick;
-    double wanted_us = served_us * (keyspace_upkeep_is_urgent(instance->keyspace) ? 2 : 0.5);
+    double wanted_us =
+        served_us * (keyspace_upkeep_is_urgent(instance->keyspace) || !chain_is_empty(&instance->room_queue) ? 2 : 0.5);
     double slice_us = MIN(MAX(wanted_us, SLICE_MIN_US), SLICE_MAX_US);
     while ((double)(clock_ticks() - start_ticks) * instance->us_per_tick < slice_us && !instance->stopping) {
         if (!step(instance))
@@ -78,6 +81,7 @@ static int64_t idle_ms(const struct instance *instance) {
 }
 
 void instance_turn(struct instance *instance) {
+    instance->turns++;
     loop_wait(instance->loop, idle_ms(instance));
     uint64_t woken_ticks = clock_ticks();
     instance_refresh_clock(instance, woken_ticks);

@@ -115,6 +115,9 @@ static size_t limit_under_mount(struct slice mount, struct slice groups) {
         (group.length == hidden || group.data[hidden] == '/')) {
         text_append(&folder, (struct slice){group.data + hidden, group.length - hidden});
         limit = least_limit(text_slice(&folder), top_length, version_2 ? "memory.max" : "memory.limit_in_bytes");
+        /* Past memory.high the kernel throttles the process, which for a cache is as bad as being killed. */
+        size_t high = version_2 ? least_limit(text_slice(&folder), top_length, "memory.high") : SIZE_MAX;
+        limit = MIN(limit, high);
     }
     text_free(&root);
     text_free(&folder);
@@ -137,4 +140,11 @@ size_t machine_cgroup_limit_bytes(const char *process_path) {
 size_t machine_usable_bytes(void) {
     size_t container_bytes = machine_cgroup_limit_bytes("/proc/self"), ram_bytes = machine_ram_bytes();
     return MIN(container_bytes, ram_bytes);
+}
+
+bool machine_overcommit_is_strict(void) {
+    struct text mode = read_file(SLICE("/proc/sys/vm"), "overcommit_memory");
+    bool is_strict = mode.length && mode.data[0] == '2';
+    text_free(&mode);
+    return is_strict;
 }

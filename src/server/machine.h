@@ -19,3 +19,5 @@ size_t machine_ram_bytes(void);
 size_t machine_cgroup_limit_bytes(const char *process_path);
 /* The lesser of this process's limit and the RAM. */
 size_t machine_usable_bytes(void);
+/* Whether the kernel counts reserved addresses as used memory. */
+bool machine_overcommit_is_strict(void);

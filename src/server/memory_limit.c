@@ -15,7 +15,11 @@
 
 enum {
     /* A key's slot and tag, in an index at its usual load. */
-    INDEX_BYTES_PER_KEY = 9
+    INDEX_BYTES_PER_KEY = 9,
+    /* What the remaining modules, a connection and an index take before a key can be stored. */
+    FIRST_KEY_BYTES = 128 * KIB,
+    /* At worst: a value just over 32 KiB has a span of 128 KiB. */
+    ADDRESSES_PER_BYTE = 4,
 };
 
 struct memory_limit {
@@ -32,6 +36,26 @@ static void measure(struct memory_limit *limit) {
         memory_note_resident(limit->module.instance->memory, limit->residence.anonymous_bytes);
 }
 
+static void warn_of_small_limit(const struct memory_limit *limit) {
+    const struct instance *instance = limit->module.instance;
+    if (limit->bytes && (uint64_t)limit->bytes < instance->empty_bytes)
+        log_write(instance->log, LOG_LEVEL_WARNING,
+                  "maxmemory is %" PRId64 " bytes, but the empty server takes %zu: no key will fit", limit->bytes,
+                  instance->empty_bytes);
+}
+
+static void warn_of_few_addresses(const struct memory_limit *limit) {
+    const struct instance *instance = limit->module.instance;
+    size_t reserved_bytes = memory_reserved_bytes(instance->memory);
+    size_t needed_bytes = (size_t)limit->bytes * ADDRESSES_PER_BYTE;
+    if (memory_has_few_addresses(instance->memory) && (!limit->bytes || needed_bytes > reserved_bytes))
+        log_write(instance->log, LOG_LEVEL_WARNING,
+                  "Only %zu MiB of addresses could be reserved (see ulimit -v and vm.overcommit_memory). The server is "
+                  "full at %zu MiB, and sooner with values over 32 KiB, which take up to %d times their size in "
+                  "addresses",
+                  reserved_bytes / MIB, room_limit(instance->keyspace) / MIB, ADDRESSES_PER_BYTE);
+}
+
 static void tick(struct service *service) {
     measure(module_of(service));
 }
@@ -41,10 +65,8 @@ static bool apply(void *owner, struct text *error) {
     struct memory_limit *limit = owner;
     measure(limit);
     room_set_limit(limit->module.instance->keyspace, (size_t)limit->bytes);
-    if (limit->bytes && (uint64_t)limit->bytes < limit->startup_bytes)
-        log_write(limit->module.instance->log, LOG_LEVEL_WARNING,
-                  "maxmemory is %" PRId64 " bytes, but the empty server takes %" PRIu64 ": no key will fit",
-                  limit->bytes, limit->startup_bytes);
+    warn_of_small_limit(limit);
+    warn_of_few_addresses(limit);
     return true;
 }
 
@@ -56,6 +78,10 @@ static bool start(struct service *service, struct text *error) {
         log_write(instance->log, LOG_LEVEL_WARNING, "Without /proc, maxmemory leaves out stacks and the C heap");
     measure(limit);
     limit->startup_bytes = memory_used(instance->memory);
+    instance->empty_bytes = limit->startup_bytes + FIRST_KEY_BYTES;
+    /* All that is reserved is then withheld from other programs, used or not. */
+    if (limit->bytes && machine_overcommit_is_strict())
+        memory_trim_reservation(instance->memory, (size_t)limit->bytes * ADDRESSES_PER_BYTE);
     return apply(limit, error);
 }
 

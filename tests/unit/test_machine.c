@@ -49,6 +49,8 @@ static void version_2_takes_the_least_limit_of_the_ancestors(void **state) {
     write_file("the tree/pod/memory.max", "2000\n");
     write_file("the tree/memory.max", "3000\n");
     assert_int_equal(machine_cgroup_limit_bytes("."), 2000);
+    write_file("the tree/pod/app/memory.high", "1500\n");
+    assert_int_equal(machine_cgroup_limit_bytes("."), 1500);
     write_file("cgroup", "0::/\n");
     assert_int_equal(machine_cgroup_limit_bytes("."), 3000);
 }

@@ -20,8 +20,8 @@ bool strings_reserve(struct call *call, struct entry *entry, uint64_t length) {
         call_error(call, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
         return false;
     }
-    size_t cost = string_resize_cost(entry->object, MAX(length, strings_value_of(entry).length));
-    if (LIKELY(cost <= room_free_bytes(call->keyspace)))
+    size_t cost = string_resize_cost(call->memory, entry->object, MAX(length, strings_value_of(entry).length));
+    if (LIKELY(cost <= room_free_bytes(call->keyspace) && memory_can_allocate(call->memory, cost)))
         return true;
     bool existed = entry->object;
     if (!call_make_room(call, cost))

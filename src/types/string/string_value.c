@@ -28,12 +28,14 @@ char *string_resize(struct memory *memory, struct object **object, size_t length
     return bytes;
 }
 
-size_t string_resize_cost(const struct object *object, size_t length) {
+size_t string_resize_cost(const struct memory *memory, const struct object *object, size_t length) {
     if (!object || !object_is_external(object))
         return length;
     const struct blob *blob = object_external(object);
-    /* A blob's addresses reach at least to the next power of two. Past that it may be copied. */
+    /* A blob's addresses reach at least to the next power of two. Past that a small one is copied. */
     size_t size = sizeof *blob + blob->length, new_size = sizeof *blob + length;
-    bool is_copied = blob->references > 1 || __builtin_clzl(new_size - 1) < __builtin_clzl(size - 1);
+    bool outgrows = __builtin_clzl(new_size - 1) < __builtin_clzl(size - 1);
+    bool is_copied = blob->references > 1 ||
+                     (outgrows && (size <= MEMORY_COPIED_MAX_BYTES || !memory_can_allocate(memory, new_size)));
     return is_copied ? length : length - MIN(length, blob->length);
 }

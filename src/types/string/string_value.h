@@ -9,7 +9,7 @@ struct object *string_create(struct memory *memory, struct slice key, struct sli
 /* Sets the length, padding with zeros, and returns the bytes for writing. */
 char *string_resize(struct memory *memory, struct object **object, size_t length);
 /* The memory that string_resize would take; `object` may be NULL. */
-size_t string_resize_cost(const struct object *object, size_t length);
+size_t string_resize_cost(const struct memory *memory, const struct object *object, size_t length);
 
 static inline struct slice string_value(const struct object *object) {
     return UNLIKELY(object_is_external(object)) ? blob_slice(object_external(object)) : object_value(object);
