@@ -1,7 +1,7 @@
 #include "keyspace/database.h"
 
-#include "base/hashing.h"
 #include "keyspace/expiry/expiry.h"
+#include "keyspace/key_hash.h"
 #include "keyspace/reclaim.h"
 #include "keyspace/state.h"
 
@@ -99,7 +99,7 @@ uint64_t database_scan_and_expire(struct keyspace *keyspace, uint32_t db, uint64
     for (size_t i = 0; i < scan.due_count; i++) {
         struct slice key = object_key(scan.due[i]);
         struct entry entry = {0};
-        entry.object = table_find(table, hashing_of(key, keyspace->seed), key, &entry.position);
+        entry.object = table_find(table, key_hash(keyspace, key), key, &entry.position);
         expiry_on_access(keyspace, table, &entry);
     }
     return cursor;
@@ -113,8 +113,10 @@ const struct object *database_random_key(struct keyspace *keyspace, uint32_t db)
     const struct table *table = keyspace->tables[db];
     if (!table || !table->key_count)
         return NULL;
+    unsigned slot = table->slots ? table_draw_slot(table, random_next(&keyspace->random)) : 0;
     for (size_t i = 0; i < RANDOM_PROBES; i++) {
-        struct position position = table_home(table, hash_place(random_next(&keyspace->random)));
+        uint64_t hash = random_next(&keyspace->random);
+        struct position position = table_home(table, hash_place(table->slots ? hash_with_slot(hash, slot) : hash));
         position.slot = (uint32_t)random_below(&keyspace->random, BUCKET_SLOTS);
         if (position_bucket(position)->tags[position.slot] &&
             !expiry_is_dead(keyspace, table_object_at(table, position)))

@@ -4,6 +4,7 @@
 #include "keyspace/database.h"
 #include "keyspace/expiry/expiry.h"
 #include "keyspace/index/resize.h"
+#include "keyspace/key_hash.h"
 #include "keyspace/reclaim.h"
 #include "keyspace/snapshot.h"
 #include "keyspace/state.h"
@@ -25,7 +26,7 @@ static bool repoint(struct chain *tables, uint64_t hash, const struct object *fr
 /* An object does not say which database it is in, but one hash serves them all. */
 static bool move_object(void *context, void *from, void *to) {
     struct keyspace *keyspace = context;
-    uint64_t hash = hashing_of(object_key(to), keyspace->seed);
+    uint64_t hash = key_hash(keyspace, object_key(to));
     return repoint(&keyspace->live_tables, hash, from, to) || repoint(&keyspace->reclaim.tables, hash, from, to);
 }
 
@@ -72,7 +73,8 @@ struct random *keyspace_random(struct keyspace *keyspace) {
 }
 
 static struct table *create_table(struct keyspace *keyspace, uint32_t db) {
-    struct table *table = keyspace->tables[db] = table_create(keyspace->memory, keyspace->seed);
+    struct table *table = keyspace->tables[db] =
+        table_create(keyspace->memory, keyspace->seed, keyspace->settings.by_slot);
     table->db = db;
     table->exact_bounds = keyspace->settings.policy == POLICY_VOLATILE_TTL;
     chain_append(&keyspace->live_tables, &table->link);
@@ -86,7 +88,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     entry->db = db;
     const struct coming_key *offered = keyspace->offered;
     bool is_offered = offered && key.data == offered->key.data && key.length == offered->key.length;
-    entry->hash = is_offered ? offered->hash : hashing_of(key, keyspace->seed);
+    entry->hash = is_offered ? offered->hash : key_hash(keyspace, key);
     entry->rule = is_offered && UNLIKELY(offered->rule) && offered->rules_version == keyspace->rules.version
                       ? offered->rule
                       : NULL;
@@ -221,7 +223,7 @@ void keyspace_drop(struct keyspace *keyspace, struct table *table, struct positi
     if (event && keyspace->heard_classes & cause)
         feed_publish(keyspace,
                      &(struct change){.class = cause, .event = event, .db = table->db, .key = key, .object = object});
-    table_remove(table, position, hashing_of(key, keyspace->seed));
+    table_remove(table, position, key_hash(keyspace, key));
     keyspace_discard(keyspace, object);
 }
 

@@ -1,7 +1,7 @@
 #include "keyspace/prefetch.h"
 
 #include "base/cache_line.h"
-#include "base/hashing.h"
+#include "keyspace/key_hash.h"
 #include "keyspace/state.h"
 
 enum {
@@ -90,7 +90,7 @@ void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming
     for (struct coming_key *key = keys; key < keys + count; key++) {
         if (!key->key.data)
             continue;
-        key->hash = hashing_of(key->key, keyspace->seed);
+        key->hash = key_hash(keyspace, key->key);
         key->rule = NULL;
         if (table)
             probes[open++] = start_probe(keyspace, table, key, &burst);

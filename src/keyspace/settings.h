@@ -38,6 +38,7 @@ struct keyspace_settings {
     int expire_strategy; /* enum expire_strategy */
     int64_t hz;
     int clock_step; /* enum clock_step */
+    bool by_slot;   /* set by keyspace_index_by_slot */
 };
 
 struct keyspace_stats {

@@ -2,8 +2,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash_slot.h"
 #include "keyspace/database.h"
 #include "keyspace/feed.h"
+#include "keyspace/slots.h"
 #include "keyspace/snapshot.h"
 #include "support/engine.h"
 #include "types/string/string_value.h"
@@ -11,6 +13,7 @@
 enum {
     DATABASES = 2,
     KEYS = 12000,
+    NAME_SIZE = 32,
     ROUNDS = 400000,
     PHASE_ROUNDS = 50000,
     VALUE_MAX_BYTES = 40000
@@ -29,7 +32,7 @@ struct model {
     struct feed_listener listener;
     struct snapshot_sink sink;
     struct record records[DATABASES][KEYS], at_cut[DATABASES][KEYS];
-    bool in_snapshot;
+    bool in_snapshot, by_slot;
     size_t snapshots, scans;
     /* Of a scan of database 0: who has been there all along, and who has come. */
     uint64_t cursor;
@@ -39,9 +42,18 @@ struct model {
 
 static size_t number_of(struct slice key) {
     size_t number = 0;
-    for (size_t i = 1; i < key.length; i++)
+    for (size_t i = 1; i < key.length && key.data[i] != '{'; i++)
         number = number * 10 + (size_t)(key.data[i] - '0');
     return number;
+}
+
+/* By slot, half of the keys share one tag, a quarter share five, and the rest have none. */
+static struct slice name_of(const struct model *model, size_t number, char name[NAME_SIZE]) {
+    if (!model->by_slot || number % 4 == 3)
+        snprintf(name, NAME_SIZE, "k%zu", number);
+    else
+        snprintf(name, NAME_SIZE, "k%zu{%zu}", number, number % 2 ? number % 5 : 9);
+    return slice_of(name);
 }
 
 static bool is_visible(const struct model *model, const struct record *record) {
@@ -119,11 +131,10 @@ static void change_key(struct model *model, unsigned write_percent) {
     uint32_t db = (uint32_t)random_below(&model->random, DATABASES);
     size_t number = random_below(&model->random, KEYS);
     struct record *record = &model->records[db][number];
-    char name[16];
-    snprintf(name, sizeof name, "k%zu", number);
+    char name[NAME_SIZE];
     struct entry entry;
     bool expected = is_visible(model, record);
-    assert_int_equal(keyspace_find(keyspace, db, slice_of(name), FIND_TOUCH, &entry), expected);
+    assert_int_equal(keyspace_find(keyspace, db, name_of(model, number, name), FIND_TOUCH, &entry), expected);
     if (entry.object)
         check_object(entry.object, record);
     if (random_below(&model->random, 100) < write_percent) {
@@ -170,11 +181,33 @@ static void check_totals(struct model *model) {
     }
 }
 
-static void test_matches_the_model(void **state) {
-    (void)state;
+static void count_in_slot(void *context, const struct object *object) {
+    ((int *)context)[hash_slot_of(object_key(object))]--;
+}
+
+static void check_slots(struct model *model) {
+    int *sizes = calloc(HASH_SLOT_COUNT, sizeof *sizes);
+    char name[NAME_SIZE];
+    for (size_t i = 0; i < KEYS; i++)
+        sizes[hash_slot_of(name_of(model, i, name))] += model->records[0][i].exists;
+    for (unsigned slot = 0; slot < HASH_SLOT_COUNT; slot++) {
+        assert_int_equal(keyspace_slot_size(model->engine.keyspace, slot), sizes[slot]);
+        uint64_t cursor = 0;
+        do
+            cursor = keyspace_slot_scan(model->engine.keyspace, slot, cursor, count_in_slot, sizes);
+        while (cursor);
+        assert_int_equal(sizes[slot], 0);
+    }
+    free(sizes);
+}
+
+static void run_model(bool by_slot) {
     struct model *model = calloc(1, sizeof *model);
     model->random.state = engine_seed(1);
     model->engine = engine_open(model->random.state);
+    model->by_slot = by_slot;
+    if (by_slot)
+        keyspace_index_by_slot(model->engine.keyspace);
     model->listener.notify = note_expiry;
     model->sink.save = note_saved;
     feed_listen(model->engine.keyspace, &model->listener, CHANGE_EXPIRED);
@@ -192,13 +225,26 @@ static void test_matches_the_model(void **state) {
             change_database(model);
         if (round % 10000 == 0)
             check_totals(model);
+        if (round % 40000 == 0 && by_slot)
+            check_slots(model);
     }
     assert_true(model->snapshots > 5 && model->scans > 5 && memory_usage(model->engine.memory)->moved_blocks > 0);
     engine_close(&model->engine);
     free(model);
 }
 
+static void test_matches_the_model(void **state) {
+    (void)state;
+    run_model(false);
+}
+
+static void test_matches_the_model_by_slot(void **state) {
+    (void)state;
+    run_model(true);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_matches_the_model)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_matches_the_model),
+                                       cmocka_unit_test(test_matches_the_model_by_slot)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

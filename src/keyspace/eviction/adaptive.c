@@ -1,8 +1,8 @@
 #include "keyspace/eviction/adaptive.h"
 
-#include "base/hashing.h"
 #include "keyspace/eviction/metadata.h"
 #include "keyspace/eviction/sampling.h"
+#include "keyspace/key_hash.h"
 #include "types/value.h"
 
 enum {
@@ -175,7 +175,7 @@ void adaptive_note_eviction(struct keyspace *keyspace, const struct object *obje
     bool is_unused = standing_of(keyspace, object->use).history == HISTORY_NEW;
     adaptive->forecast.new_regrets.evicted++;
     adaptive->forecast.new_regrets.unused += is_unused;
-    ghost_remember(&adaptive->ghost, hashing_of(object_key(object), keyspace->seed), !is_unused);
+    ghost_remember(&adaptive->ghost, key_hash(keyspace, object_key(object)), !is_unused);
 }
 
 enum history adaptive_history_after_use(const struct keyspace *keyspace, uint32_t use) {
@@ -337,7 +337,7 @@ static void choose_by_sampling(struct keyspace *keyspace) {
         for (size_t i = 0; i < taken; i++)
             eviction_add_victim(eviction, &sample[chosen[i]]);
         for (size_t i = 0; i < taken; i++)
-            ghost_prefetch(&adaptive->ghost, hashing_of(object_key(eviction->victims[i].object), keyspace->seed));
+            ghost_prefetch(&adaptive->ghost, key_hash(keyspace, object_key(eviction->victims[i].object)));
         if (taken)
             return;
         for (size_t i = 0; i < count; i++) {

@@ -61,7 +61,9 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     struct position positions[SAMPLE_BUCKETS];
     for (size_t i = 0; i < buckets; i++) {
         tables[i] = pick_table(keyspace, pool, total_keys);
-        positions[i] = table_home(tables[i], hash_place(*hand += HAND_STEP));
+        *hand += HAND_STEP;
+        positions[i] = UNLIKELY(tables[i]->slots) ? table_draw_bucket(tables[i], pool, *hand)
+                                                  : table_home(tables[i], hash_place(*hand));
         cache_line_load(position_bucket(positions[i]));
         cache_line_load(positions[i].segment);
     }

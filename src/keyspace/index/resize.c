@@ -1,6 +1,5 @@
 #include "keyspace/index/resize.h"
 
-#include "base/hashing.h"
 #include "keyspace/index/bounds.h"
 #include "types/value.h"
 
@@ -27,7 +26,6 @@ static void set_directory_size(struct table *table, size_t size) {
 }
 
 static void double_directory(struct table *table) {
-    CHECK(table->depth < DEPTH_MAX);
     size_t size = (size_t)1 << ++table->depth;
     set_directory_size(table, size);
     for (size_t i = size; i-- > 0;) {
@@ -45,25 +43,51 @@ static void halve_directory(struct table *table) {
     set_directory_size(table, size);
 }
 
-static void point_directory_at(struct table *table, struct segment *segment) {
+static void point_flat_directory_at(struct table *table, struct segment *segment) {
+    if (segment->depth > table->depth)
+        double_directory(table);
     size_t first = table_directory_index(table, segment->first_place);
     for (size_t i = 0; i < (size_t)1 << (table->depth - segment->depth); i++) {
         table->directory[first + i] = (char *)segment + segment->bucket_count;
         table->depths[first + i] = segment->depth;
     }
+}
+
+static void point_directory_at(struct table *table, struct segment *segment) {
+    if (table->slots)
+        slot_directory_point_at(table->slots, table->memory, segment);
+    else
+        point_flat_directory_at(table, segment);
     heap_member_moved(&table->heap, &segment->heap_place);
     for (size_t pool = 0; pool < POOL_COUNT; pool++)
         heap_member_moved(&table->pools[pool].segments, &segment->pool_places[pool]);
     table->layout++;
 }
 
-static struct segment *add_segment(struct table *table, uint64_t first_place, unsigned depth, unsigned bucket_count,
+static struct segment_extent extent_of(const struct segment *segment) {
+    return (struct segment_extent){segment->first_place, segment->slot_count, segment->depth};
+}
+
+/* Slots cannot be split evenly, so a table of them has more sizes. */
+static unsigned buckets_for(const struct table *table, size_t keys) {
+    enum {
+        FEWEST = 7,
+        STEP = 8
+    };
+    for (unsigned count = FEWEST; table->slots && count < SMALL_SEGMENT_BUCKETS; count += STEP) {
+        if (keys * 2 <= (size_t)count * 15)
+            return count;
+    }
+    size_t small_keys = table->slots ? SMALL_SEGMENT_BUCKETS * 15 / 2 : SMALL_SEGMENT_KEYS;
+    return keys <= small_keys ? SMALL_SEGMENT_BUCKETS : LARGE_SEGMENT_BUCKETS;
+}
+
+static struct segment *add_segment(struct table *table, struct segment_extent extent, unsigned bucket_count,
                                    bool has_bounds) {
-    struct segment *segment = segment_create(table->memory, table, first_place, depth, bucket_count, has_bounds);
-    table->segments_at_depth[depth]++;
+    CHECK(extent.depth <= DEPTH_MAX);
+    struct segment *segment = segment_create(table->memory, table, extent, bucket_count, has_bounds);
+    table->segments_at_depth[extent.depth]++;
     table->index_bytes += segment_size(bucket_count, has_bounds);
-    if (depth > table->depth)
-        double_directory(table);
     point_directory_at(table, segment);
     return segment;
 }
@@ -78,11 +102,20 @@ void resize_drop_segment(struct table *table, struct segment *segment) {
 }
 
 void resize_start(struct table *table) {
-    set_directory_size(table, 1);
-    add_segment(table, 0, 0, SMALL_SEGMENT_BUCKETS, false);
+    if (!table->slots)
+        set_directory_size(table, 1);
+    add_segment(table, (struct segment_extent){.slot_count = HASH_SLOT_COUNT}, buckets_for(table, 0), false);
 }
 
-static void evacuate(struct table *table, struct segment *segment, struct migration *migration) {
+/* Only a split between slots needs each key's own slot. A bucket depends on it only deep inside a single slot. */
+static uint64_t rehash(const struct table *table, const struct segment *segment, const struct object *object,
+                       bool needs_slot) {
+    if (LIKELY(!table->slots) || needs_slot)
+        return table_hash(table, object_key(object));
+    return hash_with_slot(hashing_of(object_key(object), table->seed), order_slot(segment->first_place));
+}
+
+static void evacuate(struct table *table, struct segment *segment, struct migration *migration, bool needs_slots) {
     for (unsigned i = 0; i < segment->bucket_count + (unsigned)PREFETCH_BUCKETS; i++) {
         if (i < segment->bucket_count)
             table_prefetch_objects(table, &segment->buckets[i], bucket_occupied(&segment->buckets[i]));
@@ -92,20 +125,19 @@ static void evacuate(struct table *table, struct segment *segment, struct migrat
         EACH_SLOT (slot, bucket_occupied(bucket)) {
             const struct object *object = table_object(table, bucket, slot);
             migration->migrants[migration->count++] = (struct migrant){
-                hashing_of(object_key(object), table->seed), bucket_slot(bucket, slot), value_next_deadline(object),
+                rehash(table, segment, object, needs_slots), bucket_slot(bucket, slot), value_next_deadline(object),
                 object_has_timed_fields(object), object->flags & OBJECT_PINNED};
         }
     }
     resize_drop_segment(table, segment);
 }
 
-static struct segment *resettle(struct table *table, const struct migrant *migrants, size_t count, uint64_t first_place,
-                                unsigned depth) {
+static struct segment *resettle(struct table *table, const struct migrant *migrants, size_t count,
+                                struct segment_extent extent) {
     bool has_bounds = false;
     for (size_t i = 0; i < count && !has_bounds; i++)
         has_bounds = migrants[i].next_deadline_ms != NO_DEADLINE || migrants[i].timed_fields;
-    unsigned bucket_count = count <= SMALL_SEGMENT_KEYS ? SMALL_SEGMENT_BUCKETS : LARGE_SEGMENT_BUCKETS;
-    struct segment *segment = add_segment(table, first_place, depth, bucket_count, has_bounds);
+    struct segment *segment = add_segment(table, extent, buckets_for(table, count), has_bounds);
     for (const struct migrant *migrant = migrants; migrant < migrants + count; migrant++) {
         struct position position = segment_add(segment, migrant->hash, migrant->slot_value);
         segment->pool_keys[POOL_ALL] += !migrant->pinned;
@@ -123,33 +155,48 @@ static struct segment *resettle(struct table *table, const struct migrant *migra
     return segment;
 }
 
-/* Puts those below `place` first, and returns how many they are. */
-static size_t partition(struct migration *migration, uint64_t place) {
+/* Puts those below `order` first, and returns how many they are. */
+static size_t partition(const struct table *table, struct migration *migration, uint64_t order) {
     size_t below = 0;
     for (size_t i = 0; i < migration->count; i++) {
         struct migrant migrant = migration->migrants[i];
         migration->migrants[i] = migration->migrants[below];
         migration->migrants[below] = migrant;
-        below += hash_place(migrant.hash) < place;
+        below += table_order(table, migrant.hash) < order;
     }
     return below;
 }
 
+static bool is_shared(const struct table *table, const struct segment *segment) {
+    return table->slots && segment->slot_count > 1;
+}
+
+static void split(struct table *table, struct segment *segment, struct migration *migration) {
+    struct segment_extent low = extent_of(segment), high = low;
+    if (is_shared(table, segment)) {
+        high.first_place = slot_first_order(slot_directory_middle(table->slots, segment));
+        low.slot_count = order_slot(high.first_place - low.first_place);
+        high.slot_count -= low.slot_count;
+    } else {
+        high.first_place += (segment_end_place(segment) - low.first_place) / 2;
+        high.depth = ++low.depth;
+    }
+    evacuate(table, segment, migration, is_shared(table, segment));
+    size_t below = partition(table, migration, high.first_place);
+    resettle(table, migration->migrants, below, low);
+    resettle(table, migration->migrants + below, migration->count - below, high);
+}
+
 void resize_grow(struct table *table, struct segment *segment) {
-    uint64_t first_place = segment->first_place;
-    unsigned depth = segment->depth;
-    bool splits = segment->bucket_count == LARGE_SEGMENT_BUCKETS;
     struct migration migration;
     migration.count = 0;
-    evacuate(table, segment, &migration);
-    if (!splits) {
-        resettle(table, migration.migrants, migration.count, first_place, depth);
+    if (segment->bucket_count == LARGE_SEGMENT_BUCKETS) {
+        split(table, segment, &migration);
         return;
     }
-    uint64_t middle = first_place + (PLACE_END >> (depth + 1));
-    size_t below = partition(&migration, middle);
-    resettle(table, migration.migrants, below, first_place, depth + 1);
-    resettle(table, migration.migrants + below, migration.count - below, middle, depth + 1);
+    struct segment_extent extent = extent_of(segment);
+    evacuate(table, segment, &migration, false);
+    resettle(table, migration.migrants, migration.count, extent);
 }
 
 struct segment *resize_add_bounds(struct table *table, struct segment *segment) {
@@ -168,19 +215,41 @@ static void queue_for_merge(struct table *table, struct segment *segment) {
     segment->awaits_merge = true;
 }
 
-void resize_note_removal(struct table *table, struct segment *segment) {
+static bool is_thin(const struct segment *segment) {
     bool is_large = segment->bucket_count == LARGE_SEGMENT_BUCKETS;
-    if (UNLIKELY(segment->key_count <= (is_large ? SMALL_SEGMENT_KEYS : SMALL_SEGMENT_KEYS / 2)) &&
-        (is_large || segment->depth))
+    return segment->key_count <= (is_large ? SMALL_SEGMENT_KEYS : segment->bucket_count * 7 / 2);
+}
+
+void resize_note_removal(struct table *table, struct segment *segment) {
+    if (UNLIKELY(is_thin(segment)) &&
+        (segment->bucket_count == LARGE_SEGMENT_BUCKETS || segment->depth || table->slots))
         queue_for_merge(table, segment);
 }
 
-static struct segment *sibling_to_merge(const struct table *table, const struct segment *segment) {
-    if (!segment->depth)
+static struct segment *fitting(const struct table *table, const struct segment *segment, uint64_t neighbour_place) {
+    if (neighbour_place >= PLACE_END)
         return NULL;
-    struct segment *sibling = table_segment(table, segment->first_place ^ (PLACE_END >> segment->depth));
-    bool fits = sibling->depth == segment->depth && sibling->key_count + segment->key_count <= SMALL_SEGMENT_KEYS;
-    return fits ? sibling : NULL;
+    struct segment *other = table_segment(table, neighbour_place);
+    return other->depth == segment->depth && other->key_count + segment->key_count <= SMALL_SEGMENT_KEYS ? other : NULL;
+}
+
+/* The other half of what split, or for whole slots those on either side. */
+static struct segment *sibling_to_merge(const struct table *table, const struct segment *segment) {
+    uint64_t end = segment_end_place(segment);
+    if (segment->depth)
+        return fitting(table, segment, segment->first_place ^ (end - segment->first_place));
+    struct segment *after = fitting(table, segment, end);
+    return after ? after : fitting(table, segment, segment->first_place - 1);
+}
+
+static struct segment_extent merged_extent(const struct segment *segment, const struct segment *sibling) {
+    struct segment_extent extent = extent_of(segment);
+    extent.first_place = MIN(extent.first_place, sibling->first_place);
+    if (extent.depth)
+        extent.depth--;
+    else
+        extent.slot_count += sibling->slot_count;
+    return extent;
 }
 
 bool resize_shrink_step(struct table *table) {
@@ -194,17 +263,18 @@ bool resize_shrink_step(struct table *table) {
 
     struct segment *segment = table_segment(table, place), *sibling = sibling_to_merge(table, segment);
     segment->awaits_merge = false;
-    if (!sibling && (segment->bucket_count == SMALL_SEGMENT_BUCKETS || segment->key_count > SMALL_SEGMENT_KEYS))
+    if (!sibling && (!is_thin(segment) || buckets_for(table, segment->key_count) >= segment->bucket_count))
         return true;
-    uint64_t first_place = sibling ? MIN(segment->first_place, sibling->first_place) : segment->first_place;
-    unsigned depth = segment->depth - (sibling != NULL);
+    struct segment_extent extent = sibling ? merged_extent(segment, sibling) : extent_of(segment);
     struct migration migration;
     migration.count = 0;
-    evacuate(table, segment, &migration);
+    evacuate(table, segment, &migration, false);
     if (sibling)
-        evacuate(table, sibling, &migration);
-    queue_for_merge(table, resettle(table, migration.migrants, migration.count, first_place, depth));
-    if (!table->segments_at_depth[table->depth])
+        evacuate(table, sibling, &migration, false);
+    queue_for_merge(table, resettle(table, migration.migrants, migration.count, extent));
+    if (table->slots)
+        slot_directory_shrink(&table->slots[order_slot(extent.first_place)], table->memory);
+    else if (!table->segments_at_depth[table->depth])
         halve_directory(table);
     return true;
 }

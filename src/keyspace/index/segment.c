@@ -11,13 +11,14 @@ size_t segment_size(unsigned bucket_count, bool has_bounds) {
     return sizeof(struct segment) + bucket_count * (sizeof(struct bucket) + (has_bounds ? sizeof(int64_t) : 0));
 }
 
-struct segment *segment_create(struct memory *memory, struct table *table, uint64_t first_place, unsigned depth,
+struct segment *segment_create(struct memory *memory, struct table *table, struct segment_extent extent,
                                unsigned bucket_count, bool has_bounds) {
     struct segment *segment = memory_allocate(memory, MEMORY_SEGMENT, segment_size(bucket_count, has_bounds));
     *segment = (struct segment){.table = table,
-                                .first_place = first_place,
+                                .first_place = extent.first_place,
                                 .bound_ms = NO_DEADLINE,
-                                .depth = (uint8_t)depth,
+                                .slot_count = (uint16_t)extent.slot_count,
+                                .depth = (uint8_t)extent.depth,
                                 .bucket_count = (uint8_t)bucket_count,
                                 .has_bounds = has_bounds};
     memset(segment->buckets, 0, bucket_count * sizeof(struct bucket));

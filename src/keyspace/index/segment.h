@@ -20,6 +20,7 @@
 #include <arm_neon.h>
 #endif
 
+#include "base/hash_slot.h"
 #include "keyspace/index/position.h"
 #include "types/object.h"
 
@@ -30,6 +31,7 @@ enum {
     PLACE_BITS = 48,
     HOME_BITS = 16,
     DEPTH_MAX = PLACE_BITS - HOME_BITS,
+    SLOT_ORDER_BITS = PLACE_BITS - HASH_SLOT_BITS,
     BUCKET_SLOTS = 10,
     SLOT_BYTES = 5,
     ALL_SLOTS = (1 << BUCKET_SLOTS) - 1,
@@ -56,13 +58,20 @@ struct bucket {
 
 struct segment {
     struct table *table;
-    uint64_t first_place;
-    int64_t bound_ms; /* at most the least of its buckets' */
+    uint64_t first_place; /* in a table by hash slot, an order (slot_directory.h) */
+    int64_t bound_ms;     /* at most the least of its buckets' */
     uint32_t heap_place, pool_places[POOL_COUNT];
     uint16_t key_count, deadline_count, timed_hash_count, pool_keys[POOL_COUNT];
+    uint16_t slot_count; /* the hash slots whose keys it shares in: all, unless its table is by slot */
     uint8_t depth, bucket_count;
     bool has_bounds, awaits_merge;
     alignas(64) struct bucket buckets[];
+};
+
+/* The keys that a segment is for, as in its header. */
+struct segment_extent {
+    uint64_t first_place;
+    unsigned slot_count, depth;
 };
 
 /* Runs the body with `slot` as each set bit of `mask`. */
@@ -72,7 +81,7 @@ struct segment {
 
 size_t segment_size(unsigned bucket_count, bool has_bounds);
 /* Empty, and not yet in its table's directory. */
-struct segment *segment_create(struct memory *memory, struct table *table, uint64_t first_place, unsigned depth,
+struct segment *segment_create(struct memory *memory, struct table *table, struct segment_extent extent,
                                unsigned bucket_count, bool has_bounds);
 void segment_clear_bounds(struct segment *segment);
 /* These two keep `key_count` and the overflow counts; the rest is the table's. */
@@ -97,7 +106,7 @@ static inline unsigned home_bucket(uint64_t place, unsigned depth, unsigned buck
 }
 
 static inline uint64_t segment_end_place(const struct segment *segment) {
-    return segment->first_place + (PLACE_END >> segment->depth);
+    return segment->first_place + ((uint64_t)segment->slot_count << SLOT_ORDER_BITS >> segment->depth);
 }
 
 static inline int64_t *segment_bounds(struct segment *segment) {

@@ -1,17 +1,19 @@
 #include "keyspace/index/table.h"
 
-#include "base/hashing.h"
 #include "keyspace/index/bounds.h"
 #include "keyspace/index/resize.h"
 #include "types/value.h"
 
 enum {
-    BUCKETS_PER_SCAN = 2
+    BUCKETS_PER_SCAN = 2,
+    /* Slots that share a segment lie mixed in it, so each step of a scan looks at all of its keys. */
+    SHARED_KEYS_PER_SCAN = 96,
 };
 
-struct table *table_create(struct memory *memory, uint64_t seed) {
+struct table *table_create(struct memory *memory, uint64_t seed, bool by_slot) {
     struct table *table = memory_allocate(memory, MEMORY_FIXED, sizeof *table);
-    *table = (struct table){.base = memory_base(memory),
+    *table = (struct table){.slots = by_slot ? slot_directory_create(memory) : NULL,
+                            .base = memory_base(memory),
                             .seed = seed,
                             .memory = memory,
                             .heap = {.memory = memory},
@@ -24,12 +26,15 @@ struct table *table_create(struct memory *memory, uint64_t seed) {
 bool table_dismantle(struct table *table) {
     struct segment *segment = table_segment(table, table->dismantled_place);
     table->dismantled_place = segment_end_place(segment);
+    if (table->slots && !order_place(table->dismantled_place))
+        slot_directory_forget(&table->slots[order_slot(segment->first_place)], table->memory);
     resize_drop_segment(table, segment);
     if (table->dismantled_place < PLACE_END)
         return false;
     buffer_free(&table->thin);
     memory_free(table->memory, table->directory);
     memory_free(table->memory, table->depths);
+    memory_free(table->memory, table->slots);
     memory_free(table->memory, table);
     return true;
 }
@@ -62,7 +67,7 @@ struct object *table_find(const struct table *table, uint64_t hash, struct slice
 }
 
 bool table_locate(const struct table *table, uint64_t hash, const struct object *object, struct position *position) {
-    return hash_place(hash) >= table->dismantled_place && search(table, hash, SLICE(""), object, position);
+    return table_order(table, hash) >= table->dismantled_place && search(table, hash, SLICE(""), object, position);
 }
 
 struct footprint table_footprint(const struct table *table, const struct object *object) {
@@ -116,14 +121,16 @@ static uint64_t slot_value(const struct table *table, const struct object *objec
 }
 
 struct position table_insert(struct table *table, uint64_t hash, struct object *object) {
-    struct segment *segment = table_segment(table, hash_place(hash));
+    struct segment *segment = table_segment(table, table_order(table, hash));
     while (UNLIKELY(segment->key_count >= segment->bucket_count * FULL_KEYS_PER_BUCKET)) {
         resize_grow(table, segment);
-        segment = table_segment(table, hash_place(hash));
+        segment = table_segment(table, table_order(table, hash));
     }
     struct position position = segment_add(segment, hash, slot_value(table, object, table->saved_mark));
     struct footprint footprint = table_footprint(table, object);
     table->key_count++;
+    if (UNLIKELY(table->slots))
+        table->slots[place_slot(hash_place(hash))].key_count++;
     tally(table, segment, &footprint, 1);
     table_list_in_pools(table, segment);
     bounds_update(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
@@ -134,6 +141,8 @@ void table_remove(struct table *table, struct position position, uint64_t hash) 
     struct footprint footprint = table_footprint(table, table_object_at(table, position));
     segment_remove(position, hash);
     table->key_count--;
+    if (UNLIKELY(table->slots))
+        table->slots[place_slot(hash_place(hash))].key_count--;
     tally(table, position.segment, &footprint, -1);
     table_list_in_pools(table, position.segment);
     bounds_update(table, &position, footprint.next_deadline_ms, NO_DEADLINE);
@@ -160,28 +169,72 @@ void table_note_deadline(struct table *table, struct position position, int64_t 
     bounds_update(table, &position, old_ms, new_ms);
 }
 
-uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context) {
-    if (cursor >= PLACE_END)
-        return 0;
-    struct position home = table_home(table, cursor);
-    const struct segment *segment = home.segment;
-    unsigned count = segment->bucket_count, end_bucket = MIN(home.bucket + BUCKETS_PER_SCAN, count);
-    if (segment->key_count < count)
-        end_bucket = count;
-    uint64_t end_fraction = (((uint64_t)end_bucket << HOME_BITS) + count - 1) / count;
-    uint64_t end = segment->first_place + (end_fraction << (DEPTH_MAX - segment->depth));
+/* Visits the keys with an order from `cursor` to `end`, whose homes are the buckets from `first` to `end_bucket`. */
+static void visit_range(const struct table *table, const struct segment *segment, unsigned first, unsigned end_bucket,
+                        uint64_t cursor, uint64_t end, table_visitor *visit, void *context) {
+    unsigned count = segment->bucket_count;
     /* Keys whose home is in the range may lie in the buckets after it, among others. */
-    for (unsigned i = home.bucket; i < home.bucket + count; i++) {
+    for (unsigned i = first; i < first + count; i++) {
         const struct bucket *bucket = &segment->buckets[i % count];
         table_prefetch_objects(table, bucket, bucket_occupied(bucket));
         EACH_SLOT (slot, bucket_occupied(bucket)) {
             struct object *object = table_object(table, bucket, slot);
-            uint64_t place = hash_place(hashing_of(object_key(object), table->seed));
-            if (place >= cursor && place < end)
+            uint64_t order = table_order(table, table_hash(table, object_key(object)));
+            if (order >= cursor && order < end)
                 visit(context, object);
         }
         if (i + 1 >= end_bucket && !bucket->overflows)
             break;
     }
-    return end % PLACE_END;
+}
+
+/* For a segment whose buckets are in order, from the one in which `place` is at home. Returns the next cursor. */
+static uint64_t scan_buckets(const struct table *table, const struct segment *segment, uint64_t cursor, uint64_t place,
+                             table_visitor *visit, void *context) {
+    unsigned count = segment->bucket_count, first = home_bucket(place, segment->depth, count);
+    unsigned end_bucket = MIN(first + BUCKETS_PER_SCAN, count);
+    uint64_t fraction_width = (segment_end_place(segment) - segment->first_place) >> HOME_BITS;
+    /* A slot has fewer orders than places: those of a very deep segment are too coarse to end between its buckets. */
+    if (segment->key_count < count || (table->slots && fraction_width < 4))
+        end_bucket = count;
+    uint64_t end_fraction = (((uint64_t)end_bucket << HOME_BITS) + count - 1) / count;
+    uint64_t end =
+        end_bucket == count ? segment_end_place(segment) : segment->first_place + end_fraction * fraction_width;
+    visit_range(table, segment, first, end_bucket, cursor, end, visit, context);
+    return end;
+}
+
+uint64_t table_scan_slots(const struct table *table, uint64_t cursor, uint64_t end, table_visitor *visit,
+                          void *context) {
+    const struct segment *segment = table_segment(table, cursor);
+    if (segment->slot_count == 1)
+        return scan_buckets(table, segment, cursor, order_place(cursor), visit, context);
+    unsigned slot = order_slot(cursor), end_slot = order_slot(MIN(end, segment_end_place(segment)));
+    for (uint64_t keys = 0; slot < end_slot && keys < SHARED_KEYS_PER_SCAN; slot++)
+        keys += table->slots[slot].key_count;
+    visit_range(table, segment, 0, segment->bucket_count, cursor, slot_first_order(slot), visit, context);
+    return slot_first_order(slot);
+}
+
+uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context) {
+    if (cursor >= PLACE_END)
+        return 0;
+    if (table->slots)
+        return table_scan_slots(table, cursor, PLACE_END, visit, context) % PLACE_END;
+    return scan_buckets(table, table_segment(table, cursor), cursor, cursor, visit, context) % PLACE_END;
+}
+
+struct position table_draw_bucket(const struct table *table, enum pool_kind pool, uint64_t random) {
+    const struct heap *segments = &table->pools[pool].segments;
+    __uint128_t scaled = (__uint128_t)random * segments->count;
+    uint32_t *member = segments->items[1 + (size_t)(scaled >> 64)].member;
+    struct segment *segment = CONTAINER_OF(member - pool, struct segment, pool_places);
+    return (struct position){segment, (uint32_t)(((uint64_t)scaled >> 32) * segment->bucket_count >> 32), 0};
+}
+
+unsigned table_draw_slot(const struct table *table, uint64_t random) {
+    unsigned slot = 0;
+    for (uint64_t rank = random % table->key_count; rank >= table->slots[slot].key_count; slot++)
+        rank -= table->slots[slot].key_count;
+    return slot;
 }

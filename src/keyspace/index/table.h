@@ -6,7 +6,8 @@
 
 #include "base/cache_line.h"
 #include "base/chain.h"
-#include "keyspace/index/segment.h"
+#include "base/hashing.h"
+#include "keyspace/index/slot_directory.h"
 #include "memory/buffer.h"
 #include "memory/heap.h"
 
@@ -19,7 +20,8 @@ struct pool {
 struct table {
     /* A segment's address plus its bucket count, so that a search need not read its header. */
     char **directory;
-    uint8_t *depths; /* of the same segments */
+    uint8_t *depths;          /* of the same segments */
+    struct slot_entry *slots; /* on a cluster node, in place of those two */
     char *base;
     unsigned depth;
     unsigned saved_mark; /* SLOT_MARK or 0: what a key that the snapshot does not need has */
@@ -48,7 +50,7 @@ struct table {
     uint64_t dismantled_place; /* a flushed table has no segments below it */
 };
 
-struct table *table_create(struct memory *memory, uint64_t seed);
+struct table *table_create(struct memory *memory, uint64_t seed, bool by_slot);
 /* Frees the first remaining segment, whose objects have gone. When that was the last, frees the table and returns true.
  */
 bool table_dismantle(struct table *table);
@@ -75,6 +77,32 @@ typedef void table_visitor(void *context, struct object *object);
 /* As database_scan, due keys included. */
 uint64_t table_scan(const struct table *table, uint64_t cursor, table_visitor *visit, void *context);
 
+/* The same for a table by slot. It stops at the order `end`, which is a slot's first, and may return PLACE_END. */
+uint64_t table_scan_slots(const struct table *table, uint64_t cursor, uint64_t end, table_visitor *visit,
+                          void *context);
+/* For a table by slot, whose keys are not spread evenly over places. Any bucket of a segment with keys of the pool. */
+struct position table_draw_bucket(const struct table *table, enum pool_kind pool, uint64_t random);
+/* Likewise: a slot, with a chance in proportion to its keys. */
+unsigned table_draw_slot(const struct table *table, uint64_t random);
+
+static inline uint64_t index_hash(struct slice key, uint64_t seed, bool by_slot) {
+    uint64_t hash = hashing_of(key, seed);
+    return UNLIKELY(by_slot) ? hash_with_slot(hash, hash_slot_of(key)) : hash;
+}
+
+static inline uint64_t table_hash(const struct table *table, struct slice key) {
+    return index_hash(key, table->seed, table->slots);
+}
+
+/* Where a walk through the segments meets this hash. */
+static inline uint64_t table_order(const struct table *table, uint64_t hash) {
+    return UNLIKELY(table->slots) ? slot_order(hash_place(hash)) : hash_place(hash);
+}
+
+static inline struct segment *table_linked_segment(const struct table *table, struct segment_link link) {
+    return (struct segment *)(void *)(table->base + link.offset);
+}
+
 static inline size_t table_directory_index(const struct table *table, uint64_t place) {
     return place >> (PLACE_BITS - table->depth);
 }
@@ -83,17 +111,26 @@ static inline unsigned directory_bucket_count(const char *link) {
     return (uintptr_t)link % alignof(struct segment);
 }
 
-static inline struct segment *table_segment(const struct table *table, uint64_t place) {
-    char *link = table->directory[table_directory_index(table, place)];
+static inline struct segment *table_segment(const struct table *table, uint64_t order) {
+    if (UNLIKELY(table->slots))
+        return table_linked_segment(table, slot_link(&table->slots[order_slot(order)], order_place(order)));
+    char *link = table->directory[table_directory_index(table, order)];
     return (struct segment *)(link - directory_bucket_count(link));
 }
 
 static inline unsigned table_bucket_count(const struct table *table, uint64_t place) {
+    if (UNLIKELY(table->slots))
+        return slot_link(&table->slots[place_slot(place)], place).bucket_count;
     return directory_bucket_count(table->directory[table_directory_index(table, place)]);
 }
 
 /* The first slot of the bucket where a search for this place starts. */
 static inline struct position table_home(const struct table *table, uint64_t place) {
+    if (UNLIKELY(table->slots)) {
+        struct segment_link link = slot_link(&table->slots[place_slot(place)], place);
+        return (struct position){table_linked_segment(table, link), home_bucket(place, link.depth, link.bucket_count),
+                                 0};
+    }
     size_t index = table_directory_index(table, place);
     unsigned bucket = home_bucket(place, table->depths[index], directory_bucket_count(table->directory[index]));
     return (struct position){table_segment(table, place), bucket, 0};

@@ -1,6 +1,5 @@
 #include "keyspace/rules/enforcement.h"
 
-#include "base/hashing.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/state.h"
 
@@ -130,7 +129,7 @@ static bool repin(struct keyspace *keyspace, struct table *table, struct object 
     if (pinned == ((object->flags & OBJECT_PINNED) != 0))
         return pinned;
     struct position position;
-    CHECK(table_locate(table, hashing_of(object_key(object), table->seed), object, &position));
+    CHECK(table_locate(table, table_hash(table, object_key(object)), object, &position));
     struct footprint before = table_footprint(table, object);
     object->flags ^= OBJECT_PINNED;
     table_replace(table, &position, object, &before);
