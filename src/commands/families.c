@@ -26,6 +26,9 @@ void families_install(struct instance *instance) {
     zsets_install_ranges(instance);
     zsets_install_pops(instance);
     zsets_install_algebra(instance);
+    hyperloglog_install(instance);
+    geo_install(instance);
+    geo_install_search(instance);
     blocking_install(instance);
     transactions_install(instance);
     pubsub_install(instance);

@@ -31,6 +31,9 @@ enum change_class {
     (CHANGE_GENERIC | CHANGE_STRING | CHANGE_LIST | CHANGE_SET | CHANGE_HASH | CHANGE_ZSET | CHANGE_EXPIRED | \
      CHANGE_EVICTED)
 
+/* The event of a change that Redis publishes no notification for. */
+#define CHANGE_UNNAMED ""
+
 struct change {
     enum change_class class;
     const char *event;

@@ -57,6 +57,8 @@ static void publish(struct instance *instance, struct slice prefix, uint32_t db,
 static void notify(struct feed_listener *listener, const struct change *change) {
     const struct notifications *notifications = CONTAINER_OF(listener, struct notifications, listener);
     struct slice event = slice_of(change->event);
+    if (slice_equal(event, SLICE(CHANGE_UNNAMED)))
+        return;
     if (notifications->flags & NOTIFY_KEYSPACE)
         publish(notifications->instance, SLICE("__keyspace@"), change->db, change->key, event);
     if (notifications->flags & NOTIFY_KEYEVENT)

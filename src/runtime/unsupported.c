@@ -7,9 +7,6 @@ static const struct {
 } features[] = {
     {"streams",
      "xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread xreadgroup xrevrange xsetid xtrim"},
-    {"geo commands", "geoadd geodist geohash geopos georadius georadius_ro georadiusbymember georadiusbymember_ro "
-                     "geosearch geosearchstore"},
-    {"HyperLogLog", "pfadd pfcount pfdebug pfmerge pfselftest"},
     {"functions", "fcall fcall_ro function"},
     {"ACL users", "acl"},
     {"modules", "module"},

@@ -142,11 +142,11 @@ def test_command_describes_the_table(client, wire):
 
 
 def test_missing_features_are_named(wire):
-    for request, feature in [("XADD s * a b", "streams"), ("GEOADD g 0 0 a", "geo"), ("PFADD h a", "HyperLogLog"),
+    for request, feature in [("XADD s * a b", "streams"),
                              ("FCALL f 0", "functions"), ("FUNCTION LOAD x", "functions"), ("ACL SETUSER a", "ACL"),
                              ("CLIENT TRACKING ON", "tracking")]:
         assert re.search(f"not support .*{feature}", wire.call(*request.split()).text)
-    assert wire.pipeline([("MULTI",), ("PFADD", "h", "a"), ("EXEC",)])[2].text.startswith("EXECABORT")
+    assert wire.pipeline([("MULTI",), ("MODULE", "NONSENSE"), ("EXEC",)])[2].text.startswith("EXECABORT")
 
 
 def test_the_slow_log_is_bounded(client, wire):

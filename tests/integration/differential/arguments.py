@@ -112,6 +112,18 @@ class Arguments:
     def weight(self):
         return self.pick([1, 2, 0.5, 0, -1])
 
+    def longitude(self):
+        return self.pick([self.random.uniform(-180, 180), self.random.uniform(13, 14), self.random.uniform(179, 180)])
+
+    def latitude(self):
+        return self.pick([self.random.uniform(-86, 86), self.random.uniform(38, 39), self.random.uniform(84, 85)])
+
+    def reach(self):
+        return self.pick([0, self.below(100), self.below(30_000), 10**7])
+
+    def unit(self):
+        return self.pick(["KM", "KM", "MI", "M", "FT"])
+
     def seconds(self):
         return self.pick([0, -1, 2**63 - 1]) if self.chance(0.1) else next(self.ttls_s) * 7919 % 10**9
 

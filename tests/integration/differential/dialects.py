@@ -15,6 +15,13 @@ def _are_errors(*replies):
     return all(isinstance(reply, Error) for reply in replies)
 
 
+def _as_numbers(reply):
+    if isinstance(reply, list):
+        return list(map(_as_numbers, reply))
+    is_number = isinstance(reply, float) or isinstance(reply, bytes) and re.fullmatch(rb"-?\d+\.\d+(e-\d+)?", reply)
+    return round(float(reply), 12) if is_number else reply
+
+
 def _is_due(words):
     """Some releases store a key whose deadline has passed, and announce its end whenever that is noticed."""
     return any(unit in (b"EXAT", b"PXAT") and len(moment) < 10 + 3 * (unit == b"PXAT")
@@ -67,6 +74,8 @@ class Dialect:
         """Whether replies that differ may, the data being left alike."""
         if any(isinstance(reply, Error) and "unknown type name" in reply.text for reply in (ours, theirs)):
             return True  # SCAN refuses a misspelt type only in Valkey
+        if command.words[0].startswith(b"GEO"):  # Redis 8 writes coordinates with fewer digits
+            return _as_numbers(ours) == _as_numbers(theirs)
         # A map that passes through a Lua table comes back in any order.
         return command.words[0] == b"LCS" and bool(command.caller) and not isinstance(ours, Error) and (
             sorted(map(repr, getattr(ours, "pairs", ours))) == sorted(map(repr, getattr(theirs, "pairs", theirs))))
@@ -76,7 +85,8 @@ class Valkey(Dialect):
     """Errors are compared word for word, but for those of scripts, where Ebb keeps Redis's words."""
 
     _REWORDED = [(r"(Lua redis lib c|C)ommand arg", "arg"), (r"(Redis|Valkey) ", ""), (r"\w{40}, on", "on"),
-                 (r" Please use EVAL\.", "")]
+                 (r" Please use EVAL\.", ""), (", BYBOX and BYPOLYGON", " and BYBOX"),
+                 (r"(?s)member .* does not exist", "could not decode requested zset member")]
 
     def understands(self, command):
         words = command.capitals
@@ -154,7 +164,7 @@ class Redis7(Redis):
 
     def view(self, reply):
         """It writes a score with 17 digits, where later releases use the fewest."""
-        if isinstance(reply, bytes) and re.fullmatch(rb"-?\d\.\d+e\+\d+|-?\d{17,}", reply):
+        if isinstance(reply, bytes) and re.fullmatch(rb"-?\d\.\d+e\+\d+|-?\d{17,}|-?\d+\.\d{10,}", reply):
             return repr(float(reply)).encode()
         return super().view(reply)
 

@@ -14,6 +14,11 @@ COMBINED = "(1 zset [WEIGHTS weight]|2 zset (zset|set) [WEIGHTS weight weight]|#
 RANGE = f"(zset index index|zset bound bound BYSCORE {LIMIT}|'names' name name BYLEX {LIMIT}) [REV]"
 SORTING = f"{LIMIT} [{{GET (#|weight:*|object:*->f|object:*->g|object:*|weight:*->|string:0)}}] [ASC|DESC] [ALPHA]"
 SORTED = f"((list|set|zset)|('ordered'|'names') BY 'nosort'|'numbers' BY (weight:*|object:*->f)) {SORTING}"
+PLACES = "('places'|'places'|'spots'|'list:0')"
+AREA = f"{PLACES} (FROMMEMBER member|FROMLONLAT longitude latitude) (BYRADIUS reach unit|BYBOX reach reach unit)"
+NEAREST = "[ASC|DESC] [COUNT count [ANY]]"
+DETAILS = "[WITHCOORD] [WITHDIST] [WITHHASH]"
+SKETCH = "('seen'|'seen'|'heard'|'all'|string)"
 TIMEOUT = "0.002"
 
 FAMILIES = {
@@ -115,6 +120,19 @@ FAMILIES = {
         ZINTERCARD #{{zset|set}} [LIMIT count]
         ZRANDMEMBER zset [index [WITHSCORES]]
         ZSCAN zset {SCAN} [NOSCORES]""",
+    "geo": f"""
+        !GEOADD {PLACES} [NX|XX] [CH] {{longitude latitude member}}
+        (GEOPOS|GEOHASH) {PLACES} {{member}}
+        GEODIST {PLACES} member member [unit]
+        GEOSEARCH {AREA} {NEAREST} {DETAILS}
+        GEOSEARCHSTORE 'out' {AREA} {NEAREST} [STOREDIST]
+        (GEORADIUS|GEORADIUS_RO) {PLACES} longitude latitude reach unit {NEAREST} ({DETAILS}|STORE 'out')
+        (GEORADIUSBYMEMBER|GEORADIUSBYMEMBER_RO) {PLACES} member reach unit {NEAREST} ({DETAILS}|STOREDIST 'out')""",
+    "hyperloglog": f"""
+        PFADD {SKETCH} [{{longitude}}]
+        PFADD {SKETCH} {{member}}
+        (PFCOUNT|PFMERGE) {SKETCH} [{SKETCH} [{SKETCH}]]
+        (GET {SKETCH}|GET {SKETCH}|PFDEBUG (DECODE|DECODE|ENCODING|TODENSE) {SKETCH})""",
     "keys": f"""
         (DEL|UNLINK) key [key]
         (EXISTS|TOUCH) {{key}}
@@ -167,6 +185,7 @@ LEFT_OUT = {
     "compared with the peers by a test of its own": "command|getkeysandflags",
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
+    "test_hyperloglog_and_geo.py": "pfselftest",
     "test_valkey_ways.py": "client|capa",
     "test_process.py": "shutdown",
     "test_replication*.py": "replicaof slaveof psync sync replconf role failover wait waitaof",
