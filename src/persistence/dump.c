@@ -1,9 +1,11 @@
 #include "persistence/dump.h"
 
 #include "commands/common/deadline.h"
+#include "commands/hashes/propagation.h"
 #include "keyspace/eviction/use.h"
 #include "persistence/rdb/decode.h"
 #include "persistence/rdb/format.h"
+#include "runtime/effects.h"
 
 static void dump_command(struct call *call) {
     struct entry entry;
@@ -99,6 +101,16 @@ static struct object *decode(struct restore *restore) {
     return object;
 }
 
+static unsigned peers_that_cannot_read(struct slice payload) {
+    struct slice body;
+    unsigned version;
+    if (!rdb_payload_open(payload, false, &body, &version) || version <= RDB_VERSION_PLAIN)
+        return 0;
+    if (version > RDB_VERSION_VALKEY)
+        return PEERS_FOREIGN;
+    return PEER_REDIS_7 | (version == RDB_VERSION_VALKEY ? PEER_REDIS_8 : PEER_VALKEY_9);
+}
+
 static void propagate(const struct restore *restore, struct slice payload) {
     struct call *call = restore->call;
     char digits[NUMBER_INTEGER_SIZE], use_digits[NUMBER_INTEGER_SIZE];
@@ -113,20 +125,29 @@ static void propagate(const struct restore *restore, struct slice payload) {
         argv[argc++] = number_format_integer(use_digits, MAX(restore->idle_seconds, restore->frequency));
     }
     argv[argc++] = SLICE("ABSTTL");
-    call_propagate(call, argv, argc);
+    call->propagated = true;
+    effects_emit(call->instance->effects, &(struct effect){.db = call->client->db,
+                                                           .argv = argv,
+                                                           .argc = argc,
+                                                           .unknown_to = peers_that_cannot_read(payload)});
 }
 
 static void announce(const struct restore *restore, const struct object *object) {
     struct call *call = restore->call;
-    struct buffer own = {.memory = call->memory, .kind = MEMORY_BUFFER};
+    call_changed(call, CHANGE_GENERIC, "restore", restore->key);
+    if (!call_has_followers(call))
+        return;
+    if (object_has_timed_fields(object) && effects_audience(call->instance->effects) & PEERS_FOREIGN) {
+        hashes_propagate_whole(call, object);
+        return;
+    }
     /* A payload of a later version, such as Redis 8's, is one that other servers would refuse. */
-    if (restore->version > RDB_VERSION_PLAIN && call_has_followers(call)) {
+    struct buffer own = {.memory = call->memory, .kind = MEMORY_BUFFER};
+    if (restore->version > RDB_VERSION_PLAIN) {
         struct rdb_encoder encoder = storage_encoder(call->module);
         rdb_encode_payload(&encoder, &own, object);
     }
-    call_changed(call, CHANGE_GENERIC, "restore", restore->key);
-    if (own.length || (!restore->is_absolute && restore->deadline_ms != NO_DEADLINE && call_has_followers(call)))
-        propagate(restore, own.length ? buffer_slice(&own) : call->argv[3]);
+    propagate(restore, own.length ? buffer_slice(&own) : call->argv[3]);
     buffer_free(&own);
 }
 

@@ -1,5 +1,7 @@
 #include "persistence/files.h"
 
+#include "base/log.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -111,12 +113,18 @@ static bool is_named(int fd, int directory, const char *name) {
 }
 
 /* A holder removes the file as it lets go, so a lock counts only if the file still has its name. */
-static int open_locked(int directory, const char *name) {
+static int open_locked(int directory, const char *name, struct log *log) {
     for (;;) {
         int fd = openat(directory, name, O_RDWR | O_CREAT | O_CLOEXEC, FILE_MODE);
         if (fd < 0)
             return -1;
         int cause = flock(fd, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+        if (cause == ENOLCK || cause == ENOSYS || cause == EOPNOTSUPP) {
+            log_write(log, LOG_LEVEL_WARNING,
+                      "Cannot lock %s (%s). Going on without: make sure that no other server uses this directory", name,
+                      strerror(cause));
+            return fd;
+        }
         if (!cause && is_named(fd, directory, name))
             return fd;
         close(fd);
@@ -126,12 +134,12 @@ static int open_locked(int directory, const char *name) {
     }
 }
 
-bool file_lock_take(struct file_lock *lock, int directory, const char *name, struct text *error) {
+bool file_lock_take(struct file_lock *lock, int directory, const char *name, struct log *log, struct text *error) {
     struct file_lock taken = {.is_held = true};
     snprintf(taken.name, sizeof taken.name, "%.250s.lock", name);
     if (lock->is_held && is_named(lock->fd, directory, taken.name))
         return true;
-    taken.fd = open_locked(directory, taken.name);
+    taken.fd = open_locked(directory, taken.name, log);
     if (taken.fd < 0 && errno == EWOULDBLOCK) {
         text_printf(error, "%s is locked: it is in use by another server. Give each its own 'dir'", name);
         errno = EWOULDBLOCK;

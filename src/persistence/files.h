@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 
+struct log;
+
 enum {
     FILE_NAME_SIZE = NAME_MAX + 1,
     FILE_STEM_MAX = 200, /* leaves room for the prefixes and suffixes that names get */
@@ -38,6 +40,7 @@ struct file_lock {
     char name[FILE_NAME_SIZE];
 };
 
-/* Does nothing if it holds this file already; otherwise moves to it. errno is EWOULDBLOCK when another has it. */
-bool file_lock_take(struct file_lock *lock, int directory, const char *name, struct text *error);
+/* Does nothing if it holds this file already; otherwise moves to it. errno is EWOULDBLOCK when another has it.
+   A file system without locks, as some NFS mounts are, gets only a warning. */
+bool file_lock_take(struct file_lock *lock, int directory, const char *name, struct log *log, struct text *error);
 void file_lock_release(struct file_lock *lock);

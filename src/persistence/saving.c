@@ -88,7 +88,8 @@ static void ended(struct image_file *file, const char *error) {
 /* The directory, with the snapshot in it locked, or -1. */
 static int open_locked(struct saving *saving, struct text *error) {
     int directory = files_open_directory(".", false, error);
-    if (directory < 0 || file_lock_take(&saving->lock, directory, saving->storage->snapshot_name, error))
+    if (directory < 0 ||
+        file_lock_take(&saving->lock, directory, saving->storage->snapshot_name, saving->instance->log, error))
         return directory;
     int cause = errno;
     close(directory);
@@ -173,14 +174,14 @@ void saving_tick(struct saving *saving) {
 static void note_flush(struct feed_listener *listener, const struct change *change) {
     (void)change;
     struct saving *saving = CONTAINER_OF(listener, struct saving, flushes);
-    const struct call *call = saving->instance->execution ? saving->instance->execution->call : NULL;
-    if (call && strcmp(call->command->row.name, "flushall") == 0 && !loading_is_running(saving->storage->loading))
+    const struct execution *execution = saving->instance->execution;
+    if (execution && execution->has_flushed_all && !loading_is_running(saving->storage->loading))
         instance_defer(saving->instance, &saving->after_flush);
 }
 
 static void save_after_flush(struct task *task) {
     struct saving *saving = CONTAINER_OF(task, struct saving, after_flush);
-    if (saving_has_points(saving) && !image_file_is_running(&saving->file))
+    if (saving_has_points(saving) && !saving->instance->is_data_torn)
         saving_save_now(saving);
 }
 

@@ -1,92 +1,37 @@
 #include "replication/applier.h"
 
+#include "base/clock.h"
 #include "keyspace/prefetch.h"
-#include "runtime/dispatch.h"
+#include "replication/audience.h"
 
 enum {
     BATCH_REQUESTS = PREFETCH_KEYS_MAX,
     BATCH_ARGUMENTS = 1024,
-    SHOWN_BYTES = 64,
-    SHOWN_REPLY_BYTES = 160,
+    /* Readers get their turn after this long, however heavy the commands are. */
+    SLICE_US = 1000,
 };
 
-/* Whoever answers at the primary's address may change data, but may not run the server. */
-static bool belongs_in_stream(const struct command *command) {
-    static const char *const harmless[] = {"select",      "multi",        "exec",          "ping",
-                                           "script|load", "script|flush", "function|flush"};
-    if (command->row.flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE))
-        return true;
-    for (size_t i = 0; i < COUNT_OF(harmless); i++) {
-        if (strcmp(command->row.name, harmless[i]) == 0)
-            return true;
-    }
-    return false;
+static const struct command *resolve(const struct applier *applier, const struct request *request) {
+    return command_table_resolve(applier->client->instance->commands, request->argv, request->argc);
 }
 
-static void name_command(struct applier *applier, const struct slice *argv, size_t argc) {
-    text_printf(applier->error, "cannot apply");
-    for (size_t i = 0; i < MIN(argc, 2); i++) {
-        text_printf(applier->error, " ");
-        text_append_quoted(applier->error, (struct slice){argv[i].data, MIN(argv[i].length, SHOWN_BYTES)});
-    }
-}
-
-/* The reply's end may repeat arguments, which are users' data. */
-static void add_reply(struct applier *applier) {
-    struct iovec first;
-    if (!output_peek(&applier->replies, &first, 1) || *(char *)first.iov_base != '-')
-        return;
-    struct slice reply = {(char *)first.iov_base + 1, MIN(first.iov_len - 1, SHOWN_REPLY_BYTES)};
-    reply = slice_cut(&reply, '\r');
-    reply = slice_cut(&reply, ',');
-    text_printf(applier->error, ": %.*s", (int)reply.length, reply.data);
-}
-
-static void watch_transaction(struct observer *observer, const struct call *call) {
-    struct applier *applier = CONTAINER_OF(observer, struct applier, observer);
-    if (call->failed && call->client == applier->client && !applier->error->length) {
-        name_command(applier, call->argv, call->argc);
-        add_reply(applier);
-    }
-    output_clear(&applier->replies);
-}
-
-static bool run(struct applier *applier, const struct request *request, bool is_exec) {
-    struct instance *instance = applier->client->instance;
-    if (request->refused)
-        return false;
-    if (UNLIKELY(slice_is(request->argv[0], "replconf"))) {
-        applier->is_asked_for_offset = true;
-        return true;
-    }
-    const struct command *command = command_table_resolve(instance->commands, request->argv, request->argc);
-    if (command && !belongs_in_stream(command))
-        return false;
-    if (is_exec)
-        chain_append(&instance->observers, &applier->observer.link);
-    bool is_applied = dispatch_request(applier->client, request->argv, request->argc);
-    chain_remove(&applier->observer.link);
-    return is_applied;
-}
-
-/* The request's bytes are in `to`. They join the history first, since a snapshot may be cut as soon as it has run. */
-static bool apply(struct applier *applier, const struct request *request, struct output *to) {
-    struct history *history = &applier->replication->history;
-    bool is_exec = to == &applier->transaction && slice_is(request->argv[0], "exec");
-    if (is_exec)
-        output_transfer(&history->backlog.fresh, to);
-    bool is_applied = run(applier, request, is_exec);
-    if (!is_applied && !applier->error->length) {
-        name_command(applier, request->argv, request->argc);
-        add_reply(applier);
-    }
-    output_clear(&applier->replies);
-    return is_applied;
-}
-
-static struct output *destination(struct applier *applier, const struct request *request) {
-    bool is_held = applier->client->flags & CLIENT_IN_MULTI || (request && slice_is(request->argv[0], "multi"));
+static struct output *destination(struct applier *applier, const struct command *command) {
+    bool is_held = replay_is_in_transaction(&applier->replay) || (command && command->row.flags & COMMAND_OPENS_QUEUE);
     return is_held ? &applier->transaction : &applier->replication->history.backlog.fresh;
+}
+
+/* The request's bytes are in its destination. They join the history first, since a snapshot may be cut as soon as it
+   has run. */
+static bool apply(struct applier *applier, const struct command *command, const struct request *request) {
+    if (command && command->row.flags & COMMAND_RUNS_QUEUE)
+        output_transfer(&applier->replication->history.backlog.fresh, &applier->transaction);
+    audience_note_relayed(applier->replication, command, output_size(&applier->transaction));
+    return replay_apply(&applier->replay, command, request) ||
+           text_fail(applier->error, "%s", applier->replay.failure.data);
+}
+
+static bool is_out_of_time(const struct applier *applier) {
+    return (double)(clock_ticks() - applier->start_ticks) * applier->client->instance->us_per_tick > SLICE_US;
 }
 
 /* Takes the whole requests that `input` starts with, up to a batch. */
@@ -94,19 +39,21 @@ static bool apply_batch(struct applier *applier, struct slice *input) {
     struct slice arguments[BATCH_ARGUMENTS], bytes[BATCH_REQUESTS];
     struct coming_key keys[BATCH_REQUESTS];
     struct request requests[BATCH_REQUESTS];
+    struct slice rest = *input;
     size_t count = 0, used = 0, size, argc;
-    while (count < BATCH_REQUESTS && (size = request_parse(*input, arguments + used, BATCH_ARGUMENTS - used, &argc))) {
+    while (count < BATCH_REQUESTS && (size = request_parse(rest, arguments + used, BATCH_ARGUMENTS - used, &argc))) {
         requests[count] = (struct request){.argv = arguments + used, .argc = argc};
         keys[count] = (struct coming_key){.key = arguments[used + (argc > 1)], .to_write = true};
-        bytes[count++] = (struct slice){input->data, size};
-        *input = (struct slice){input->data + size, input->length - size};
+        bytes[count++] = (struct slice){rest.data, size};
+        rest = (struct slice){rest.data + size, rest.length - size};
         used += argc;
     }
     prefetch_coming(applier->client->instance->keyspace, applier->client->db, keys, count);
-    for (size_t i = 0; i < count; i++) {
-        struct output *to = destination(applier, &requests[i]);
-        output_append(to, bytes[i]);
-        if (!apply(applier, &requests[i], to))
+    for (size_t i = 0; i < count && !(i && is_out_of_time(applier)); i++) {
+        const struct command *command = resolve(applier, &requests[i]);
+        output_append(destination(applier, command), bytes[i]);
+        *input = (struct slice){input->data + bytes[i].length, input->length - bytes[i].length};
+        if (!apply(applier, command, &requests[i]))
             return false;
     }
     return true;
@@ -130,13 +77,14 @@ static bool apply_assembled(struct applier *applier, struct slice *input) {
     if (state != ASSEMBLER_COMPLETE)
         return text_fail(applier->error, "the stream is damaged: %s", assembler_error(applier->assembler));
     const struct request *request = assembler_request(applier->assembler);
-    struct output *to = destination(applier, request);
+    const struct command *command = resolve(applier, request);
+    struct output *to = destination(applier, command);
     size_t size = output_size(to);
     reply_array(to, request->argc);
     for (size_t i = 0; i < request->argc; i++)
         reply_bulk(to, request->argv[i]);
     bool is_applied = output_size(to) - size == applier->assembled_bytes || request->refused
-                          ? apply(applier, request, to)
+                          ? apply(applier, command, request)
                           : text_fail(applier->error, "the stream is damaged: a command is not in plain RESP");
     drop_assembler(applier);
     return is_applied;
@@ -160,11 +108,12 @@ static bool apply_some(struct applier *applier, struct slice *input) {
     return true;
 }
 
-bool applier_feed(struct applier *applier, struct slice input, struct text *error) {
+bool applier_feed(struct applier *applier, struct slice *input, struct text *error) {
     applier->error = error;
     applier->client->active_us = applier->client->instance->monotonic_us;
-    while (input.length) {
-        if (!apply_some(applier, &input))
+    applier->start_ticks = clock_ticks();
+    while (input->length && !is_out_of_time(applier)) {
+        if (!apply_some(applier, input))
             return false;
     }
     backlog_note_fresh(&applier->replication->history.backlog);
@@ -186,27 +135,20 @@ int64_t applier_synced_offset(struct applier *applier) {
 }
 
 void applier_open(struct applier *applier, struct replication *replication, struct client *client) {
-    *applier = (struct applier){.replication = replication,
-                                .client = client,
-                                .observer.ran = watch_transaction,
-                                .pending_offset = -1,
-                                .synced_offset = -1};
-    output_init(&applier->replies, replication->instance->memory);
+    *applier =
+        (struct applier){.replication = replication, .client = client, .pending_offset = -1, .synced_offset = -1};
     output_init(&applier->transaction, replication->instance->memory);
-    client->out = &applier->replies;
-    client->flags |= CLIENT_REPLAYING;
+    replay_open(&applier->replay, client);
     client->db = (uint32_t)MAX(replication->history.db, 0);
-    client_set_authenticated(client, true);
     replication->history.applier = client;
 }
 
 void applier_close(struct applier *applier) {
     if (!applier->client)
         return;
-    applier->client->out = connection_output(applier->client->connection);
+    replay_close(&applier->replay);
     applier->replication->history.db = applier->client->db;
     applier->replication->history.applier = applier->client = NULL;
     drop_assembler(applier);
-    output_clear(&applier->replies);
     output_clear(&applier->transaction);
 }

@@ -41,6 +41,7 @@ static void tell_options(struct handshake *handshake) {
         tell_option(handshake, SLICE("ip-address"), slice_of(settings->announced_host));
     tell_option(handshake, SLICE("capa"), SLICE("eof"));
     tell_option(handshake, SLICE("capa"), SLICE("psync2"));
+    tell_option(handshake, SLICE("capa"), SLICE("ebb"));
     tell_option(handshake, SLICE("version"), SLICE(VALKEY_VERSION));
 }
 

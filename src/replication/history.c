@@ -5,7 +5,7 @@
 
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
-#include "persistence/effect_stream.h"
+#include "replication/audience.h"
 #include "runtime/execution.h"
 
 enum {
@@ -24,7 +24,7 @@ static void record(struct effect_sink *sink, const struct effect *effect) {
     struct history *history = &replication->history;
     if (effect->log_only)
         return;
-    effect_stream_write(&history->backlog.fresh, &history->db, effect);
+    audience_write(replication, effect);
     backlog_note_fresh(&history->backlog);
     if (replication->instance->execution)
         replication->instance->execution->caller->last_offset = replication_offset(replication);
@@ -92,6 +92,7 @@ void history_close(struct replication *replication) {
     struct history *history = &replication->history;
     CHECK(chain_is_empty(&history->backlog.readers));
     backlog_set_capacity(&history->backlog, 0);
+    audience_reset(replication);
     history_draw_id(history->id);
     forget_parent(history);
     history_follow_role(replication);

@@ -132,6 +132,16 @@ static const struct transport *transport_of(const struct link *link) {
     return link->stage == LINK_UP ? connection_transport(link->applier.client->connection) : &link->transport;
 }
 
+/* Of the stream, `input` holds only what a slice of time has left over. */
+static bool has_unapplied(const struct link *link) {
+    return link->stage == LINK_UP && link->held_bytes;
+}
+
+/* That epoll does not know of. */
+static bool has_input(const struct link *link) {
+    return has_unapplied(link) || transport_holds_input(transport_of(link));
+}
+
 static void set_paused(struct link *link, bool is_paused) {
     link->is_paused = is_paused;
     link->heard_us = link->instance->monotonic_us;
@@ -139,7 +149,7 @@ static void set_paused(struct link *link, bool is_paused) {
         loop_unwatch(link->instance->loop, &link->watch);
     else if (!loop_watch(link->instance->loop, &link->watch, EPOLLIN))
         fail(link, strerror(errno));
-    else if (transport_holds_input(transport_of(link)))
+    else if (has_input(link))
         loop_raise(link->instance->loop, &link->watch);
 }
 
@@ -149,7 +159,7 @@ static void tell_offset(struct link *link) {
     /* A primary that does not read would make these pile up. */
     if (out->sealed_bytes > INPUT_BYTES)
         return;
-    link->applier.is_asked_for_offset = false;
+    link->replication->is_asked_for_offset = false;
     link->told_us = link->instance->monotonic_us;
     link->told_offset = replication_offset(link->replication);
     link->told_synced_offset = applier_synced_offset(&link->applier);
@@ -305,11 +315,10 @@ static bool must_hold_stream(const struct link *link) {
 
 static bool take_stream(struct link *link, struct slice *input) {
     struct text error = {0};
-    if (!applier_feed(&link->applier, *input, &error))
+    if (!applier_feed(&link->applier, input, &error))
         stop(link, &error);
     if (link->stage == LINK_UP && must_hold_stream(link))
         set_paused(link, true);
-    skip(input, input->length);
     return false;
 }
 
@@ -323,25 +332,32 @@ static void take(struct link *link, struct slice input) {
     memmove(link->input, input.data, link->held_bytes);
 }
 
+static size_t receive(struct link *link) {
+    struct iovec space = {link->input + link->held_bytes, INPUT_BYTES - link->held_bytes};
+    ssize_t got = transport_read(transport_of(link), &space, 1);
+    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
+        fail(link, got ? strerror(errno) : "it closed the connection");
+    if (got <= 0)
+        return 0;
+    link->replication->stats.input_bytes += (size_t)got;
+    network_stats(link->instance->network)->input_bytes += (size_t)got;
+    return (size_t)got;
+}
+
 static void ready(struct watch *watch, uint32_t events) {
     (void)events;
     struct link *link = CONTAINER_OF(watch, struct link, watch);
     /* Nothing may change after a shutdown has saved the data. */
     if (link->instance->stopping)
         return;
-    struct iovec space = {link->input + link->held_bytes, INPUT_BYTES - link->held_bytes};
-    ssize_t got = transport_read(transport_of(link), &space, 1);
-    if (got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR))
-        fail(link, got ? strerror(errno) : "it closed the connection");
-    if (got <= 0)
+    size_t got = has_unapplied(link) ? 0 : receive(link);
+    if (!got && !has_unapplied(link))
         return;
     link->heard_us = link->instance->monotonic_us;
-    link->replication->stats.input_bytes += (size_t)got;
-    network_stats(link->instance->network)->input_bytes += (size_t)got;
-    take(link, (struct slice){link->input, link->held_bytes + (size_t)got});
-    if (transport_holds_input(transport_of(link)))
+    take(link, (struct slice){link->input, link->held_bytes + got});
+    if (link->watch.fd >= 0 && !link->is_paused && has_input(link))
         loop_raise(link->instance->loop, watch);
-    if (got >= TORRENT_BYTES)
+    if (got >= TORRENT_BYTES || has_unapplied(link))
         instance_give_way(link->instance);
 }
 
@@ -399,7 +415,7 @@ void link_tick(struct link *link) {
 
 /* This is also called now and then during a load, when nothing else of the link's is. */
 void link_before_replies(struct link *link) {
-    if (link->stage == LINK_UP && link->applier.is_asked_for_offset)
+    if (link->stage == LINK_UP && link->replication->is_asked_for_offset)
         tell_offset(link);
     if (link->stage == LINK_UP && link->is_paused && !must_hold_stream(link))
         set_paused(link, false);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/log.h"
+#include "keyspace/database.h"
 #include "persistence/disk.h"
 #include "persistence/storage.h"
 #include "replication/history.h"
@@ -57,8 +58,11 @@ static void drop(struct replica *replica, const char *reason) {
 struct replica *replica_of(struct replication *replication, struct client *client) {
     if (!client->replica) {
         client->replica = memory_allocate(client->instance->memory, MEMORY_FIXED, sizeof *client->replica);
-        *client->replica =
-            (struct replica){.replication = replication, .client = client, .confirmed_offset = -1, .synced_offset = -1};
+        *client->replica = (struct replica){.replication = replication,
+                                            .client = client,
+                                            .kind = PEER_REDIS_7,
+                                            .confirmed_offset = -1,
+                                            .synced_offset = -1};
     }
     return client->replica;
 }
@@ -77,7 +81,7 @@ void replica_forget(struct client *client) {
 static size_t peek(struct replica *replica, struct iovec vectors[SEND_VECTORS_MAX]) {
     if (replica->stage == REPLICA_GETS_IMAGE && (replica->reads_marks || replica->is_image_whole))
         return spool_peek(replica->image, vectors, SEND_VECTORS_MAX);
-    if (replica->stage == REPLICA_ONLINE)
+    if (replica->stage == REPLICA_ONLINE && !replica->lacked_command)
         return backlog_peek(&replica->replication->history.backlog, &replica->reader, vectors, SEND_VECTORS_MAX);
     return 0;
 }
@@ -183,6 +187,8 @@ static void begin_image(struct image_sink *sink, struct rdb_header *header) {
     if (!replication->instance->is_replica)
         history->db = EFFECT_ANY_DB;
     history_describe(replication, &header->position);
+    for (uint32_t db = 0; db < database_count(replication->instance->keyspace); db++)
+        replica->got_field_ttls |= database_size(replication->instance->keyspace, db).hashes_with_deadlines > 0;
     if (!replica->is_old) {
         header->dialect = replica->is_valkey ? RDB_DIALECT_VALKEY : RDB_DIALECT_REDIS;
         say(replica, "+FULLRESYNC %s %" PRId64 "\r\n", history->id, replication_offset(replication));
@@ -284,11 +290,21 @@ static bool survives_failure_of(struct replica *replica, const struct spool *spo
     return false;
 }
 
+static void drop_for_lack(struct replica *replica) {
+    struct text reason = {0};
+    text_printf(&reason, "it does not know '%s' as it was used, so it needs a full sync", replica->lacked_command);
+    drop(replica, reason.data);
+    text_free(&reason);
+}
+
 void replicas_feed(struct replicas *replicas) {
     bool is_any_spooled = false;
     CHAIN_EACH (link, &replicas->list) {
         struct replica *replica = replica_at(link);
-        feed(replica);
+        if (UNLIKELY(replica->lacked_command))
+            drop_for_lack(replica);
+        else
+            feed(replica);
         if (replica->stage == REPLICA_DROPPED || !survives_failure_of(replica, replica->reader.spool) ||
             !survives_failure_of(replica, replica->image))
             continue;

@@ -23,7 +23,11 @@ struct replica {
     /* What it has said of itself. */
     struct endpoint address;
     bool reads_marks, takes_new_id, wants_image_only, is_valkey;
-    bool is_old; /* it came by SYNC, and confirms nothing */
+    enum peer_kind kind;
+    const char *lacked_command; /* that is in its stream, so that it must get no more of it; or NULL */
+    bool got_field_ttls;        /* in its image, which it could not have loaded without knowing them */
+    bool is_warned;             /* of TTLs that it may lack */
+    bool is_old;                /* it came by SYNC, and confirms nothing */
 
     struct image_sink sink;
     struct spool *image;

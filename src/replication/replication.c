@@ -7,6 +7,7 @@
 #include "replication/due_keys.h"
 #include "replication/history.h"
 #include "replication/link.h"
+#include "replication/own_keys.h"
 #include "replication/replicas.h"
 #include "replication/report.h"
 #include "replication/role.h"
@@ -129,8 +130,6 @@ static const struct option_row option_rows[] = {
      .help = "Seconds of silence after which either side drops the link."},
     {"repl-ping-replica-period", "repl-ping-slave-period", SECONDS(ping_period_s, 1), .initial = "10",
      .help = "Seconds between a primary's signs of life; keep it below its replicas' repl-timeout."},
-    {"shutdown-timeout", SECONDS(shutdown_timeout_s, 0), .initial = "10",
-     .help = "Seconds for which a shutdown waits for replicas that are behind."},
     {"min-replicas-to-write", "min-slaves-to-write", OPTION_INTEGER, FIELD(min_replicas), .most = INT32_MAX,
      .initial = "0", .apply = apply_min_replicas, .help = "Writes are refused with fewer good replicas than this."},
     {"min-replicas-max-lag", "min-slaves-max-lag", SECONDS(max_lag_s, 0), .initial = "10", .apply = apply_min_replicas,
@@ -157,4 +156,5 @@ void replication_install(struct instance *instance, struct persistence *persiste
     report_install(replication);
     instance_add_service(instance, &replication->service);
     due_keys_install(instance);
+    own_keys_install(replication);
 }

@@ -240,8 +240,7 @@ static const struct command_row command_rows[] = {
     {"replicaof", run_replicaof, 3, CHANGES_ROLE, .syntax = "host port|NO ONE",
      .summary = "Makes the server a replica of another, or a primary again."},
     {"slaveof", run_replicaof, 3, CHANGES_ROLE, .syntax = "host port|NO ONE", .summary = "The same as REPLICAOF."},
-    {"failover", run_failover, -1, CHANGES_ROLE | COMMAND_NO_MULTI,
-     .syntax = "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
+    {"failover", run_failover, -1, CHANGES_ROLE, .syntax = "[TO host port [FORCE]] [ABORT] [TIMEOUT milliseconds]",
      .summary = "Holds writes until a replica has them all, and then changes places with it."},
 };
 

@@ -17,7 +17,7 @@ struct replication_settings {
     char *password, *user, *announced_host;
     int64_t announced_port, priority;
     bool uses_tls, is_read_only, serves_stale, is_announced;
-    int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s, shutdown_timeout_s;
+    int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s;
     int64_t min_replicas, max_lag_s;
 };
 
@@ -27,9 +27,10 @@ struct history {
     /* The stream that this one branched off, and the offset up to which they are the same, or -1. */
     char parent_id[ID_LENGTH + 1];
     int64_t parent_end;
-    struct backlog backlog;       /* open while the id means anything */
-    int64_t db;                   /* that the stream has selected, or EFFECT_ANY_DB */
-    const struct client *applier; /* while a primary's stream runs, its database is newer than `db` */
+    struct backlog backlog;                   /* open while the id means anything */
+    int64_t db;                               /* that the stream has selected, or EFFECT_ANY_DB */
+    const struct client *applier;             /* while a primary's stream runs, its database is newer than `db` */
+    int64_t understood_from[PEER_KIND_COUNT]; /* the offset past the last command that each kind of replica lacks */
     struct effect_sink sink;
     struct position_source source;
 };
@@ -49,6 +50,7 @@ struct replication {
     struct waits *waits;
     struct link *link;
     struct role *role;
+    bool is_asked_for_offset; /* by its primary; for the link to clear */
 };
 
 static inline int64_t replication_offset(const struct replication *replication) {

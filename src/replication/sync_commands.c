@@ -1,6 +1,7 @@
 #include "replication/sync_commands.h"
 
 #include "base/number.h"
+#include "replication/audience.h"
 #include "replication/history.h"
 #include "replication/link.h"
 #include "replication/replicas.h"
@@ -17,9 +18,15 @@ static bool configure(struct call *call, struct replica *replica, struct slice n
     } else if (slice_is(name, "capa")) {
         replica->reads_marks |= slice_is(value, "eof");
         replica->takes_new_id |= slice_is(value, "psync2");
+        if (slice_is(value, "ebb"))
+            replica->kind = PEER_EBB;
+        else if (slice_is(value, "rdb-channel-repl"))
+            replica->kind = PEER_REDIS_8;
     } else if (slice_is(name, "version")) {
         /* Redis does not send this. */
         replica->is_valkey = true;
+        if (number_parse_integer(slice_cut(&value, '.'), &number) && number >= 9)
+            replica->kind = PEER_VALKEY_9;
     } else if (slice_is(name, "rdb-only")) {
         if (call_integer_between(call, value, 0, 1, &number, NULL))
             replica->wants_image_only = number;
@@ -40,6 +47,10 @@ static void take_confirmation(struct call *call) {
 
 /* ACK and GETACK get no reply. */
 static void run_replconf(struct call *call) {
+    if (call_is_replayed(call)) {
+        ((struct replication *)call->module)->is_asked_for_offset = true;
+        return;
+    }
     if (call->argc % 2 == 0) {
         call_syntax_error(call);
         return;
@@ -75,6 +86,7 @@ static void run_sync(struct call *call) {
         return;
     struct replica *replica = replica_of(replication, call->client);
     replica->is_old = true;
+    replica->kind = PEER_EBB; /* it only prints or stores what it gets */
     replication->stats.full_syncs++;
     replica_start_over(replica);
 }
@@ -100,7 +112,9 @@ static void run_psync(struct call *call) {
     if ((call->argc > 3 && slice_is(call->argv[3], "failover") && !take_over(call, offset)) || !may_sync(call))
         return;
     struct replica *replica = replica_of(replication, call->client);
-    if (history_includes(replication, call->argv[1], offset) && replica_continue(replica, offset)) {
+    audience_add(replication, replica);
+    if (history_includes(replication, call->argv[1], offset) && audience_may_continue(replication, replica, offset) &&
+        replica_continue(replica, offset)) {
         replication->stats.partial_syncs++;
         return;
     }
@@ -114,7 +128,8 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"replconf", run_replconf, -1, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_WHILE_BUSY,
+    {"replconf", run_replconf, -1,
+     COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_WHILE_BUSY | COMMAND_REPLAYABLE,
      .syntax = "[option value ...]", .summary = "Tells a primary about a replica, and how far it has got."},
     {"psync", run_psync, -3, SYNCS, .syntax = "replicationid offset [FAILOVER]",
      .summary = "Makes the connection a replica's, from that offset if the backlog still has it."},

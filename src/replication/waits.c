@@ -58,9 +58,9 @@ static void reply_counts(struct output *out, const struct wait *wait) {
 static void finish(struct wait *wait, const char *error) {
     struct client *client = wait->client;
     if (error && !(client->flags & CLIENT_REPLY_OFF))
-        reply_error(client->out, slice_of(error));
+        reply_error(client_reply_output(client), slice_of(error));
     else if (!(client->flags & CLIENT_REPLY_OFF))
-        reply_counts(client->out, wait);
+        reply_counts(client_reply_output(client), wait);
     loop_stop_timer(client->instance->loop, &wait->timer);
     chain_remove(&wait->link);
     memory_free(client->instance->memory, wait);
@@ -130,7 +130,7 @@ void waits_before_shutdown(struct waits *waits) {
     bool interrupts_script = instance->execution && instance->execution->runs_script;
     if (interrupts_script || chain_is_linked(&waits->closing.link) || !is_any_behind(replication))
         return;
-    int64_t end_us = instance->monotonic_us + replication->settings.shutdown_timeout_s * SECOND_US;
+    int64_t end_us = instance->monotonic_us + instance->shutdown_timeout_s * SECOND_US;
     waits->should_ask = false;
     admission_add_gate(instance, &waits->closing);
     while (is_any_behind(replication) && instance->monotonic_us < end_us && !instance->stopping) {

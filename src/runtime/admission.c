@@ -130,18 +130,45 @@ size_t admission_room_needed(const struct call *call) {
     return bytes;
 }
 
+/* Only its name is known so far, which is enough for most gates. The error comes when it has arrived. */
+static enum verdict foresee_verdict(struct client *client, struct command *command, const struct slice *name) {
+    struct instance *instance = client->instance;
+    struct call call = {.instance = instance,
+                        .keyspace = instance->keyspace,
+                        .memory = instance->memory,
+                        .client = client,
+                        .out = &instance->dropped_replies,
+                        .command = command,
+                        .argv = name,
+                        .argc = 1,
+                        .flags = (unsigned)command->row.flags,
+                        .is_probe = true};
+    output_clear(call.out);
+    return command->subcommands ? VERDICT_PASS : admission_ask_gates(&call);
+}
+
 bool admission_allow_growth(void *owner, const struct request_growth *growth) {
-    const struct client *client = owner;
-    struct keyspace *keyspace = client->instance->keyspace;
-    if (!room_limit(keyspace) || client->flags & CLIENT_REPLAYING)
+    struct client *client = owner;
+    struct instance *instance = client->instance;
+    if (!room_limit(instance->keyspace) || client->flags & CLIENT_REPLAYING)
         return true;
-    const struct command *command = command_table_find(client->instance->commands, growth->name);
+    struct command *command = command_table_find(instance->commands, growth->name);
     bool stores = command && command->row.flags & COMMAND_GROWS;
-    if (!stores && growth->held_bytes + growth->declared_bytes <= FREE_REQUEST_BYTES)
+    if ((!stores && growth->held_bytes + growth->declared_bytes <= FREE_REQUEST_BYTES) ||
+        room_free_bytes(instance->keyspace) >= growth->declared_bytes)
         return true;
+    enum verdict verdict = command ? foresee_verdict(client, command, &growth->name) : VERDICT_REFUSE;
+    if (verdict == VERDICT_PASS && !room_could_fit(instance->keyspace, growth->declared_bytes))
+        verdict = VERDICT_REFUSE;
     /* Nothing may move while another client's script runs. */
-    return room_could_fit(keyspace, growth->declared_bytes) &&
-           (client->instance->execution || room_make(keyspace, growth->more_bytes));
+    if (verdict == VERDICT_PASS && !instance->execution) {
+        enum room_answer answer = room_queue_ask(client, growth->more_bytes);
+        verdict = answer == ROOM_READY ? VERDICT_PASS : answer == ROOM_LATER ? VERDICT_POSTPONE : VERDICT_REFUSE;
+    }
+    client->flags &= ~(uint32_t)CLIENT_WAITED_FOR_ROOM;
+    if (verdict == VERDICT_POSTPONE)
+        client_postpone(client);
+    return verdict == VERDICT_PASS;
 }
 
 static enum verdict reserve(struct call *call) {
@@ -162,13 +189,16 @@ enum verdict admission_check(struct call *call, bool was_refused) {
     const uint32_t special = CLIENT_IN_MULTI | CLIENT_SUBSCRIBED | CLIENT_REPLICA | CLIENT_MONITOR;
     const struct client *client = call->client;
     if (UNLIKELY(was_refused) && call->command) {
-        call_memory_error(call);
+        if (call->command->subcommands || admission_ask_gates(call) != VERDICT_REFUSE)
+            call_memory_error(call);
         return VERDICT_REFUSE;
     }
     if (!is_well_formed(call))
         return VERDICT_REFUSE;
-    if (UNLIKELY(client->flags & CLIENT_REPLAYING))
+    if (UNLIKELY(client->flags & CLIENT_REPLAYING)) {
+        room_recover(call->keyspace, admission_room_needed(call));
         return VERDICT_PASS;
+    }
     if (UNLIKELY((client->flags & (special | CLIENT_AUTHENTICATED)) != CLIENT_AUTHENTICATED) &&
         !is_allowed_in_session(call))
         return VERDICT_REFUSE;

@@ -23,6 +23,7 @@ struct call {
     bool changed;    /* it changed data, so it goes to the log and the replicas as it came, */
     bool propagated; /* unless call_propagate has said what goes instead */
     bool failed;
+    bool is_probe;         /* gates are asked about a request of which only the name has arrived */
     bool may_wait;         /* it can be started again later, as it is a request that its client still holds, */
     bool awaits_room;      /* and call_make_room has asked for that */
     bool aborts_queue;     /* EXEC, while it is being checked: an error becomes EXECABORT */

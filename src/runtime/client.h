@@ -19,6 +19,7 @@ enum client_flag {
     CLIENT_REPLY_SKIP = 1 << 12, /* the next command's reply is dropped */
     CLIENT_READONLY = 1 << 13,
     CLIENT_FOLLOWS_REDIRECTS = 1 << 14,
+    CLIENT_WAIT_MUTED = 1 << 29,      /* replies were off for the request that it waits in */
     CLIENT_WAITED_FOR_ROOM = 1 << 30, /* for its present request; see room_queue.h */
 };
 
@@ -77,9 +78,24 @@ bool client_check_authenticated(struct client *client);
 /* Replaces one of the three strings; an empty value clears it. */
 void client_set_text(struct client *client, char **field, struct slice value);
 
+/* Where the reply goes for which it has been waiting. */
+static inline struct output *client_reply_output(const struct client *client) {
+    if (LIKELY(!(client->flags & CLIENT_WAIT_MUTED)))
+        return client->out;
+    output_clear(&client->instance->dropped_replies);
+    return &client->instance->dropped_replies;
+}
+
 /* Its further requests wait until client_resume. */
 void client_suspend(struct client *client, struct suspension *suspension);
 void client_resume(struct client *client);
+
+/* Its present request waits, for client_retry_postponed unless it is in the room queue. */
+static inline void client_postpone(struct client *client) {
+    if (!chain_is_linked(&client->postponed_link))
+        chain_append(&client->instance->postponed, &client->postponed_link);
+    connection_pause(client->connection);
+}
 
 /* Offers the requests that a gate has postponed for admission again. */
 void client_retry_postponed(struct instance *instance);

@@ -132,7 +132,7 @@ static unsigned category_of_group(const char *group) {
 
 static unsigned categories_of(const struct command *command) {
     uint64_t flags = command->row.flags;
-    unsigned named = (unsigned)(flags >> 32), of_group = category_of_group(command->group);
+    unsigned named = (unsigned)((flags & (UNKNOWN_TO(1) - 1)) >> 32), of_group = category_of_group(command->group);
     /* Redis files WAIT and SORT under "generic", yet not under @keyspace; and EVAL_RO not under @read. */
     if (of_group == CATEGORY_KEYSPACE && named & (CATEGORY_CONNECTION | CATEGORY_LIST))
         of_group = 0;
@@ -149,6 +149,7 @@ static void describe(struct command *command, struct command_row row, void *modu
     command->row = row;
     command->module = module;
     command->categories = categories_of(command);
+    command->unknown_to = (unsigned)(row.flags >> COMMAND_PEERS_SHIFT);
     command->first_key = key_spec_is_fixed(row.keys) && !(row.keys->flags & KEY_NOT_KEY) ? (size_t)row.keys->first : 0;
 }
 

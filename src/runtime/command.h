@@ -30,6 +30,9 @@ enum command_flag {
     COMMAND_KEEPS_BLOBS = 1 << 18, /* stores a large argument as it is, so needs no room for a copy */
     COMMAND_RUNS_QUEUE = 1 << 19,  /* EXEC */
     COMMAND_REPLAYABLE = 1 << 20,  /* it is no write, yet a log or a primary may send it */
+    COMMAND_OPENS_QUEUE = 1 << 21, /* MULTI */
+    /* As an effect it is "COMMAND key [deadline] FIELDS|MEMBERS count name...", and changes nothing but TTLs. */
+    COMMAND_SETS_ELEMENT_TTLS = 1 << 22,
 };
 
 #define COMMAND_ANY_TIME (COMMAND_WHILE_LOADING | COMMAND_WHILE_STALE)
@@ -65,6 +68,23 @@ extern const char *const command_category_names[];
 /* Among a row's flags: the categories that follow neither from its other flags nor from its group. */
 #define ALSO_IN(categories) ((uint64_t)(categories) << 32)
 
+/* Kinds of replica, as far as they can be told apart. */
+enum peer_kind {
+    PEER_REDIS_7 = 1 << 0, /* any that does not say more; also Valkey before 9 */
+    PEER_REDIS_8 = 1 << 1,
+    PEER_VALKEY_9 = 1 << 2,
+    PEER_EBB = 1 << 3,
+    PEER_KIND_COUNT = 4,
+    PEERS_FOREIGN = PEER_REDIS_7 | PEER_REDIS_8 | PEER_VALKEY_9,
+};
+
+enum {
+    COMMAND_PEERS_SHIFT = 60
+};
+
+/* Among a row's flags: the replicas that lack the command, should it ever be an effect. See replication/audience.h. */
+#define UNKNOWN_TO(peers) ((uint64_t)(peers) << COMMAND_PEERS_SHIFT)
+
 struct command_row {
     const char *name; /* in lower case; a subcommand as "config|get", whose container and HELP come by themselves */
     void (*run)(struct call *call);
@@ -80,7 +100,7 @@ struct command {
     struct slice word; /* its name, without its container's */
     const char *group; /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
     void *module;
-    unsigned categories;
+    unsigned categories, unknown_to;
     size_t first_key; /* the argument that is its first key in every request, or 0 */
     struct command *parent, *subcommands;
     struct command *next; /* the next of its parent's, or of the table's, in the order of declaration */

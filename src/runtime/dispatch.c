@@ -27,7 +27,7 @@ void dispatch_prepare(struct call *call, struct client *client, struct command *
                           .keyspace = instance->keyspace,
                           .memory = instance->memory,
                           .client = client,
-                          .out = client->out,
+                          .out = client_reply_output(client),
                           .command = command,
                           .module = command ? command->module : NULL,
                           .argv = argv,
@@ -80,6 +80,8 @@ static inline void run_outermost(struct call *call) {
 /* Also for the few commands that other clients may run while a script or a load is busy. */
 static void run_nested(struct call *call) {
     call->instance->execution->has_written |= call->command->row.flags & COMMAND_WRITE;
+    if (UNLIKELY(call_is_replayed(call)))
+        room_recover(call->keyspace, admission_room_needed(call));
     run_handler(call);
     send_effects(call, NULL);
 }
@@ -174,14 +176,16 @@ static enum outcome serve_specially(struct call *call, bool was_refused, uint64_
     output_init(&muted, call->memory);
     muted.protocol = client->out->protocol;
     muted.limit_bytes = MIB;
-    if (flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP))
-        call->out = &muted;
-    client->flags &= ~(uint32_t)CLIENT_REPLY_SKIP;
+    bool is_muted = flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP);
+    call->out = is_muted ? &muted : client->out;
+    client->flags &= ~(uint32_t)(CLIENT_REPLY_SKIP | CLIENT_WAIT_MUTED);
     if (flags & CLIENT_REPLAYING)
         timeline_set_replaying(call->keyspace, true);
     enum outcome outcome = check_and_run(call, was_refused, ticks);
     if (flags & CLIENT_REPLAYING)
         timeline_set_replaying(call->keyspace, false);
+    if (is_muted && client->suspension)
+        client->flags |= CLIENT_WAIT_MUTED;
     if (outcome == OUTCOME_POSTPONED)
         client->flags |= flags & CLIENT_REPLY_SKIP;
     if (flags & CLIENT_REPLY_OFF && !(client->flags & CLIENT_REPLY_OFF))
@@ -197,9 +201,10 @@ static inline enum outcome serve(struct client *client, struct command *command,
     struct call call;
     instance_refresh_clock(instance, *ticks);
     dispatch_prepare(&call, client, command, request->argv, request->argc);
-    enum outcome outcome = UNLIKELY(client->flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP | CLIENT_REPLAYING))
-                               ? serve_specially(&call, request->refused, ticks)
-                               : check_and_run(&call, request->refused, ticks);
+    enum outcome outcome =
+        UNLIKELY(client->flags & (CLIENT_REPLY_OFF | CLIENT_REPLY_SKIP | CLIENT_REPLAYING | CLIENT_WAIT_MUTED))
+            ? serve_specially(&call, request->refused, ticks)
+            : check_and_run(&call, request->refused, ticks);
     client->flags &= ~(uint32_t)CLIENT_WAITED_FOR_ROOM;
     if (UNLIKELY(!chain_is_empty(&instance->tasks)))
         instance_run_tasks(instance);
@@ -249,9 +254,7 @@ static size_t run_batch(void *owner, const struct request *requests, size_t coun
         prefetch_offer_hash(instance->keyspace, keys[taken].key.data ? &keys[taken] : NULL);
         if (UNLIKELY(instance->stopping) ||
             serve(client, commands[taken], &requests[taken], &ticks) == OUTCOME_POSTPONED) {
-            if (!chain_is_linked(&client->postponed_link))
-                chain_append(&instance->postponed, &client->postponed_link);
-            connection_pause(client->connection);
+            client_postpone(client);
             break;
         }
     }

@@ -16,7 +16,7 @@ struct effects {
     struct feed_listener listener;
     uint64_t position;
     struct buffer pending; /* of struct pending_effect: those of the running execution */
-    unsigned routes;
+    unsigned routes, audience;
 };
 
 static void deliver(struct effects *effects, const struct effect *effect) {
@@ -134,6 +134,14 @@ void effects_detach(struct effects *effects, struct effect_sink *sink) {
 
 bool effects_have_sinks(const struct effects *effects) {
     return !chain_is_empty(&effects->sinks) && !effects->is_muted;
+}
+
+unsigned effects_audience(const struct effects *effects) {
+    return effects->audience;
+}
+
+void effects_set_audience(struct effects *effects, unsigned peers) {
+    effects->audience = peers;
 }
 
 void effects_mute(struct effects *effects, bool muted) {

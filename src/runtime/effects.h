@@ -11,8 +11,9 @@ struct effect {
     int64_t db;
     const struct slice *argv;
     size_t argc;
-    bool transient; /* for replicas but not for the log: PUBLISH */
-    bool log_only;  /* the other way round, as a script may ask */
+    bool transient;      /* for replicas but not for the log: PUBLISH */
+    bool log_only;       /* the other way round, as a script may ask */
+    unsigned unknown_to; /* the peers that lack this form of the command, besides those that its row names */
 };
 
 enum effect_route {
@@ -33,6 +34,9 @@ void effects_destroy(struct effects *effects);
 void effects_attach(struct effects *effects, struct effect_sink *sink);
 void effects_detach(struct effects *effects, struct effect_sink *sink);
 bool effects_have_sinks(const struct effects *effects);
+/* The kinds of replica that listen, or may come back to the backlog: a handler may choose its words by them. */
+unsigned effects_audience(const struct effects *effects);
+void effects_set_audience(struct effects *effects, unsigned peers);
 /* While the log is replayed: its sinks have had those effects already. */
 void effects_mute(struct effects *effects, bool muted);
 void effects_emit(struct effects *effects, const struct effect *effect);

@@ -18,6 +18,7 @@ struct execution {
     struct client *caller; /* a script's commands run for this client, and with its rights */
     bool runs_script;
     bool has_written; /* set for nested commands only */
+    bool has_flushed_all;
     bool is_aborted;
 };
 

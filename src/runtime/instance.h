@@ -96,8 +96,10 @@ struct instance {
     char *password; /* requirepass; empty for none */
     bool is_replica;
     bool stopping;
+    int64_t shutdown_timeout_s; /* for a script to end, and for replicas to catch up */
     bool is_data_torn; /* an execution was aborted: the data is in a state that no client may see, and no file get */
     struct instance_stats stats;
+    struct output dropped_replies; /* see client_reply_output */
 
     /* As of the last instance_read_clock. */
     int64_t wall_us, monotonic_us;

@@ -35,6 +35,8 @@ struct instance *instance_create(uint64_t seed) {
                               &instance->clients,  &instance->postponed, &instance->room_queue};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
+    output_init(&instance->dropped_replies, memory);
+    instance->dropped_replies.limit_bytes = MIB;
     instance->log = log_create(instance->options);
     instance->network = network_create(memory, loop, instance->log, &dispatch_handlers);
     instance->effects = effects_create(instance);
@@ -55,6 +57,7 @@ void instance_destroy(struct instance *instance) {
             service->destroy(service);
     }
     network_destroy(instance->network);
+    output_clear(&instance->dropped_replies);
     effects_destroy(instance->effects);
     error_counts_destroy(instance->error_counts);
     keyspace_destroy(instance->keyspace);

@@ -177,7 +177,8 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"multi", run_multi, 1, CONTROLS | COMMAND_NEVER_QUEUED | COMMAND_NO_MULTI | COMMAND_REPLAYABLE, NO_KEYS, "",
+    {"multi", run_multi, 1,
+     CONTROLS | COMMAND_NEVER_QUEUED | COMMAND_NO_MULTI | COMMAND_OPENS_QUEUE | COMMAND_REPLAYABLE, NO_KEYS, "",
      "Starts a transaction."},
     {"exec", run_exec, 1, EXECUTES | COMMAND_REPLAYABLE, NO_KEYS, "",
      "Runs the queued commands, unless a watched key has changed."},

@@ -28,6 +28,9 @@ struct process {
     int supervised;
     char *pidfile;
     unsigned on_sigterm, on_sigint;
+    struct task stopping; /* after a signal, by `signal_flags` */
+    unsigned signal_flags;
+    int64_t signalled_us;
     char *written_pidfile; /* absolute */
     int parent_fd;         /* a daemon's parent waits at its other end for the outcome of the start */
     struct watch signals;
@@ -99,6 +102,25 @@ static void write_pidfile(struct process *process) {
                   strerror(errno));
 }
 
+static void obey_signal(struct task *task) {
+    struct process *process = CONTAINER_OF(task, struct process, stopping);
+    struct instance *instance = process->module.instance;
+    chain_remove(&task->link);
+    if (!instance_shut_down(instance, process->signal_flags))
+        log_write(instance->log, LOG_LEVEL_WARNING, "Errors trying to shut down the server; it keeps running");
+}
+
+/* This runs while a script is busy too. */
+static void limit_wait_for_script(struct service *service) {
+    struct process *process = module_of(service);
+    struct instance *instance = process->module.instance;
+    if (LIKELY(!chain_is_linked(&process->stopping.link)) ||
+        instance->monotonic_us - process->signalled_us < instance->shutdown_timeout_s * 1000000)
+        return;
+    log_write(instance->log, LOG_LEVEL_WARNING, "The script has not ended: dropping its writes, and saving nothing");
+    obey_signal(&process->stopping);
+}
+
 static void take_signal(struct watch *watch, uint32_t events) {
     (void)events;
     struct process *process = CONTAINER_OF(watch, struct process, signals);
@@ -108,8 +130,16 @@ static void take_signal(struct watch *watch, uint32_t events) {
         return;
     bool interrupted = received.ssi_signo == SIGINT;
     log_write(instance->log, LOG_LEVEL_WARNING, "Received %s, shutting down", interrupted ? "SIGINT" : "SIGTERM");
-    if (!instance_shut_down(instance, interrupted ? process->on_sigint : process->on_sigterm))
-        log_write(instance->log, LOG_LEVEL_WARNING, "Errors trying to shut down the server; it keeps running");
+    process->signal_flags = interrupted ? process->on_sigint : process->on_sigterm;
+    /* Nothing can be saved in the middle of a script that has written, so it gets time to end. A second signal ends it.
+     */
+    if (instance->execution && instance->execution->has_written && instance->execution->runs_script &&
+        !chain_is_linked(&process->stopping.link)) {
+        process->signalled_us = instance->monotonic_us;
+        instance_defer(instance, &process->stopping);
+    } else {
+        obey_signal(&process->stopping);
+    }
 }
 
 static bool watch_signals(struct process *process, struct text *error) {
@@ -254,6 +284,14 @@ static const struct metric_row metric_rows[] = {
     {"server", "process_supervised", METRIC_TEXT, .write = write_supervised, .help = "Who is told of start and stop."},
 };
 
+static const struct option_row timeout_row = {
+    "shutdown-timeout",
+    .type = OPTION_INTEGER,
+    .offset = offsetof(struct instance, shutdown_timeout_s),
+    .most = INT32_MAX,
+    .initial = "10",
+    .help = "Seconds for which a shutdown waits for a script that has written, and for replicas that are behind."};
+
 static const struct command_row command_rows[] = {
     {"shutdown", shut_down, -1, COMMAND_OPERATOR | COMMAND_NO_MULTI | COMMAND_WHILE_BUSY, NO_KEYS,
      "[NOSAVE|SAVE] [NOW] [FORCE] [ABORT]", "Saves if so configured, and ends the server."},
@@ -261,10 +299,13 @@ static const struct command_row command_rows[] = {
 
 struct process *process_install(struct instance *instance) {
     struct process *process =
-        module_create(instance, sizeof *process, (struct service){.start = start, .destroy = destroy});
+        module_create(instance, sizeof *process,
+                      (struct service){.start = start, .before_replies = limit_wait_for_script, .destroy = destroy});
     process->parent_fd = -1;
+    process->stopping.run = obey_signal;
     process->signals = (struct watch){.fd = -1, .ready = take_signal, .while_busy = true};
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), process);
+    options_declare(instance->options, &timeout_row, 1, instance);
     options_declare(instance->options, &sigterm_row, 1, &process->on_sigterm);
     options_declare(instance->options, &sigint_row, 1, &process->on_sigint);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), process);

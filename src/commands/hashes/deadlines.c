@@ -3,6 +3,7 @@
 #include "commands/hashes/options.h"
 #include "commands/installers.h"
 #include "keyspace/expiry/timeline.h"
+#include "keyspace/room.h"
 #include "memory/buffer.h"
 
 enum field_reply {
@@ -61,10 +62,11 @@ static bool is_future(const struct call *call, int64_t deadline_ms) {
     return deadline_ms != NO_DEADLINE && !deadline_has_passed(call, deadline_ms);
 }
 
+/* Like EXPIRE, a command that only sets TTLs is never refused: TTLs are how a full server gets memory back. */
 static bool find_with_room(struct call *call, const struct hash_options *options, struct entry *entry) {
-    bool grows = is_future(call, options->deadline_ms);
-    return (!grows || call_make_room(call, options->fields.count * DEADLINE_COST_BYTES)) &&
-           hashes_write(call, options->fields, entry);
+    size_t bytes = is_future(call, options->deadline_ms) ? options->fields.count * DEADLINE_COST_BYTES : 0;
+    bool asks = call->flags & COMMAND_GROWS || room_could_fit(call->keyspace, bytes);
+    return (!bytes || !asks || call_make_room(call, bytes)) && hashes_write(call, options->fields, entry);
 }
 
 static struct field_edit edit_for(struct call *call, int64_t deadline_ms) {
@@ -229,21 +231,26 @@ static bool may_set(const struct call *call, const struct object *hash, const st
     return true;
 }
 
-static void propagate_set(struct call *call, const struct hash_options *options) {
+/* As HSET and HPEXPIREAT, which more replicas know than HSETEX. */
+static void propagate_set(struct call *call, const struct object *hash, const struct hash_options *options) {
+    if (!call_has_followers(call))
+        return;
     struct effect_words words = effect_start(call);
     effect_add(&words, options->fields.names, 2 * options->fields.count);
-    char count_digits[NUMBER_INTEGER_SIZE], deadline_digits[NUMBER_INTEGER_SIZE];
-    struct slice head[EFFECT_HEAD_MAX_WORDS] = {SLICE("HSETEX"), call->argv[1]};
-    size_t length = 2;
-    if (options->given & DEADLINE_KEPT)
-        head[length++] = SLICE("KEEPTTL");
-    if (options->given & DEADLINE_GIVEN) {
-        head[length++] = SLICE("PXAT");
-        head[length++] = deadline_format(call, options->deadline_ms, deadline_digits);
+    effect_finish(call, &words, (struct slice[]){SLICE("HSET"), call->argv[1]}, 2);
+    struct field_edit run = {.call = call, .deadline_ms = NO_DEADLINE};
+    for (size_t i = 0; i < options->fields.count; i++) {
+        struct element field;
+        const struct slice *name = &options->fields.names[2 * i];
+        if (!dictionary_find(hash, *name, &field) || field.deadline_ms == NO_DEADLINE)
+            continue;
+        if (field.deadline_ms != run.deadline_ms) {
+            propagate_edit(&run);
+            run = (struct field_edit){.call = call, .deadline_ms = field.deadline_ms, .changed = effect_start(call)};
+        }
+        effect_add(&run.changed, name, 1);
     }
-    head[length++] = SLICE("FIELDS");
-    head[length++] = number_format_integer(count_digits, (int64_t)options->fields.count);
-    effect_finish(call, &words, head, length);
+    propagate_edit(&run);
 }
 
 static void set_fields(struct call *call, struct entry *entry, const struct hash_options *options) {
@@ -258,7 +265,7 @@ static void set_fields(struct call *call, struct entry *entry, const struct hash
     call_commit(call, entry, CHANGE_HASH, "hset");
     if (options->given & DEADLINE_GIVEN)
         call_changed(call, CHANGE_HASH, "hexpire", entry->key);
-    propagate_set(call, options);
+    propagate_set(call, entry->object, options);
 }
 
 /* Fields that are set with a past deadline go at once. */
@@ -335,6 +342,8 @@ static void run_hpexpiretime(struct call *call) {
 #define CONDITION "[NX|XX|GT|LT] "
 #define TIMES "EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds"
 
+#define TIMES_FIELDS (EDITS | COMMAND_SETS_ELEMENT_TTLS | UNKNOWN_TO(PEER_REDIS_7))
+
 enum {
     EDITS = COMMAND_WRITE | COMMAND_FAST,
     PEEKS = COMMAND_READONLY | COMMAND_FAST
@@ -365,11 +374,11 @@ static const struct command_row command_rows[] = {
     {"hpexpireat",
      run_hpexpireat,
      -6,
-     EDITS,
+     TIMES_FIELDS,
      {KEY(1, KEY_UPDATED)},
      "key unix-time-milliseconds " CONDITION FIELDS,
      "Sets the deadline of fields in Unix milliseconds."},
-    {"hpersist", run_hpersist, -5, EDITS, {KEY(1, KEY_UPDATED)}, "key " FIELDS, "Drops the TTL of fields."},
+    {"hpersist", run_hpersist, -5, TIMES_FIELDS, {KEY(1, KEY_UPDATED)}, "key " FIELDS, "Drops the TTL of fields."},
     {"httl", run_httl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in seconds."},
     {"hpttl", run_hpttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in milliseconds."},
     {"hexpiretime",
@@ -403,7 +412,7 @@ static const struct command_row command_rows[] = {
     {"hsetex",
      run_hsetex,
      -6,
-     EDITS | COMMAND_GROWS,
+     EDITS | COMMAND_GROWS | UNKNOWN_TO(PEER_REDIS_7),
      {KEY(1, KEY_ADDED_TO)},
      "key [NX|XX] [FNX|FXX] [" TIMES "|KEEPTTL] FIELDS numfields field value [field value ...]",
      "Sets fields and their TTL."},

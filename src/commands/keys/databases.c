@@ -92,11 +92,12 @@ static void run_dbsize(struct call *call) {
     reply_integer(call->out, (int64_t)database_size(call->keyspace, call->client->db).keys);
 }
 
-static void flush(struct call *call, uint32_t first_db, uint32_t count) {
+static void flush(struct call *call, uint32_t first_db, uint32_t count, bool is_all) {
     if (call->argc > 2 || (call->argc == 2 && !slice_is(call->argv[1], "sync") && !slice_is(call->argv[1], "async"))) {
         call_syntax_error(call);
         return;
     }
+    call->instance->execution->has_flushed_all |= is_all;
     for (uint32_t db = first_db; db < first_db + count; db++) {
         call_count_changes(call, database_size(call->keyspace, db).keys);
         database_flush(call->keyspace, db);
@@ -107,11 +108,11 @@ static void flush(struct call *call, uint32_t first_db, uint32_t count) {
 }
 
 static void run_flushdb(struct call *call) {
-    flush(call, call->client->db, 1);
+    flush(call, call->client->db, 1, false);
 }
 
 static void run_flushall(struct call *call) {
-    flush(call, 0, database_count(call->keyspace));
+    flush(call, 0, database_count(call->keyspace), true);
 }
 
 static void run_swapdb(struct call *call) {

@@ -21,7 +21,8 @@ bool aof_files_open(struct aof_files *files, struct text *error) {
         close(files->directory);
     files->directory = files_open_directory(files->directory_name, true, error);
     files->has_spare = false;
-    return files->directory >= 0 && file_lock_take(&files->lock, files->directory, files->stem, error) &&
+    return files->directory >= 0 &&
+           file_lock_take(&files->lock, files->directory, files->stem, files->storage->instance->log, error) &&
            aof_manifest_read(&files->manifest, files->directory, files->stem, error);
 }
 
@@ -130,6 +131,36 @@ static struct aof_manifest rewritten_manifest(const struct aof_files *files) {
     return manifest;
 }
 
+/* "STEM.7.base.rdb" and the like, also under a temporary name. Another server may have a longer stem here. */
+static bool is_part_name(const char *stem, const char *name) {
+    static const char *const endings[] = {".base.rdb", ".base.aof", ".incr.aof"};
+    size_t stem_length = strlen(stem);
+    name += strncmp(name, stem, stem_length) != 0 && strncmp(name, "temp-", 5) == 0 ? 5 : 0;
+    if (strncmp(name, stem, stem_length) != 0 || name[stem_length] != '.')
+        return false;
+    const char *number = name + stem_length + 1, *ending = number + strspn(number, "0123456789");
+    for (size_t i = 0; i < COUNT_OF(endings) && ending > number; i++) {
+        if (strcmp(ending, endings[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* What rewrites that were cut short have left. */
+static void remove_orphans(const struct aof_files *files) {
+    struct dirent **entries;
+    int count = scandirat(files->directory, ".", &entries, NULL, NULL);
+    for (int i = 0; i < count; i++) {
+        const char *name = entries[i]->d_name;
+        if (is_part_name(files->stem, name) && strcmp(name, files->base.name) != 0 &&
+            strcmp(name, files->increment.name) != 0)
+            unlinkat(files->directory, name, 0);
+        free(entries[i]);
+    }
+    if (count >= 0)
+        free(entries);
+}
+
 static void run_commit(struct disk_job *job) {
     struct aof_files *files = CONTAINER_OF(job, struct aof_files, job);
     struct stat status;
@@ -145,6 +176,7 @@ static void run_commit(struct disk_job *job) {
         if (strcmp(name, files->increment.name) != 0)
             unlinkat(files->directory, name, 0);
     }
+    remove_orphans(files);
 }
 
 static void end_commit(struct disk_job *job) {

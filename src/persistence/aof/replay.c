@@ -8,12 +8,11 @@
 #include "keyspace/expiry/timeline.h"
 #include "persistence/aof/reader.h"
 #include "persistence/loading.h"
-#include "runtime/dispatch.h"
 #include "runtime/effects.h"
+#include "runtime/replay.h"
 
 enum {
-    COMMANDS_PER_UPKEEP = 256,
-    SHOWN_BYTES = 128
+    COMMANDS_PER_UPKEEP = 256
 };
 
 #define SKIP_ADVICE "; run BGREWRITEAOF on the server that wrote it, or 'rdb-skip-unsupported yes' loads the rest"
@@ -22,8 +21,7 @@ enum {
 struct log_replay {
     struct rdb_host host;
     struct storage *storage;
-    struct client *client;
-    struct output replies;
+    struct replay replay;
     struct aof_reader reader;
     struct text *error;
     uint64_t whole_bytes; /* up to the end of the last command or transaction */
@@ -33,40 +31,20 @@ static bool report_progress(struct rdb_host *host, uint64_t offset) {
     return loading_progress(CONTAINER_OF(host, struct log_replay, host)->storage->loading, offset);
 }
 
-static bool belongs_in_log(const struct command *command) {
-    const char *name = command->row.name;
-    if (command->row.flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE))
-        return !(command->row.flags & COMMAND_BLOCKING);
-    return !strcmp(name, "select") || !strcmp(name, "multi") || !strcmp(name, "exec");
-}
-
-static void describe_refusal(const struct log_replay *run, const struct slice *argv, size_t argc, struct text *to) {
-    text_printf(to, "at offset %" PRIu64 ": Ebb cannot apply", run->reader.command_offset);
-    for (size_t i = 0; i < MIN(argc, 2); i++) {
-        text_printf(to, " ");
-        text_append_quoted(to, (struct slice){argv[i].data, MIN(argv[i].length, SHOWN_BYTES)});
-    }
-    struct iovec reply;
-    if (output_peek(&run->replies, &reply, 1) && reply.iov_len > 3 && *(char *)reply.iov_base == '-')
-        text_printf(to, " (%.*s)", (int)MIN(reply.iov_len - 3, SHOWN_BYTES), (char *)reply.iov_base + 1);
-}
-
 static bool apply(struct log_replay *run, const struct slice *argv, size_t argc) {
     struct instance *instance = run->storage->instance;
     const struct command *command = command_table_resolve(instance->commands, argv, argc);
-    output_consume(&run->replies, output_size(&run->replies));
-    if (command && belongs_in_log(command) && dispatch_request(run->client, argv, argc))
+    bool was_in_transaction = replay_is_in_transaction(&run->replay);
+    if (replay_apply(&run->replay, command, &(struct request){.argv = argv, .argc = argc}))
         return true;
     /* Going on after a failed SELECT would put keys in the wrong database. */
-    bool can_skip = !slice_is(argv[0], "select") && !(run->client->flags & CLIENT_MULTI_FAILED);
-    if (!can_skip || !run->storage->skip_foreign) {
-        describe_refusal(run, argv, argc, run->error);
-        return text_fail(run->error, "%s", can_skip ? SKIP_ADVICE : "");
-    }
-    struct text refusal = {0};
-    describe_refusal(run, argv, argc, &refusal);
-    log_write(instance->log, LOG_LEVEL_WARNING, "Skipped: %s", refusal.data);
-    text_free(&refusal);
+    bool can_skip = was_in_transaction || !command || !(command->row.flags & COMMAND_REPLAYABLE);
+    if (!can_skip || !run->storage->skip_foreign)
+        return text_fail(run->error, "at offset %" PRIu64 ": Ebb %s%s", run->reader.command_offset,
+                         run->replay.failure.data, can_skip ? SKIP_ADVICE : "");
+    run->replay.client->flags &= ~(uint32_t)CLIENT_MULTI_FAILED;
+    log_write(instance->log, LOG_LEVEL_WARNING, "Skipped: at offset %" PRIu64 ": Ebb %s", run->reader.command_offset,
+              run->replay.failure.data);
     return true;
 }
 
@@ -76,7 +54,7 @@ static bool apply_all(struct log_replay *run) {
         const struct slice *argv;
         size_t argc;
         enum aof_reading reading = aof_reader_next(&run->reader, &argv, &argc);
-        if (!(run->client->flags & CLIENT_IN_MULTI))
+        if (!replay_is_in_transaction(&run->replay))
             run->whole_bytes = run->reader.command_offset;
         if (reading != AOF_COMMAND)
             return reading != AOF_DAMAGED;
@@ -91,8 +69,8 @@ static bool apply_all(struct log_replay *run) {
 static bool replay_commands(struct storage *storage, int fd, uint64_t *offset, uint64_t size, struct text *error) {
     struct instance *instance = storage->instance;
     struct log_replay run = {.host = {.progress = report_progress}, .storage = storage, .error = error};
-    output_init(&run.replies, instance->memory);
-    run.client = client_create_internal(instance, &run.replies, CLIENT_REPLAYING);
+    struct client *client = client_create_internal(instance, NULL, 0);
+    replay_open(&run.replay, client);
     run.reader.input = (struct rdb_input){.memory = instance->memory, .host = &run.host, .error = error};
     rdb_input_open_file(&run.reader.input, fd, *offset, size);
     timeline_hold(instance->keyspace, HOLD_FOR_LOADING, true);
@@ -102,8 +80,8 @@ static bool replay_commands(struct storage *storage, int fd, uint64_t *offset, u
     timeline_hold(instance->keyspace, HOLD_FOR_LOADING, false);
     *offset = run.whole_bytes;
     aof_reader_close(&run.reader);
-    client_destroy(run.client);
-    output_clear(&run.replies);
+    replay_close(&run.replay);
+    client_destroy(client);
     return is_applied;
 }
 
