@@ -118,6 +118,8 @@ static void flush(struct connection *connection) {
     if (!has_unsent(connection) || connection->congested || connection->abandoned)
         return;
     send_some(connection);
+    if (UNLIKELY(connection->has_sent))
+        connection->has_sent(connection->has_sent_context);
     if (has_unsent(connection))
         return;
     connection->run_bytes = 0;
@@ -137,7 +139,7 @@ static void settle(struct connection *connection) {
     if (UNLIKELY(connection->congested))
         connection_report_backlog(connection);
     bool has_waiting = intake_has_waiting(connection);
-    if (UNLIKELY(connection->input_ended)) {
+    if (UNLIKELY(connection->input_ended) && !connection->has_sent) {
         if (connection->paused && !connection->awaits_room)
             connection_close(connection);
         else if (!has_waiting)
@@ -152,7 +154,7 @@ static void settle(struct connection *connection) {
     if (UNLIKELY(connection->awaits_room))
         events |= connection->peer_is_done ? 0 : EPOLLRDHUP;
     else if (!connection->closing && !connection->input_ended && !connection->unread)
-        events |= !connection->full ? EPOLLIN : connection->paused ? EPOLLRDHUP : 0;
+        events |= !connection->full ? EPOLLIN : connection->paused && !connection->has_sent ? EPOLLRDHUP : 0;
     if (!loop_watch(network->loop, &connection->watch, events))
         connection_close(connection);
     else if (transport_holds_input(&connection->transport))
@@ -307,6 +309,17 @@ void connection_pause(struct connection *connection) {
 void connection_resume(struct connection *connection) {
     connection->paused = connection->awaits_room = false;
     connection_send_soon(connection);
+}
+
+void connection_begin_long_reply(struct connection *connection, void (*has_sent)(void *context), void *context) {
+    connection->has_sent = has_sent;
+    connection->has_sent_context = context;
+    connection_pause(connection);
+}
+
+void connection_end_long_reply(struct connection *connection) {
+    connection->has_sent = NULL;
+    connection_resume(connection);
 }
 
 void connection_close(struct connection *connection) {

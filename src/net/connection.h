@@ -77,6 +77,10 @@ bool connection_is_ready(const struct connection *connection);
 /* A paused connection runs no requests, but still sends, and still notices that its peer has gone. */
 void connection_pause(struct connection *connection);
 void connection_resume(struct connection *connection);
+/* While a reply is written in parts, further requests wait, a peer that has ended its input still gets the rest, and
+   `has_sent` is called whenever some output has gone. */
+void connection_begin_long_reply(struct connection *connection, void (*has_sent)(void *context), void *context);
+void connection_end_long_reply(struct connection *connection);
 /* Both end it by the next network_flush that can; `closed` comes then. */
 void connection_close(struct connection *connection);
 void connection_close_after_replies(struct connection *connection);

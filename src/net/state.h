@@ -34,6 +34,8 @@ struct connection {
     struct chain link, flush_link, run_link;
     void (*drained)(void *context); /* set for a stream */
     void *drained_context;
+    void (*has_sent)(void *context); /* set during a long reply */
+    void *has_sent_context;
     unsigned stuck_ticks;
     bool running, paused, unauthenticated, spared, unread;
     bool full;         /* it is not read from, as there is no room for more that waits */

@@ -172,7 +172,7 @@ static bool would_copy_too_much(struct images *images, struct call *call) {
         value_bytes(call->memory, entry.object) <= budget_bytes)
         return false;
     snapshot_hurry(call->keyspace, &entry);
-    return images->large_key_count && ((const struct pages *)object_external(entry.object))->twin;
+    return images->large_key_count && ((const struct pages *)object_external(entry.object))->older;
 }
 
 static enum verdict check_call(struct gate *gate, struct call *call) {

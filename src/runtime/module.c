@@ -11,6 +11,13 @@ void *module_create(struct instance *instance, size_t size, struct service hooks
     return module;
 }
 
+void *module_find(const struct instance *instance, bool (*step)(struct service *service)) {
+    struct chain *link = instance->services.next;
+    for (; service_of(link)->step != step; link = link->next)
+        CHECK(link->next != &instance->services);
+    return module_of(service_of(link));
+}
+
 void module_free(struct service *service) {
     struct module *module = module_of(service);
     memory_free(module->instance->memory, module);

@@ -12,6 +12,9 @@ struct module {
 void *module_create(struct instance *instance, size_t size, struct service hooks);
 void module_free(struct service *service);
 
+/* The module that has this `step` hook, which must be installed. */
+void *module_find(const struct instance *instance, bool (*step)(struct service *service));
+
 /* The block that module_create returned. */
 static inline void *module_of(struct service *service) {
     return CONTAINER_OF(service, struct module, service);

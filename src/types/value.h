@@ -21,8 +21,8 @@ int64_t value_next_deadline(const struct object *object);
 struct object *value_copy(struct memory *memory, const struct object *object, struct slice key);
 /* Gives an object that is outside the keyspace another key. Takes no longer for a large value. */
 struct object *value_rename(struct memory *memory, struct object *object, struct slice key);
-/* A read-only view of this instant that never moves and shares a large value's memory. One at a time for each value.
-   Give it up with keyspace_discard. */
+/* A read-only view of this instant that never moves and shares a large value's memory. Give it up with
+   keyspace_discard. */
 struct object *value_freeze(struct memory *memory, const struct object *object);
 /* Frees the object, but for a large collection's pages: those it returns, for the caller to free in steps. */
 struct pages *value_release(struct memory *memory, struct object *object);

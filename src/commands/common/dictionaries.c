@@ -3,6 +3,7 @@
 #include "commands/common/repeats.h"
 #include "commands/common/scanning.h"
 #include "keyspace/expiry/timeline.h"
+#include "runtime/long_reply.h"
 #include "types/dictionary/hash.h"
 #include "types/dictionary/sample.h"
 
@@ -32,10 +33,38 @@ size_t dictionaries_count(const struct call *call, const struct object *object) 
     return object ? hash_live_count(object, timeline_due_before(call->keyspace)) : 0;
 }
 
+struct dictionary_reply {
+    struct long_reply base;
+    unsigned parts;
+    int64_t due_before_ms;
+    uint64_t cursor;
+};
+
+static void write_element(void *context, const struct element *element) {
+    struct dictionary_reply *reply = context;
+    if (element->deadline_ms < reply->due_before_ms)
+        return;
+    if (reply->parts & PARTS_PAIRED)
+        reply_array(reply->base.out, 2);
+    if (reply->parts & PART_MEMBER)
+        long_reply_bulk(&reply->base, element->member);
+    if (reply->parts & PART_VALUE)
+        long_reply_bulk(&reply->base, element->value);
+}
+
+static bool write_elements(struct long_reply *base) {
+    struct dictionary_reply *reply = CONTAINER_OF(base, struct dictionary_reply, base);
+    const struct object *object = base->values[0];
+    reply->cursor = dictionary_walk(object, reply->cursor, long_reply_step_elements(object), write_element, reply);
+    return reply->cursor;
+}
+
 void dictionaries_reply_all(struct call *call, const struct object *object, unsigned parts) {
-    struct element_reply reply = element_reply_for(call, parts);
+    struct dictionary_reply reply = {.base = {.write = write_elements, .values = &object, .value_count = 1},
+                                     .parts = parts,
+                                     .due_before_ms = timeline_due_before(call->keyspace)};
     if (object)
-        dictionary_walk(object, 0, SIZE_MAX, reply_element, &reply);
+        long_reply_run(call, &reply.base, sizeof reply);
 }
 
 void dictionaries_remove(struct call *call, struct entry *entry, enum change_class class, const char *event) {

@@ -11,7 +11,7 @@ enum element_parts {
     PARTS_PAIRED = 1 << 2 /* in an array of their own */
 };
 
-/* `object` may be NULL in these two. The second writes no header. */
+/* `object` may be NULL in these two. The second writes no header, and ends the reply. */
 size_t dictionaries_count(const struct call *call, const struct object *object);
 void dictionaries_reply_all(struct call *call, const struct object *object, unsigned parts);
 

@@ -4,13 +4,33 @@
 
 #include "commands/common/trimming.h"
 #include "commands/installers.h"
+#include "runtime/long_reply.h"
+
+struct list_reply {
+    struct long_reply base;
+    enum list_end from;
+    size_t skipped, count;
+};
+
+static bool write_elements(struct long_reply *base) {
+    struct list_reply *reply = CONTAINER_OF(base, struct list_reply, base);
+    struct list_reader reader;
+    list_read_from(&reader, base->values[0], reply->from, reply->skipped);
+    size_t count = 0;
+    for (size_t bytes = 0; count < reply->count && bytes < LONG_REPLY_STEP_BYTES; count++) {
+        struct slice element = list_next(&reader);
+        long_reply_bulk(base, element);
+        bytes += element.length + LONG_REPLY_ELEMENT_BYTES;
+    }
+    reply->skipped += count;
+    reply->count -= count;
+    return reply->count;
+}
 
 void lists_reply_elements(struct call *call, const struct object *list, enum list_end from, size_t skipped,
                           size_t count) {
-    struct list_reader reader;
-    list_read_from(&reader, list, from, skipped);
-    for (; count > 0; count--)
-        reply_bulk(call->out, list_next(&reader));
+    struct list_reply reply = {{.write = write_elements, .values = &list, .value_count = 1}, from, skipped, count};
+    long_reply_run(call, &reply.base, sizeof reply);
 }
 
 static void push(struct call *call, enum list_end end, bool creates) {

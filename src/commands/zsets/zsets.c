@@ -10,6 +10,7 @@
 #include "commands/installers.h"
 #include "memory/name_map.h"
 #include "runtime/dispatch.h"
+#include "runtime/long_reply.h"
 
 static void reply_header(struct call *call, size_t count, enum zsets_layout layout) {
     reply_array(call->out, layout == ZSETS_FLAT ? 2 * count : count);
@@ -28,18 +29,39 @@ void zsets_read(struct zset_reader *reader, const struct object *zset, struct ra
     zset_read_from(reader, zset, direction == ZSET_ASCENDING ? ranks.first : ranks.first + ranks.count - 1, direction);
 }
 
+struct range_reply {
+    struct long_reply base;
+    struct ranks ranks; /* those that are left */
+    enum zset_direction direction;
+    enum zsets_layout layout;
+};
+
+static bool write_range(struct long_reply *base) {
+    struct range_reply *reply = CONTAINER_OF(base, struct range_reply, base);
+    struct zset_reader reader;
+    zsets_read(&reader, base->values[0], reply->ranks, reply->direction);
+    size_t count = 0;
+    for (size_t bytes = 0; count < reply->ranks.count && bytes < LONG_REPLY_STEP_BYTES; count++) {
+        double score;
+        struct slice member = zset_next(&reader, &score);
+        if (reply->layout == ZSETS_PAIRS)
+            reply_array(base->out, 2);
+        long_reply_bulk(base, member);
+        if (reply->layout != ZSETS_MEMBERS)
+            reply_double(base->out, score);
+        bytes += member.length + LONG_REPLY_ELEMENT_BYTES;
+    }
+    reply->ranks.first += reply->direction == ZSET_ASCENDING ? count : 0;
+    reply->ranks.count -= count;
+    return reply->ranks.count;
+}
+
 void zsets_reply(struct call *call, const struct object *zset, struct ranks ranks, enum zset_direction direction,
                  enum zsets_layout layout) {
     reply_header(call, ranks.count, layout);
-    if (ranks.count == 0)
-        return;
-    struct zset_reader reader;
-    zsets_read(&reader, zset, ranks, direction);
-    for (size_t i = 0; i < ranks.count; i++) {
-        double score;
-        struct slice member = zset_next(&reader, &score);
-        reply_member(call, member, score, layout);
-    }
+    struct range_reply reply = {{.write = write_range, .values = &zset, .value_count = 1}, ranks, direction, layout};
+    if (ranks.count > 0)
+        long_reply_run(call, &reply.base, sizeof reply);
 }
 
 void zsets_remove(struct call *call, struct entry *entry, struct ranks ranks, const char *event) {

@@ -169,7 +169,7 @@ static size_t elements_per_piece(const struct object *object) {
     if (!object_is_external(object))
         return PIECE_ELEMENTS_MAX;
     const struct pages *pages = object_external(object);
-    size_t element_bytes = pages_bytes(pages) / MAX(pages->count, 1) + 1;
+    size_t element_bytes = pages_content_bytes(pages) / MAX(pages->count, 1) + 1;
     return MIN(PIECE_BYTES / element_bytes + 1, PIECE_ELEMENTS_MAX);
 }
 
