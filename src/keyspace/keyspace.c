@@ -160,6 +160,8 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
         if (UNLIKELY(!table))
             table = create_table(keyspace, entry->db);
         entry->position = table_insert(table, entry->hash, object);
+        if (UNLIKELY(table->listings))
+            listings_note_change(table, object, true);
         entry->object = entry->stored = object;
         entry->layout = table->layout;
     }

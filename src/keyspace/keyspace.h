@@ -11,6 +11,7 @@
 #include "types/object.h"
 
 struct keyspace;
+struct pages;
 
 struct entry {
     struct object *object; /* NULL when the key is absent or due */
@@ -59,6 +60,7 @@ void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, cons
 void keyspace_count_expired_fields(struct keyspace *keyspace, size_t count);
 /* Frees an object that is outside the keyspace; a large one in steps. */
 void keyspace_discard(struct keyspace *keyspace, struct object *object);
+void keyspace_discard_pages(struct keyspace *keyspace, struct pages *pages);
 
 /*
  * Brackets a change in place: between the two, hand `&entry->object` to the functions of its type, and find or change

@@ -24,7 +24,12 @@ static void note_value_gone(struct keyspace *keyspace) {
 
 void keyspace_discard(struct keyspace *keyspace, struct object *object) {
     struct pages *pages = value_release(keyspace->memory, object);
-    if (LIKELY(!pages) || pages_free_some(pages, PAGES_AT_ONCE))
+    if (UNLIKELY(pages))
+        keyspace_discard_pages(keyspace, pages);
+}
+
+void keyspace_discard_pages(struct keyspace *keyspace, struct pages *pages) {
+    if (pages_free_some(pages, PAGES_AT_ONCE))
         return;
     if (keyspace->reclaim.first)
         keyspace->reclaim.last->next_dying = pages;
@@ -79,8 +84,10 @@ bool reclaim_table_step(struct keyspace *keyspace, struct table *table) {
             return true;
     }
     size_t index_bytes = segment_size(segment->bucket_count, segment->has_bounds);
-    if (segment_end_place(segment) == PLACE_END)
+    if (segment_end_place(segment) == PLACE_END) {
         chain_remove(&table->link);
+        listings_end(table);
+    }
     if (table_dismantle(table))
         memory_tidy(keyspace->memory);
     note_freed(keyspace, index_bytes);

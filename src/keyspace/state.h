@@ -81,11 +81,17 @@ void keyspace_default_settings(struct keyspace *keyspace);
 void keyspace_drop(struct keyspace *keyspace, struct table *table, struct position position, enum change_class cause,
                    const char *event);
 
-/* Hands the key to the snapshot, if it has yet to get it. Call before any change. */
+/* Listings hear of a key that is about to change or go, of one that has come, and of a table's end. */
+void listings_note_change(struct table *table, const struct object *object, bool is_new);
+void listings_end(struct table *table);
+
+/* Hands the key to the snapshot, if it has yet to get it, and tells listings. Call before any change. */
 void snapshot_save(struct keyspace *keyspace, struct table *table, struct position position);
 static inline void snapshot_preserve(struct keyspace *keyspace, struct table *table, struct position position) {
     if (UNLIKELY(table->in_snapshot))
         snapshot_save(keyspace, table, position);
+    if (UNLIKELY(table->listings))
+        listings_note_change(table, table_object_at(table, position), false);
 }
 bool snapshot_is_congested(const struct keyspace *keyspace);
 

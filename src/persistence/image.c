@@ -10,6 +10,7 @@
 #include "keyspace/snapshot.h"
 #include "persistence/loading.h"
 #include "persistence/rdb/format.h"
+#include "persistence/rdb/value_stream.h"
 #include "runtime/admission.h"
 #include "runtime/call.h"
 #include "types/collection.h"
@@ -52,7 +53,8 @@ struct images {
     struct lane main, later;
     struct chain large_keys;
     size_t large_key_count;
-    uint64_t cursor; /* not 0 while the first large key is partly written */
+    struct rdb_value_stream stream; /* of the first large key */
+    bool is_streaming;
     uint64_t checksum;
     bool is_swept, is_closed;
     int64_t began_us;
@@ -126,7 +128,7 @@ static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct o
         queue_large_key(images, db, object);
         return;
     }
-    struct lane *lane = images->cursor ? &images->later : &images->main;
+    struct lane *lane = images->is_streaming ? &images->later : &images->main;
     rdb_encode_key(&images->encoder, &lane->records, db, object);
     rdb_encode_value(&images->encoder, &lane->records.bytes, object);
     if (UNLIKELY(lane->records.bytes.length > 2 * WRITE_BYTES)) {
@@ -136,10 +138,17 @@ static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct o
 }
 
 static void stream_large_key(struct images *images, struct frozen_key *key) {
-    if (!images->cursor)
+    if (!images->is_streaming) {
         rdb_encode_key(&images->encoder, &images->main.records, key->db, key->view);
-    images->cursor = rdb_encode_piece(&images->encoder, &images->main.records.bytes, key->view, images->cursor);
-    key->is_written = !images->cursor;
+        rdb_value_stream_open(&images->stream, images->instance->memory);
+    }
+    struct slice piece;
+    images->is_streaming = rdb_value_stream_next(&images->stream, &images->encoder, key->view, &piece);
+    key->is_written = !images->is_streaming;
+    if (images->is_streaming)
+        buffer_append(&images->main.records.bytes, piece.data, piece.length);
+    else
+        rdb_value_stream_close(&images->stream);
     if (!key->is_written || images->later.records.db == RDB_NO_DB)
         return;
     spill(&images->main);
@@ -208,7 +217,10 @@ static void stop(struct images *images) {
     clear_lane(&images->main);
     clear_lane(&images->later);
     images->sink = NULL;
-    images->cursor = images->checksum = images->saved_keys = images->total_keys = 0;
+    if (images->is_streaming)
+        rdb_value_stream_close(&images->stream);
+    images->is_streaming = false;
+    images->checksum = images->saved_keys = images->total_keys = 0;
     admission_remove_gate(&images->gate);
     release_writers(images);
 }

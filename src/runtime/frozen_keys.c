@@ -24,5 +24,5 @@ bool frozen_keys_object(struct call *call, frozen_key_judge *judge, void *contex
                 return true;
         }
     }
-    return !named && call->flags & (COMMAND_RUNS_QUEUE | COMMAND_MAY_REPLICATE);
+    return !judge && !named && call->flags & (COMMAND_RUNS_QUEUE | COMMAND_MAY_REPLICATE);
 }

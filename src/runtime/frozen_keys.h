@@ -9,5 +9,5 @@ struct pages;
 typedef bool frozen_key_judge(void *context, const struct pages *pages);
 
 /* Asks `judge` of each frozen collection that the request changes in place; NULL objects to all. A transaction, or a
-   script that names no key, may change any: for those it returns true. */
+   script that names no key, may change any: they are objected to without a judge. */
 bool frozen_keys_object(struct call *call, frozen_key_judge *judge, void *context);

@@ -116,3 +116,26 @@ def test_a_reader_that_never_reads_costs_a_full_cache_few_keys(ebb, client, wire
     chance = random.Random(1)
     assert set(wire.pipeline(("HSET", "big", chance.randrange(60000), "y" * 200) for _ in range(10000))) == {0}
     assert client.info()["long_replies_hurried"] == 1 and client.dbsize() > 8000
+
+
+def digest(wire, key):
+    return wire.call("DEBUG", "DIGEST-VALUE", key)
+
+
+@pytest.mark.parametrize("kind", WRITES)
+def test_a_copy_beside_writes_is_the_same_on_a_replica_and_after_a_restart(start_ebb, kind):
+    flags = ("--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0")
+    primary = start_ebb("--appendonly", "yes", *flags)
+    wire, copier = primary.wire(), primary.wire()
+    fill(wire, kind)
+    replica = start_ebb("--replicaof", "127.0.0.1", primary.port, *flags)
+    wait_until(lambda: replica.client().info()["master_link_status"] == "up")
+    copier.send("COPY", "big", "twin")
+    for round in range(30):
+        fill(wire, kind, first=COUNT + 50 * round, count=50)
+    assert copier.read() == 1 and primary.client().info()["prepared_writes"] >= 1
+    assert wire.call("COPY", "big", "last") == 1 and digest(wire, "last") == digest(wire, "big")
+    fill(wire, kind, key="twin", first=2 * COUNT, count=100)
+    expected = digest(wire, "twin")
+    assert wire.call("WAIT", 1, 0) == 1 and digest(replica.wire(), "twin") == expected
+    assert digest(primary.restart().wire(), "twin") == expected

@@ -2,9 +2,12 @@
 #include "commands/keys/keys.h"
 
 #include "commands/installers.h"
+#include "commands/keys/large_copy.h"
 #include "keyspace/eviction/use.h"
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
+#include "runtime/long_reply.h"
+#include "runtime/preparation.h"
 #include "types/value.h"
 
 void keys_delete(struct call *call, struct entry *entry) {
@@ -139,7 +142,10 @@ static void run_copy(struct call *call) {
     if (!parse_copy_options(call, &copy) || !is_elsewhere(call, copy.db, call->argv[2]))
         return;
     bool copies = call_find_to_read(call, call->argv[1], &copy.source) && target_is_free(call, &copy);
-    size_t bytes = copies ? value_bytes(call->memory, copy.source.object) : 0;
+    struct pages *pages = copies ? large_copy_obtain(call, copy.source.object) : NULL;
+    if (call->awaits_room)
+        return;
+    size_t bytes = copies && !pages ? value_bytes(call->memory, copy.source.object) : 0;
     if (bytes > room_free_bytes(call->keyspace)) {
         if (!call_make_room(call, bytes))
             return;
@@ -148,7 +154,8 @@ static void run_copy(struct call *call) {
     if (copies) {
         if (copy.target.object)
             keyspace_delete(call->keyspace, &copy.target);
-        keyspace_store(call->keyspace, &copy.target, value_copy(call->memory, copy.source.object, copy.target.key));
+        keyspace_store(call->keyspace, &copy.target,
+pages ? value_copy_with(call->memory, copy.source.object, copy.target.key, pages) : value_copy(call->memory, copy.source.object, copy.target.key));
         feed_announce(call->keyspace, CHANGE_GENERIC, "copy_to", copy.db, copy.target.key);
         call_count_changes(call, 1);
     }
@@ -280,5 +287,7 @@ static const struct command_row command_rows[] = {
 };
 
 void keys_install(struct instance *instance) {
+    long_replies_install(instance);
+    preparations_install(instance);
     command_table_add(instance->commands, "generic", command_rows, COUNT_OF(command_rows), NULL);
 }

@@ -18,7 +18,10 @@ struct harvest {
 };
 
 bool expiry_is_dead(const struct keyspace *keyspace, const struct object *object) {
-    int64_t due_before_ms = keyspace->time.due_before_ms;
+    return expiry_is_dead_at(object, keyspace->time.due_before_ms);
+}
+
+bool expiry_is_dead_at(const struct object *object, int64_t due_before_ms) {
     if (object_deadline(object) < due_before_ms)
         return true;
     return object_has_timed_fields(object) && hash_earliest_deadline(object) < due_before_ms &&

@@ -6,6 +6,7 @@
 
 /* Whether the key is due, or is a hash all of whose fields are. */
 bool expiry_is_dead(const struct keyspace *keyspace, const struct object *object);
+bool expiry_is_dead_at(const struct object *object, int64_t due_before_ms);
 /* For an entry that has just been found: hides or removes what is due in it. */
 void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry);
 

@@ -44,6 +44,7 @@ struct table {
     struct chain link;
     uint32_t db, snapshot_db;
     bool in_snapshot;
+    struct listing *listings;
     uint64_t snapshot_place;
     bool awaits_pins; /* rules have changed, and the sweep has got to `pin_cursor` */
     uint64_t pin_cursor;

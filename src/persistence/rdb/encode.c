@@ -16,6 +16,7 @@ enum {
     PIECE_BYTES = 8 * KIB,
     RAW_PIECE_BYTES = 64 * KIB,
     PIECE_ELEMENTS_MAX = 256,
+    RUN_ELEMENTS = 32,
     FREQUENCY_OF_NEW_KEY = 5,
 };
 
@@ -147,7 +148,7 @@ static int64_t redis_field_deadline(const struct rdb_encoder *encoder, int64_t d
 
 static void put_member(void *context, const struct element *element) {
     struct encoding_walk *walk = context;
-    put_string(walk->encoder, walk->to, element->member);
+    put_lasting_string(walk->encoder, walk->to, element->member);
     if (walk->type == RDB_ZSET)
         put_word(walk->to, &element->score);
 }
@@ -159,8 +160,8 @@ static void put_hash_field(void *context, const struct element *element) {
         int64_t unix_ms = redis_field_deadline(walk->encoder, element->deadline_ms);
         put_length(walk->to, is_timed ? (uint64_t)MAX(unix_ms - walk->earliest_ms, 0) + 1 : 0);
     }
-    put_string(walk->encoder, walk->to, element->member);
-    put_string(walk->encoder, walk->to, element->value);
+    put_lasting_string(walk->encoder, walk->to, element->member);
+    put_lasting_string(walk->encoder, walk->to, element->value);
     if (walk->type == RDB_VALKEY_HASH_TIMED)
         put_word(walk->to, &(int64_t){is_timed ? unix_deadline(walk->encoder, element->deadline_ms) : -1});
 }
@@ -199,7 +200,14 @@ static uint64_t put_collection_piece(struct rdb_encoder *encoder, struct buffer 
         put_length(to, collection->count(object));
     }
     element_visitor *put = collection->has_values ? put_hash_field : put_member;
-    return collection->walk(object, cursor, elements_per_piece(object), put, &walk);
+    size_t count = elements_per_piece(object), end = to->length + PIECE_BYTES;
+    if (object_type(object) != TYPE_LIST && object_type(object) != TYPE_ZSET)
+        return collection->walk(object, cursor, count, put, &walk);
+    /* Where elements have an order, long ones may come in a run, however short the mean is. */
+    do
+        cursor = collection->walk(object, cursor, MIN(count, RUN_ELEMENTS), put, &walk);
+    while (cursor && to->length < end);
+    return cursor;
 }
 
 static const struct saver savers[TYPE_COUNT] = {
@@ -227,9 +235,17 @@ void rdb_encode_end(struct buffer *to, uint64_t checksum) {
     put_word(to, &(uint64_t){rdb_checksum(checksum, buffer_slice(to))});
 }
 
+unsigned rdb_payload_type(const struct rdb_encoder *encoder, const struct object *object) {
+    return type_of(encoder, object);
+}
+
+uint16_t rdb_payload_version(const struct rdb_encoder *encoder, const struct object *object) {
+    return (uint16_t)version_for(encoder, has_field_deadlines(object));
+}
+
 void rdb_encode_payload(struct rdb_encoder *encoder, struct buffer *to, const struct object *object) {
     put_byte(to, type_of(encoder, object));
     rdb_encode_value(encoder, to, object);
-    buffer_append(to, &(uint16_t){(uint16_t)version_for(encoder, has_field_deadlines(object))}, 2);
+    buffer_append(to, &(uint16_t){rdb_payload_version(encoder, object)}, 2);
     put_word(to, &(uint64_t){rdb_checksum(0, buffer_slice(to))});
 }

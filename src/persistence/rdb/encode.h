@@ -30,3 +30,6 @@ void rdb_encode_value(struct rdb_encoder *encoder, struct buffer *to, const stru
 void rdb_encode_end(struct buffer *to, uint64_t checksum);
 /* As DUMP answers, into an empty buffer. */
 void rdb_encode_payload(struct rdb_encoder *encoder, struct buffer *to, const struct object *object);
+/* The byte before a payload's value, and the two after it. */
+unsigned rdb_payload_type(const struct rdb_encoder *encoder, const struct object *object);
+uint16_t rdb_payload_version(const struct rdb_encoder *encoder, const struct object *object);

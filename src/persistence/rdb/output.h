@@ -21,6 +21,13 @@ struct rdb_encoder {
     enum rdb_dialect dialect;
     bool compress;
     unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
+    struct buffer *gaps; /* of struct rdb_gap; while set, put_lasting_string leaves long strings out */
+};
+
+/* Bytes that belong at an offset of the encoder's output, and were left where they lie. */
+struct rdb_gap {
+    size_t offset;
+    struct slice bytes;
 };
 
 /* Room for `size` bytes after the end. Hand the end of what was written to `settle`. */
@@ -78,4 +85,14 @@ static inline void put_string(struct rdb_encoder *encoder, struct buffer *to, st
     }
     uint8_t *at = write_length(reserve(to, LENGTH_MAX_BYTES + bytes.length), bytes.length);
     settle(to, mempcpy(at, bytes.data, bytes.length));
+}
+
+/* For bytes that lie in the value. A long run of them has a block of its own, which stays as long as a view does. */
+static inline void put_lasting_string(struct rdb_encoder *encoder, struct buffer *to, struct slice bytes) {
+    if (LIKELY(bytes.length <= COMPRESS_MAX_BYTES) || !encoder->gaps) {
+        put_string(encoder, to, bytes);
+        return;
+    }
+    put_length(to, bytes.length);
+    buffer_append(encoder->gaps, &(struct rdb_gap){to->length, bytes}, sizeof(struct rdb_gap));
 }

@@ -1,0 +1,72 @@
+#include "commands/keys/key_names.h"
+
+#include "base/glob.h"
+#include "keyspace/database.h"
+#include "keyspace/listing.h"
+#include "runtime/long_reply.h"
+
+enum {
+    FEW_KEYS = 1000
+};
+
+struct direct_listing {
+    struct output *out;
+    struct slice pattern;
+    size_t count;
+};
+
+static void list_if_matching(void *context, const struct object *object) {
+    struct direct_listing *listing = context;
+    if (glob_match(listing->pattern, object_key(object), false)) {
+        reply_bulk(listing->out, object_key(object));
+        listing->count++;
+    }
+}
+
+static void reply_at_once(struct call *call, struct slice pattern) {
+    struct direct_listing listing = {.out = call->out, .pattern = pattern};
+    struct output_mark mark = output_leave_mark(call->out);
+    uint64_t cursor = 0;
+    do
+        cursor = database_scan(call->keyspace, call->client->db, cursor, list_if_matching, &listing);
+    while (cursor);
+    reply_array_at(call->out, mark, listing.count);
+}
+
+struct names_reply {
+    struct long_reply base;
+    struct listing *listing;
+    bool is_counted;
+};
+
+static void write_name(void *out, struct slice name) {
+    reply_bulk(out, name);
+}
+
+static bool write_names(struct long_reply *base) {
+    struct names_reply *reply = CONTAINER_OF(base, struct names_reply, base);
+    if (reply->is_counted)
+        return listing_visit_some(reply->listing, write_name, base->out);
+    reply->is_counted = !listing_count_some(reply->listing);
+    if (reply->is_counted)
+        reply_array(base->out, listing_count(reply->listing));
+    return true;
+}
+
+static void close_listing(struct long_reply *base) {
+    listing_close(CONTAINER_OF(base, struct names_reply, base)->listing);
+}
+
+static size_t held_bytes(const struct long_reply *base) {
+    return listing_bytes(CONTAINER_OF(base, struct names_reply, base)->listing);
+}
+
+void key_names_reply(struct call *call, struct slice pattern) {
+    if (long_reply_is_whole(call) || database_size(call->keyspace, call->client->db).keys <= FEW_KEYS) {
+        reply_at_once(call, pattern);
+        return;
+    }
+    struct names_reply reply = {.base = {.write = write_names, .release = close_listing, .held_bytes = held_bytes},
+                                .listing = listing_open(call->keyspace, call->client->db, pattern)};
+    long_reply_run(call, &reply.base, sizeof reply);
+}
