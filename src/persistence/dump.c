@@ -3,21 +3,17 @@
 #include "commands/common/deadline.h"
 #include "commands/hashes/propagation.h"
 #include "keyspace/eviction/use.h"
+#include "persistence/dump_reply.h"
 #include "persistence/rdb/decode.h"
 #include "persistence/rdb/format.h"
 #include "runtime/effects.h"
 
 static void dump_command(struct call *call) {
     struct entry entry;
-    if (!call_find_to_read(call, call->argv[1], &entry)) {
+    if (call_find_to_read(call, call->argv[1], &entry))
+        dump_reply(call, storage_encoder(call->module), entry.object);
+    else
         reply_null(call->out);
-        return;
-    }
-    struct rdb_encoder encoder = storage_encoder(call->module);
-    struct buffer payload = {.memory = call->memory, .kind = MEMORY_BUFFER};
-    rdb_encode_payload(&encoder, &payload, entry.object);
-    reply_bulk(call->out, buffer_slice(&payload));
-    buffer_free(&payload);
 }
 
 struct restore {

@@ -139,3 +139,25 @@ def test_a_copy_beside_writes_is_the_same_on_a_replica_and_after_a_restart(start
     expected = digest(wire, "twin")
     assert wire.call("WAIT", 1, 0) == 1 and digest(replica.wire(), "twin") == expected
     assert digest(primary.restart().wire(), "twin") == expected
+
+
+@pytest.mark.parametrize("kind", [*WRITES, "string"])
+def test_a_large_dump_is_of_one_instant(ebb, wire, kind):
+    wire.call("SET", "big", random.randbytes(12 * MB)) if kind == "string" else fill(wire, kind)
+    expected, reader = whole(wire, "DUMP", "big"), stalled(ebb, "DUMP", "big")
+    wire.call("SETRANGE", "big", 11 * MB, "new") if kind == "string" else fill(wire, kind, first=COUNT, count=200)
+    assert reader.read() == expected
+
+
+@pytest.mark.parametrize("pattern, ending", [("*", "PING"), ("*[1-8]:*", "FLUSHALL"), ("77*", "SWAPDB 0 1")])
+def test_keys_is_of_one_instant(ebb, wire, pattern, ending):
+    def name(number):
+        return f"{number}:{'k' * 300}"
+    wire.pipeline(("MSET", *(word for n in range(first, first + 100) for word in (name(n), 1)))
+                  for first in range(0, 30000, 100))
+    expected, reader = whole(wire, "KEYS", pattern), stalled(ebb, "KEYS", pattern)
+    chance = random.Random(1)
+    changes = [("DEL",), ("SET", 2), ("PEXPIRE", 1), ("RENAME", "other"), ("MOVE", 2)]
+    wire.pipeline((verb, name(chance.randrange(60000)), *rest) for verb, *rest in chance.choices(changes, k=8000))
+    wire.call(*ending.split())
+    assert sorted(reader.read()) == sorted(expected)

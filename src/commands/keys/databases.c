@@ -1,7 +1,7 @@
 /* The commands that list, count, empty and swap databases. */
-#include "base/glob.h"
 #include "commands/common/scanning.h"
 #include "commands/installers.h"
+#include "commands/keys/key_names.h"
 #include "commands/keys/keys.h"
 #include "keyspace/database.h"
 #include "types/value.h"
@@ -11,30 +11,9 @@ enum {
     SCAN_STEPS_PER_KEY = 10
 };
 
-struct listing {
-    struct output *out;
-    struct slice pattern;
-    size_t count;
-};
-
-static void list_if_matching(void *context, const struct object *object) {
-    struct listing *listing = context;
-    if (glob_match(listing->pattern, object_key(object), false)) {
-        reply_bulk(listing->out, object_key(object));
-        listing->count++;
-    }
-}
-
 static void run_keys(struct call *call) {
-    if (!call_check_patterns(call, call->argv + 1, 1))
-        return;
-    struct listing listing = {.out = call->out, .pattern = call->argv[1]};
-    struct output_mark mark = output_leave_mark(call->out);
-    uint64_t cursor = 0;
-    do
-        cursor = database_scan(call->keyspace, call->client->db, cursor, list_if_matching, &listing);
-    while (cursor);
-    reply_array_at(call->out, mark, listing.count);
+    if (call_check_patterns(call, call->argv + 1, 1))
+        key_names_reply(call, call->argv[1]);
 }
 
 struct key_scan {
