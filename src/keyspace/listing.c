@@ -23,7 +23,7 @@ struct listing {
     int64_t due_before_ms;
     uint64_t count;
     uint64_t counted_order, visited_order; /* how far each scan has got */
-    struct pages *settled; /* a hash's table; the value is empty for a key that did not exist */
+    struct pages *settled;                 /* a hash's table; the value is empty for a key that did not exist */
     uint64_t settled_cursor;
     size_t work;
     bool settles_matches;

@@ -32,8 +32,8 @@ struct pages {
     struct memory *memory;
     struct page **table; /* NULL in a view, which has `shelves` instead */
     uint32_t capacity, end, first_vacant;
-    uint32_t holders;    /* of a view; 0 while it is being freed */
-    struct pages *older; /* the newest view of an earlier instant, or NULL */
+    uint32_t holders;                                /* of a view; 0 while it is being freed */
+    struct pages *older;                             /* the newest view of an earlier instant, or NULL */
     struct pages *next_dying;                        /* belongs to the reclaim queue */
     size_t bytes;                                    /* of its pages; for a view, of those that only it holds */
     uint64_t count;                                  /* of elements; the type keeps it true */

@@ -60,7 +60,8 @@ struct object *value_copy(struct memory *memory, const struct object *object, st
     return copy;
 }
 
-struct object *value_copy_with(struct memory *memory, const struct object *object, struct slice key, struct pages *copy) {
+struct object *value_copy_with(struct memory *memory, const struct object *object, struct slice key,
+                               struct pages *copy) {
     struct object *made = object_duplicate(memory, MEMORY_OBJECT, object, key);
     made->use = 0;
     memcpy(object_writable_value(made), &(void *){copy}, sizeof(void *));

@@ -20,7 +20,8 @@ int64_t value_next_deadline(const struct object *object);
 /* An independent copy under another key, with the same deadline. */
 struct object *value_copy(struct memory *memory, const struct object *object, struct slice key);
 /* The same for a value in pages, of which `copy` is a copy already. */
-struct object *value_copy_with(struct memory *memory, const struct object *object, struct slice key, struct pages *copy);
+struct object *value_copy_with(struct memory *memory, const struct object *object, struct slice key,
+                               struct pages *copy);
 /* Gives an object that is outside the keyspace another key. Takes no longer for a large value. */
 struct object *value_rename(struct memory *memory, struct object *object, struct slice key);
 /* A read-only view of this instant that never moves and shares a large value's memory. Give it up with

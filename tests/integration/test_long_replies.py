@@ -101,7 +101,8 @@ def test_a_reader_that_is_closed_gives_its_view_up(ebb, client, wire, ending):
         number = next(each["id"] for each in client.client_list() if each["cmd"] == "zrange")
         assert wire.call("CLIENT", "UNBLOCK", number) == 0 and wire.call("CLIENT", "KILL", "ID", number) == 1
     else:
-        client.config_set(*{"limit": ("client-output-buffer-limit", "normal 4mb 0 0"), "timeout": ("timeout", 1)}[ending])
+        setting = ("timeout", 1) if ending == "timeout" else ("client-output-buffer-limit", "normal 4mb 0 0")
+        client.config_set(*setting)
     wait_until(lambda: client.info()["used_memory_dataset"] < MB and not client.info()["long_replies_in_progress"])
     with pytest.raises(ConnectionError):
         reader.read()

@@ -110,6 +110,7 @@ static void views_keep_their_instants(void **state) {
 }
 
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_page_keeps_a_size_past_32_bits), cmocka_unit_test(views_keep_their_instants)};
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_page_keeps_a_size_past_32_bits),
+                                       cmocka_unit_test(views_keep_their_instants)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -155,7 +155,8 @@ static void run_copy(struct call *call) {
         if (copy.target.object)
             keyspace_delete(call->keyspace, &copy.target);
         keyspace_store(call->keyspace, &copy.target,
-pages ? value_copy_with(call->memory, copy.source.object, copy.target.key, pages) : value_copy(call->memory, copy.source.object, copy.target.key));
+                       pages ? value_copy_with(call->memory, copy.source.object, copy.target.key, pages)
+                             : value_copy(call->memory, copy.source.object, copy.target.key));
         feed_announce(call->keyspace, CHANGE_GENERIC, "copy_to", copy.db, copy.target.key);
         call_count_changes(call, 1);
     }

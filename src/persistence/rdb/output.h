@@ -21,7 +21,7 @@ struct rdb_encoder {
     enum rdb_dialect dialect;
     bool compress;
     unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
-    struct buffer *gaps; /* of struct rdb_gap; while set, put_lasting_string leaves long strings out */
+    struct buffer *gaps;        /* of struct rdb_gap; while set, put_lasting_string leaves long strings out */
 };
 
 /* Bytes that belong at an offset of the encoder's output, and were left where they lie. */
