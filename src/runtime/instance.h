@@ -12,6 +12,7 @@
 #include "keyspace/keyspace.h"
 #include "net/connection.h"
 #include "runtime/command.h"
+#include "runtime/step_meter.h"
 
 struct client;
 struct call;
@@ -31,6 +32,7 @@ struct service {
     void (*tick)(struct service *service);
     /* Some tens of microseconds of background work, at least once a turn. Returns whether more is waiting. */
     bool (*step)(struct service *service);
+    const char *work; /* what `step` does, as the cause of a long step */
     /* Once a turn, before held replies are sent. */
     void (*before_replies)(struct service *service);
     /* On RESET, and when the client goes: drop what the module keeps for it. */
@@ -110,6 +112,7 @@ struct instance {
     uint64_t next_giving_way_ticks;
     uint64_t started_ticks;
     bool has_background_work;
+    struct step_meter steps;
     int64_t next_http_warning_us;
 };
 

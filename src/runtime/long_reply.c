@@ -309,9 +309,12 @@ static const struct metric_row metric_rows[] = {
 };
 
 void long_replies_install(struct instance *instance) {
-    struct long_replies *replies = module_create(
-        instance, sizeof *replies,
-        (struct service){.step = step, .tick = tick, .forget_client = forget_client, .destroy = module_free});
+    struct long_replies *replies = module_create(instance, sizeof *replies,
+                                                 (struct service){.step = step,
+                                                                  .work = "long replies",
+                                                                  .tick = tick,
+                                                                  .forget_client = forget_client,
+                                                                  .destroy = module_free});
     chain_init(&replies->readers);
     chain_init(&replies->runnable);
     replies->gate = (struct gate){.place = GATE_SNAPSHOT, .check = check_call};

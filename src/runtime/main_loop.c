@@ -19,7 +19,9 @@ static void send_replies(struct instance *instance) {
         if (service->before_replies)
             service->before_replies(service);
     }
+    step_meter_mark(&instance->steps, "writing the log");
     network_flush(instance->network);
+    step_meter_mark(&instance->steps, "sending");
 }
 
 static void tick(struct instance *instance) {
@@ -31,15 +33,19 @@ static void tick(struct instance *instance) {
         if (service->tick)
             service->tick(service);
     }
+    step_meter_mark(&instance->steps, "periodic checks");
 }
 
 static bool step(struct instance *instance) {
     bool more = keyspace_upkeep_step(instance->keyspace);
     more |= room_queue_step(instance);
+    step_meter_mark(&instance->steps, "expiry, eviction and freeing");
     CHAIN_EACH (link, &instance->services) {
         struct service *service = service_of(link);
-        if (service->step)
-            more |= service->step(service);
+        if (service->step && service->step(service)) {
+            more = true;
+            step_meter_mark(&instance->steps, service->work ? service->work : "background work");
+        }
     }
     return more;
 }
@@ -47,7 +53,7 @@ static bool step(struct instance *instance) {
 /* The slice is in proportion to the time that clients took, so that a heavy load cannot starve it, and a light one
    hardly waits for it. */
 static bool work_in_background(struct instance *instance, uint64_t woken_ticks) {
-    uint64_t start_ticks = clock_ticks();
+    uint64_t start_ticks = instance->steps.mark_ticks;
     instance_refresh_clock(instance, start_ticks);
     if (instance->monotonic_us >= instance->next_tick_us)
         tick(instance);
@@ -84,21 +90,28 @@ void instance_turn(struct instance *instance) {
     instance->turns++;
     loop_wait(instance->loop, idle_ms(instance));
     uint64_t woken_ticks = clock_ticks();
+    step_meter_begin(&instance->steps, woken_ticks);
     instance_refresh_clock(instance, woken_ticks);
     loop_serve(instance->loop);
     network_run_resumed(instance->network);
     instance_run_tasks(instance);
+    step_meter_mark(&instance->steps, "requests");
     if (network_has_work(instance->network))
         send_replies(instance);
     if (!instance->stopping)
         instance->has_background_work = work_in_background(instance, woken_ticks);
     instance_run_tasks(instance);
+    step_meter_mark(&instance->steps, "background work");
     send_replies(instance);
+    step_meter_end(&instance->steps, instance->us_per_tick);
     if (instance->has_background_work)
         instance_give_way(instance);
 }
 
 void instance_serve_while_busy(struct instance *instance) {
+    uint64_t ticks = step_meter_mark(&instance->steps, instance->execution ? "a busy script or reload" : "loading");
+    step_meter_end(&instance->steps, instance->us_per_tick);
+    step_meter_begin(&instance->steps, ticks);
     instance_read_clock(instance);
     loop_poll_busy(instance->loop);
     network_run_resumed(instance->network);

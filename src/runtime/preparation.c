@@ -218,9 +218,12 @@ static const struct metric_row metric_rows[] = {
 };
 
 void preparations_install(struct instance *instance) {
-    struct preparations *preparations = module_create(
-        instance, sizeof *preparations,
-        (struct service){.step = step, .tick = tick, .forget_client = forget_client, .destroy = module_free});
+    struct preparations *preparations = module_create(instance, sizeof *preparations,
+                                                      (struct service){.step = step,
+                                                                       .work = "preparing a write",
+                                                                       .tick = tick,
+                                                                       .forget_client = forget_client,
+                                                                       .destroy = module_free});
     chain_init(&preparations->running);
     chain_init(&preparations->finished);
     chain_init(&preparations->clients);

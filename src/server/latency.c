@@ -1,4 +1,5 @@
-/* LATENCY: the longest command of each second in which one passed the threshold. */
+/* LATENCY: the longest command, and the longest step, of each second in which one passed the threshold. */
+#include "base/metric.h"
 #include "base/option.h"
 #include "runtime/module.h"
 #include "server/modules.h"
@@ -7,7 +8,13 @@ enum {
     SPIKES_MAX = 160
 };
 
-static const char *const event_names[] = {"command", "fast-command"};
+enum latency_event {
+    EVENT_COMMAND,
+    EVENT_FAST_COMMAND,
+    EVENT_STEP
+};
+
+static const char *const event_names[] = {"command", "fast-command", "step"};
 
 struct spike {
     uint32_t time_s, duration_ms;
@@ -30,18 +37,27 @@ static struct spike *newest(struct latency_history *history) {
     return &history->spikes[(history->count - 1) % SPIKES_MAX];
 }
 
-static void record(struct observer *observer, const struct call *call) {
-    struct latency *latency = CONTAINER_OF(observer, struct latency, observer);
-    struct spike spike = {(uint32_t)(call->instance->wall_us / 1000000), (uint32_t)(call->duration_us / 1000)};
-    if (spike.duration_ms < latency->threshold_ms)
+static void add_spike(struct latency *latency, enum latency_event event, uint64_t duration_us) {
+    struct spike spike = {(uint32_t)(latency->module.instance->wall_us / 1000000), (uint32_t)(duration_us / 1000)};
+    if (!latency->threshold_ms || spike.duration_ms < latency->threshold_ms)
         return;
-    struct latency_history *history = &latency->histories[call->command->row.flags & COMMAND_FAST ? 1 : 0];
+    struct latency_history *history = &latency->histories[event];
     history->longest_ms = MAX(history->longest_ms, spike.duration_ms);
     if (history->count && newest(history)->time_s == spike.time_s)
         spike.duration_ms = MAX(spike.duration_ms, newest(history)->duration_ms);
     else
         history->count++;
     *newest(history) = spike;
+}
+
+static void record(struct observer *observer, const struct call *call) {
+    add_spike(CONTAINER_OF(observer, struct latency, observer),
+              call->command->row.flags & COMMAND_FAST ? EVENT_FAST_COMMAND : EVENT_COMMAND,
+              (uint64_t)call->duration_us);
+}
+
+static void record_step(void *latency, uint64_t duration_us) {
+    add_spike(latency, EVENT_STEP, duration_us);
 }
 
 static bool apply(void *owner, struct text *error) {
@@ -58,7 +74,9 @@ static bool start(struct service *service, struct text *error) {
 }
 
 static void destroy(struct service *service) {
-    chain_remove(&((struct latency *)module_of(service))->observer.link);
+    struct latency *latency = module_of(service);
+    chain_remove(&latency->observer.link);
+    latency->module.instance->steps.on_long_step = NULL;
     module_free(service);
 }
 
@@ -122,19 +140,38 @@ static void reset(struct call *call) {
 static const struct command_row command_rows[] = {
     {"latency|latest", latest, 2, COMMAND_OPERATOR, NO_KEYS, "", "The latest and the longest spike of each event."},
     {"latency|history", show_history, 3, COMMAND_OPERATOR, NO_KEYS, "event",
-     "The spikes of `command` or `fast-command`."},
+     "The spikes of `command`, `fast-command` or `step`."},
     {"latency|reset", reset, -2, COMMAND_OPERATOR, NO_KEYS, "[event ...]", "Forgets spikes."},
 };
 
 static const struct option_row option_rows[] = {
     {"latency-monitor-threshold", .type = OPTION_INTEGER, .offset = offsetof(struct latency, threshold_ms),
-     .initial = "0", .apply = apply, .help = "Milliseconds from which LATENCY records a command; 0 for none."},
+     .initial = "0", .apply = apply,
+     .help = "Milliseconds from which LATENCY records a command or a step; 0 for none."},
+};
+
+static void write_cause(void *owner, struct text *to) {
+    const struct step_meter *meter = owner;
+    text_printf(to, "%s", meter->longest_us ? meter->cause : "none");
+}
+
+static void reset_longest(void *owner) {
+    ((struct step_meter *)owner)->longest_us = 0;
+}
+
+static const struct metric_row metric_rows[] = {
+    {"stats", "longest_step_usec", METRIC_GAUGE, offsetof(struct step_meter, longest_us), .reset = reset_longest,
+     .help = "The most CPU time that the server has spent between two looks at its clients."},
+    {"stats", "longest_step_cause", METRIC_TEXT, .write = write_cause, .help = "What most of that step went on."},
 };
 
 void latency_install(struct instance *instance) {
     struct latency *latency =
         module_create(instance, sizeof *latency, (struct service){.start = start, .destroy = destroy});
     latency->observer.ran = record;
+    instance->steps.on_long_step = record_step;
+    instance->steps.context = latency;
+    metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), &instance->steps);
     command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), latency);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), latency);
 }
