@@ -57,6 +57,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
     }
+    compression_free(keyspace);
     adaptive_set_active(keyspace, false);
     shadow_caches_free(keyspace);
     memory_set_mover(keyspace->memory, MEMORY_OBJECT, NULL, NULL);
@@ -105,6 +106,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
         if (flags & FIND_TOUCH)
             use_touch(keyspace, entry->object);
         keyspace->stats.hits += (flags & FIND_COUNT) != 0;
+        if (UNLIKELY(object_is_compressed(entry->object)) && !(flags & (FIND_AS_STORED | FIND_TO_DELETE)))
+            views_open(keyspace, entry, flags);
         return true;
     }
     if (flags & FIND_COUNT) {
@@ -142,6 +145,18 @@ static inline void tell_shadow_caches(struct keyspace *keyspace, const struct en
         shadow_caches_note_write(keyspace, entry);
 }
 
+static inline void tell_compressor(struct keyspace *keyspace, const struct entry *entry, size_t bytes_before) {
+    struct compression *compression = &keyspace->compression;
+    if (LIKELY(!compression->work))
+        return;
+    if (compression->writes_to_skip && !object_is_external(entry->stored)) {
+        compression->writes_to_skip--;
+        compression->has_news = true;
+    } else {
+        compressor_note_write(keyspace, entry, bytes_before);
+    }
+}
+
 static void store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     CHECK(!keyspace->editing);
     bool is_new = !entry->object;
@@ -155,6 +170,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
         struct footprint before = table_footprint(table, old);
         replace(table, entry, object, &before);
         keyspace_discard(keyspace, old);
+        tell_compressor(keyspace, entry, before.bytes);
     } else {
         struct table *table = keyspace->tables[entry->db];
         if (UNLIKELY(!table))
@@ -164,6 +180,7 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
             listings_note_change(table, object, true);
         entry->object = entry->stored = object;
         entry->layout = table->layout;
+        tell_compressor(keyspace, entry, 0);
     }
     tell_shadow_caches(keyspace, entry);
     if (is_new)
@@ -182,9 +199,10 @@ void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struc
     if (entry->object) {
         struct table *table = prepare(keyspace, entry);
         int64_t old_ms = object_deadline(entry->object);
-        if (object_overwrite(entry->object, value, deadline_ms)) {
+        if (object_overwrite(entry->stored, value, deadline_ms)) {
             table_note_deadline(table, entry->position, old_ms, deadline_ms);
             tell_shadow_caches(keyspace, entry);
+            tell_compressor(keyspace, entry, SIZE_MAX);
             return;
         }
     }
@@ -196,11 +214,15 @@ void keyspace_store_string(struct keyspace *keyspace, struct entry *entry, struc
 
 void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms) {
     struct table *table = prepare(keyspace, entry);
+    bool had_view = entry->object != entry->stored;
+    entry->object = entry->stored;
     struct footprint before = table_footprint(table, entry->object);
     object_set_deadline(keyspace->memory, &entry->object, deadline_ms);
     note_write(keyspace, entry, entry->object);
     replace(table, entry, entry->object, &before);
     tell_shadow_caches(keyspace, entry);
+    if (UNLIKELY(had_view))
+        views_open(keyspace, entry, FIND_QUIETLY);
 }
 
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry) {
@@ -232,7 +254,11 @@ void keyspace_drop(struct keyspace *keyspace, struct table *table, struct positi
 void keyspace_edit(struct keyspace *keyspace, struct entry *entry, enum object_type type) {
     if (entry->object) {
         CHECK(object_type(entry->object) == type);
-        entry->before_edit = table_footprint(prepare(keyspace, entry), entry->object);
+        entry->before_edit = table_footprint(prepare(keyspace, entry), entry->stored);
+        if (UNLIKELY(object_is_compressed(entry->stored))) {
+            entry->object = views_make_plain(keyspace, entry);
+            keyspace_discard(keyspace, entry->stored);
+        }
     } else {
         if (UNLIKELY(entry->stored))
             keyspace_delete(keyspace, entry);
@@ -249,6 +275,7 @@ bool keyspace_commit(struct keyspace *keyspace, struct entry *entry) {
     if (entry->stored) {
         note_write(keyspace, entry, object);
         replace(keyspace->tables[entry->db], entry, object, &entry->before_edit);
+        tell_compressor(keyspace, entry, entry->before_edit.bytes);
         if (is_empty)
             keyspace_delete(keyspace, entry);
         else

@@ -30,6 +30,7 @@ enum find_flag {
     FIND_TOUCH = 1 << 0,     /* counts as a use, for eviction */
     FIND_COUNT = 1 << 1,     /* counts as a hit or a miss */
     FIND_TO_DELETE = 1 << 2, /* the key is deleted if it exists, and so would be in a larger cache */
+    FIND_AS_STORED = 1 << 7, /* the value is not read, so the object may be a compressed one */
 };
 
 /* Equal seeds give equal runs. Settings start at their defaults (settings.h), and the time is yet to be set. */

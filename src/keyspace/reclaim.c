@@ -23,6 +23,8 @@ static void note_value_gone(struct keyspace *keyspace) {
 }
 
 void keyspace_discard(struct keyspace *keyspace, struct object *object) {
+    if (UNLIKELY(object_is_compressed(object)))
+        stored_forget(keyspace, object);
     struct pages *pages = value_release(keyspace->memory, object);
     if (UNLIKELY(pages))
         keyspace_discard_pages(keyspace, pages);

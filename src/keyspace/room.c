@@ -32,7 +32,7 @@ size_t room_committed_bytes(const struct keyspace *keyspace) {
     const size_t *blocks = keyspace->usage->block_bytes;
     size_t bytes = keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] + blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] +
                    blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
-    return bytes - MIN(bytes, keyspace->reclaim.pending_bytes);
+    return bytes - MIN(bytes, keyspace->reclaim.pending_bytes + keyspace->room.uncharged_bytes);
 }
 
 /* Addresses count too, as far as they are taken beyond those that the limit leaves over. */
@@ -43,7 +43,7 @@ static size_t addresses_charged(const struct keyspace *keyspace) {
 static size_t charged_bytes(const struct keyspace *keyspace) {
     size_t buffer_bytes = keyspace->usage->resident_bytes[MEMORY_BUFFER];
     size_t bytes = memory_used(keyspace->memory) - buffer_bytes + MIN(buffer_bytes, CHARGED_BUFFER_BYTES);
-    return MAX(bytes, addresses_charged(keyspace));
+    return MAX(bytes - keyspace->room.uncharged_bytes, addresses_charged(keyspace));
 }
 
 static size_t kept_free_bytes(const struct keyspace *keyspace) {
@@ -103,7 +103,7 @@ static bool spend(int64_t *work_left, int64_t cost) {
 }
 
 static bool remove_keys(struct keyspace *keyspace, int64_t *work_left) {
-    if (expiry_exact_step(keyspace))
+    if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
         return spend(work_left, EVICTIONS_PER_STEP);
     if (eviction_evict(keyspace))
         return spend(work_left, 1);
@@ -148,7 +148,7 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
     if (bytes > limit_bytes || !memory_could_allocate(keyspace->memory, bytes))
         return ROOM_NEVER;
     while (!room_could_fit(keyspace, bytes)) {
-        if (!expiry_exact_step(keyspace) && !enforcement_unpin_step(keyspace))
+        if (!expiry_exact_step(keyspace) && !compressor_make_room(keyspace) && !enforcement_unpin_step(keyspace))
             return ROOM_NEVER;
         if (spend(work_left, EVICTIONS_PER_STEP) && *work_left <= 0)
             return ROOM_LATER;
@@ -196,6 +196,8 @@ void room_recover(struct keyspace *keyspace, size_t bytes) {
     while (keyspace->reclaim.pending_bytes > MIN(PENDING_MAX_BYTES, limit_bytes ? limit_bytes / 8 : SIZE_MAX) &&
            reclaim_step(keyspace)) {
     }
+    while (limit_bytes && room_committed_bytes(keyspace) + bytes > limit_bytes && compressor_make_room(keyspace)) {
+    }
     /* Holes are worth chasing only while they matter: data that is itself over the limit leaves some for good. */
     int64_t work_left = INT64_MAX;
     while (limit_bytes && charged_bytes(keyspace) + bytes > limit_bytes &&
@@ -211,7 +213,7 @@ bool room_step(struct keyspace *keyspace) {
     bool may_remove = !snapshot_is_congested(keyspace);
     size_t removals = 0;
     while (may_remove && removals < EVICTIONS_PER_STEP && room_committed_bytes(keyspace) > limit_bytes) {
-        if (expiry_exact_step(keyspace))
+        if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
             return true;
         may_remove = eviction_evict(keyspace);
         removals += may_remove;
@@ -219,6 +221,6 @@ bool room_step(struct keyspace *keyspace) {
     if (removals || memory_release_step(keyspace->memory) || memory_compact_step(keyspace->memory))
         return true;
     return may_remove && !keyspace->reclaim.pending_bytes &&
-           used_bytes - keyspace->usage->resident_bytes[MEMORY_BUFFER] > limit_bytes &&
+           used_bytes - keyspace->usage->resident_bytes[MEMORY_BUFFER] - keyspace->room.uncharged_bytes > limit_bytes &&
            remove_keys(keyspace, &(int64_t){0});
 }

@@ -59,6 +59,7 @@ void keyspace_apply_settings(struct keyspace *keyspace) {
         table_of_link(link)->exact_bounds = settings->policy == POLICY_VOLATILE_TTL;
     eviction_apply_settings(keyspace);
     shadow_caches_apply_settings(keyspace);
+    compression_apply_settings(keyspace);
     use_note_time(keyspace);
 }
 
@@ -94,6 +95,7 @@ static const struct option_row option_rows[] = {
 
 void keyspace_default_settings(struct keyspace *keyspace) {
     options_set_defaults(option_rows, COUNT_OF(option_rows), keyspace);
+    compression_default_settings(keyspace);
     keyspace_apply_settings(keyspace);
 }
 
@@ -168,5 +170,6 @@ static const struct metric_row metric_rows[] = {
 void keyspace_declare(struct keyspace *keyspace, struct options *options, struct metrics *metrics) {
     options_declare(options, option_rows, COUNT_OF(option_rows), keyspace);
     metrics_declare(metrics, metric_rows, COUNT_OF(metric_rows), keyspace);
+    compression_declare(keyspace, options, metrics);
     rules_declare(keyspace, options, metrics);
 }

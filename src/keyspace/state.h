@@ -1,6 +1,7 @@
 /* The keyspace's insides, and what its parts ask of each other. Private to keyspace/. */
 #pragma once
 
+#include "keyspace/compression/control.h"
 #include "keyspace/eviction/adaptive.h"
 #include "keyspace/eviction/eviction.h"
 #include "keyspace/eviction/shadow_caches.h"
@@ -41,6 +42,7 @@ struct keyspace {
 
     struct {
         size_t limit_bytes, headroom_bytes;
+        size_t uncharged_bytes;     /* in blobs that are only on their way to a client */
         size_t set_aside_bytes;     /* for a write that waits */
         size_t extra_address_bytes; /* that may be taken beyond the limit; SIZE_MAX while addresses are plentiful */
     } room;
@@ -66,6 +68,7 @@ struct keyspace {
     struct adaptive adaptive;
     struct shadow_caches shadow_caches;
     struct rules rules;
+    struct compression compression;
 
     struct keyspace_settings settings;
     struct keyspace_stats stats;

@@ -29,6 +29,7 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
     bool expired = !(congested && room_is_exceeded(keyspace)) && expiry_step(keyspace);
     bool worked = expired;
     worked |= reclaim_pages_step(keyspace) || (!congested && reclaim_step(keyspace));
+    worked |= compression_step(keyspace);
     worked |= room_step(keyspace);
     /* A segment that expiry is emptying would be merged many times over. */
     worked |= !expired && shrink_step(keyspace);

@@ -124,7 +124,8 @@ static void thaw_large_key(struct images *images, struct frozen_key *key) {
 static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct object *object) {
     struct images *images = CONTAINER_OF(snapshot, struct images, snapshot);
     images->saved_keys++;
-    if (UNLIKELY(object_is_external(object)) && value_bytes(images->instance->memory, object) > SMALL_VALUE_BYTES) {
+    if (UNLIKELY(object_is_external(object)) &&
+        (object_is_compressed(object) || value_bytes(images->instance->memory, object) > SMALL_VALUE_BYTES)) {
         queue_large_key(images, db, object);
         return;
     }

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metric.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/database.h"
 #include "runtime/admission.h"
 #include "runtime/call.h"
@@ -47,6 +48,7 @@ void loading_begin(struct loading *loading) {
     loading->began_wall_us = clock_wall_us();
     loading->total_bytes = loading->finished_bytes = loading->loaded_bytes = 0;
     loading->has_cleared = false;
+    compression_set_loading(loading->instance->keyspace, true);
 }
 
 void loading_expect(struct loading *loading, uint64_t total_bytes) {
@@ -80,6 +82,7 @@ void loading_next_file(struct loading *loading, uint64_t finished_bytes) {
 }
 
 void loading_end(struct loading *loading) {
+    compression_set_loading(loading->instance->keyspace, false);
     admission_remove_gate(&loading->gate);
     instance_read_clock(loading->instance);
 }

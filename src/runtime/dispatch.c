@@ -1,6 +1,7 @@
 #include "runtime/dispatch.h"
 
 #include "base/clock.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/prefetch.h"
 #include "keyspace/room.h"
@@ -104,6 +105,7 @@ static inline uint64_t run(struct call *call, uint64_t start_ticks) {
         run_outermost(call);
     else
         run_nested(call);
+    compression_release_views(call->keyspace);
     if (UNLIKELY(call->pushes)) {
         output_transfer(call->client->out, call->pushes);
         memory_free(call->memory, call->pushes);

@@ -1,10 +1,12 @@
 #include "server/digest.h"
 
 #include "base/hashing.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "types/collection.h"
 #include "types/string/string_value.h"
+#include "types/value.h"
 
 enum {
     WALK_STEP = 1024
@@ -56,6 +58,12 @@ static void add_element(void *context, const struct element *element) {
 }
 
 struct digest digest_of_value(const struct keyspace *keyspace, const struct object *object) {
+    if (object_is_compressed(object)) {
+        struct object *plain = compression_unpack(keyspace, object);
+        struct digest digest = digest_of_value(keyspace, plain);
+        value_release(keyspace_memory(keyspace), plain);
+        return digest;
+    }
     struct digest_walk walk = {.type = value_type_of(object)->collection,
                                .due_before_ms = timeline_due_before(keyspace)};
     if (!walk.type) {

@@ -262,7 +262,7 @@ static void report_usage(struct call *call) {
         }
     }
     struct entry entry;
-    if (keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry))
+    if (keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_AS_STORED, &entry))
         reply_integer(call->out, (int64_t)value_bytes(call->memory, entry.object) + INDEX_BYTES_PER_KEY);
     else
         reply_null(call->out);

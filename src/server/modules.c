@@ -29,6 +29,7 @@ struct process *modules_install(struct instance *instance, const struct configur
     /* It forks and blocks signals, which must come before any thread. */
     struct process *process = process_install(instance);
     memory_limit_install(instance);
+    compression_host_install(instance);
     struct auditor *auditor = auditor_install(instance, machine_usable_bytes);
     listening_install(instance, dashboard_install(instance, auditor));
     families_install(instance);

@@ -14,6 +14,7 @@ struct process *modules_install(struct instance *instance, const struct configur
 /* The modules of this folder that offer nothing else. */
 void listening_install(struct instance *instance, struct dashboard *dashboard);
 void memory_limit_install(struct instance *instance);
+void compression_host_install(struct instance *instance);
 void config_commands_install(struct instance *instance, const struct configuration *configuration);
 void info_install(struct instance *instance);
 void statistics_install(struct instance *instance);

@@ -63,6 +63,11 @@ struct object *object_duplicate(struct memory *memory, enum memory_kind kind, co
     return copy_of(memory, kind, object, key, object_deadline(object));
 }
 
+enum object_type object_compressed_type(const struct object *object) {
+    bool is_string = (object->flags & OBJECT_TYPE_MASK) == OBJECT_COMPRESSED_STRING;
+    return is_string ? TYPE_STRING : (enum object_type)object_value(object).data[0];
+}
+
 char *object_splice(struct memory *memory, struct object **object, size_t offset, size_t removed, size_t added) {
     struct object *old = *object;
     struct slice key = object_key(old), value = object_value(old);

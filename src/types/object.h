@@ -37,6 +37,12 @@ enum object_flag {
     OBJECT_PINNED = 1 << 7,  /* never evicted */
 };
 
+/* In place of the type. The second has its type in the first byte of its value. See keyspace/compression. */
+enum {
+    OBJECT_COMPRESSED_STRING = 6,
+    OBJECT_COMPRESSED_COLLECTION = 7
+};
+
 /* Five bytes of milliseconds from the start of 2024 reach into 2058. Any other deadline takes eight. */
 #define OBJECT_DEADLINE_EPOCH_MS INT64_C(1704067200000)
 enum {
@@ -68,8 +74,15 @@ void object_set_deadline(struct memory *memory, struct object **object, int64_t 
  */
 bool object_overwrite(struct object *object, struct slice value, int64_t deadline_ms);
 
+enum object_type object_compressed_type(const struct object *object);
+
+static inline bool object_is_compressed(const struct object *object) {
+    return (object->flags & OBJECT_TYPE_MASK) >= OBJECT_COMPRESSED_STRING;
+}
+
 static inline enum object_type object_type(const struct object *object) {
-    return (enum object_type)(object->flags & OBJECT_TYPE_MASK);
+    return UNLIKELY(object_is_compressed(object)) ? object_compressed_type(object)
+                                                  : (enum object_type)(object->flags & OBJECT_TYPE_MASK);
 }
 
 static inline bool object_is_external(const struct object *object) {

@@ -64,8 +64,9 @@ static void run_rule(struct call *call) {
 
 static const struct command_row rows[] = {
     {"ebb|rule", run_rule, -3, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME,
-     .syntax = "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] [NONE] | "
-               "DEL prefix [prefix ...] | LIST",
+     .syntax =
+         "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] [NO-COMPRESSION] [NONE] | "
+         "DEL prefix [prefix ...] | LIST",
      .summary = "Sets, deletes or lists the rules for keys under a prefix."},
 };
 

@@ -170,6 +170,16 @@ void adaptive_note_use(struct keyspace *keyspace, const struct object *object) {
     make_progress(keyspace, adaptive->mean_bytes / USES_PER_ARRIVAL);
 }
 
+void adaptive_note_exchange(struct keyspace *keyspace, const struct object *old, const struct object *object) {
+    struct adaptive *adaptive = &keyspace->adaptive;
+    for (struct newcomer *newcomer = adaptive->newcomers; newcomer < adaptive->newcomers + NEWCOMERS_MAX; newcomer++) {
+        if (newcomer->object == old && newcomer->use == old->use) {
+            newcomer->object = object;
+            newcomer->bytes = (uint32_t)MIN(bytes_of(keyspace, object), UINT32_MAX);
+        }
+    }
+}
+
 void adaptive_note_eviction(struct keyspace *keyspace, const struct object *object) {
     struct adaptive *adaptive = &keyspace->adaptive;
     bool is_unused = standing_of(keyspace, object->use).history == HISTORY_NEW;

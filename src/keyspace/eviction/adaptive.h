@@ -48,6 +48,8 @@ uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *en
 /* Call these two before the object changes. */
 void adaptive_note_use(struct keyspace *keyspace, const struct object *object);
 void adaptive_note_eviction(struct keyspace *keyspace, const struct object *object);
+/* The key has another object, with the same contents. */
+void adaptive_note_exchange(struct keyspace *keyspace, const struct object *old, const struct object *object);
 enum history adaptive_history_after_use(const struct keyspace *keyspace, uint32_t use);
 /* The logarithm of the hits that such a key promises for each byte. Never negative. */
 int32_t adaptive_worth(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms);

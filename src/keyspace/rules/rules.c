@@ -70,7 +70,8 @@ static void insert(struct keyspace *keyspace, size_t index, struct slice prefix)
 bool rules_set(struct keyspace *keyspace, struct slice prefix, const struct rule_terms *terms, struct text *error) {
     if (prefix.length > PREFIX_TREE_MAX_BYTES)
         return text_fail(error, "a rule's prefix can have at most %d bytes", PREFIX_TREE_MAX_BYTES);
-    bool was_pinned = pins(keyspace, prefix);
+    const struct rule *before = rules_match(keyspace, prefix);
+    bool was_pinned = pins(keyspace, prefix), was_exempt = before && before->terms.no_compression;
     size_t index;
     if (!locate(keyspace, prefix, &index)) {
         if (rules_count(keyspace) == PREFIX_TREE_MAX_COUNT)
@@ -78,6 +79,7 @@ bool rules_set(struct keyspace *keyspace, struct slice prefix, const struct rule
         insert(keyspace, index, prefix);
     }
     rule_at(keyspace, index)->terms = *terms;
+    compression_note_rules(keyspace, terms->no_compression && !was_exempt);
     settle(keyspace, prefix, was_pinned);
     return true;
 }
@@ -91,6 +93,8 @@ bool rules_remove(struct keyspace *keyspace, struct slice prefix) {
     struct prefix **place = sorted_prefixes(keyspace) + index;
     memmove(place, place + 1, (rules_count(keyspace) - index) * sizeof(struct prefix *));
     settle(keyspace, prefix, rule->terms.pin);
+    const struct rule *after = rules_match(keyspace, prefix);
+    compression_note_rules(keyspace, after && after->terms.no_compression && !rule->terms.no_compression);
     memory_free(keyspace->memory, rule);
     return true;
 }
@@ -103,6 +107,7 @@ void rules_clear(struct keyspace *keyspace) {
     }
     buffer_free(&keyspace->rules.sorted);
     rebuild(keyspace);
+    compression_note_rules(keyspace, false);
 }
 
 void rules_reset_counts(struct keyspace *keyspace) {

@@ -99,6 +99,7 @@ static const struct term known_terms[] = {
     {"default-ttl", &duration, offsetof(struct rule_terms, default_ttl_ms)},
     {"max-ttl", &duration, offsetof(struct rule_terms, max_ttl_ms)},
     {"pin", &flag, offsetof(struct rule_terms, pin)},
+    {"no-compression", &flag, offsetof(struct rule_terms, no_compression)},
 };
 
 const struct rule_counter rule_counters[] = {

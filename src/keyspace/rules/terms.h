@@ -11,7 +11,7 @@ struct rule_terms {
     int64_t jitter_ms, jitter_percent; /* one at most */
     int64_t default_ttl_ms;
     int64_t max_ttl_ms; /* a key without a TTL is above it too */
-    bool pin;
+    bool pin, no_compression;
 };
 
 struct rule_counts {

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/number.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/database.h"
 #include "keyspace/eviction/use.h"
 #include "keyspace/expiry/timeline.h"
@@ -11,6 +12,7 @@
 #include "types/dictionary/hash_expiry.h"
 #include "types/pages.h"
 #include "types/string/string_value.h"
+#include "types/value.h"
 
 enum {
     PIECE_BYTES = 8 * KIB,
@@ -218,8 +220,26 @@ static const struct saver savers[TYPE_COUNT] = {
     [TYPE_HASH] = {RDB_HASH, choose_hash_type, put_collection_piece},
 };
 
+static uint64_t put_compressed_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
+                                     uint64_t cursor) {
+    if (!object_is_external(object)) {
+        struct object *plain = compression_unpack(encoder->keyspace, object);
+        rdb_encode_value(encoder, to, plain);
+        value_release(keyspace_memory(encoder->keyspace), plain);
+        return 0;
+    }
+    if (!cursor)
+        put_length(to, compression_plain_length(object));
+    struct slice piece;
+    cursor = compression_read_piece(encoder->keyspace, object, cursor, &piece);
+    buffer_append(to, piece.data, piece.length);
+    return cursor;
+}
+
 uint64_t rdb_encode_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
                           uint64_t cursor) {
+    if (UNLIKELY(object_is_compressed(object)))
+        return put_compressed_piece(encoder, to, object, cursor);
     return savers[object_type(object)].put_piece(encoder, to, object, cursor);
 }
 
