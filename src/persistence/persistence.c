@@ -149,6 +149,7 @@ struct persistence *persistence_install(struct instance *instance) {
     *persistence = (struct persistence){.service = {.start = start,
                                                     .tick = tick,
                                                     .step = step,
+                                                    .work = "snapshot",
                                                     .before_replies = before_replies,
                                                     .prepare_shutdown = prepare_shutdown,
                                                     .destroy = destroy},
@@ -227,36 +228,55 @@ void download_abandon(struct download *download) {
     memory_free(download->persistence->instance->memory, download);
 }
 
-static bool replace_data(struct persistence *persistence, int fd, uint64_t size, struct rdb_position *position,
+static bool replace_data(struct persistence *persistence, struct rdb_load *load, int fd, uint64_t size,
                          struct text *error) {
     struct loading *loading = persistence->storage.loading;
-    struct rdb_load load = {.keeps_due = true};
     saving_cancel(persistence->saving);
     aof_invalidate(persistence->aof);
     loading_begin(loading);
     loading_expect(loading, size);
     loading_clear(loading);
-    bool is_loaded = loading_read_image(loading, &load, fd, size, error);
+    bool is_loaded = loading_read_image(loading, load, fd, size, error);
     if (!is_loaded)
         empty_after_failure(persistence);
     loading_end(loading);
     if (!is_loaded)
         return false;
-    *position = load.position;
     persistence->is_emptied = false;
     aof_tick(persistence->aof);
-    saving_note_replaced(persistence->saving);
+    if (load->feed && !download_is_possible())
+        saving_note_loaded(persistence->saving);
+    else
+        saving_note_replaced(persistence->saving);
     return true;
 }
 
 bool download_load(struct download *download, struct rdb_position *position, bool *emptied, struct text *error) {
     int fd = temp_file_wait(download->spool);
     const char *failure = download->size ? temp_file_error(download->spool) : "the image is empty";
+    struct rdb_load load = {.keeps_due = true};
     bool is_loaded = failure ? text_fail(error, "%s", failure)
-                             : replace_data(download->persistence, fd, download->size, position, error);
+                             : replace_data(download->persistence, &load, fd, download->size, error);
+    *position = load.position;
     *emptied = !is_loaded && !failure;
     download_abandon(download);
     return is_loaded;
+}
+
+bool download_is_possible(void) {
+    return faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS) == 0;
+}
+
+bool persistence_load_feed(struct persistence *persistence, struct rdb_feed *feed, uint64_t size,
+                           struct rdb_position *position, struct text *error) {
+    struct rdb_load load = {.keeps_due = true, .feed = feed};
+    bool is_loaded = replace_data(persistence, &load, -1, size, error);
+    *position = load.position;
+    return is_loaded;
+}
+
+bool persistence_serve_while_loading(struct persistence *persistence, uint64_t offset) {
+    return loading_progress(persistence->storage.loading, offset);
 }
 
 static bool may_reload(struct persistence *persistence, struct call *call) {

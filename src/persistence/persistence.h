@@ -5,6 +5,7 @@
 #include "runtime/call.h"
 
 struct persistence;
+struct rdb_feed;
 
 /* Its service loads the data when it starts. Install it after whatever listens, so that clients are told LOADING
    meanwhile, and before replication. */
@@ -44,6 +45,15 @@ void download_abandon(struct download *download);
  * caller holds. On false the data is either untouched or, with `*emptied` set, gone: never partial.
  */
 bool download_load(struct download *download, struct rdb_position *position, bool *emptied, struct text *error);
+
+/* Whether a download could be spooled to `dir`. */
+bool download_is_possible(void);
+/* The same as download_load, with no file: the old data goes first, and on false there is none. `size` is 0 if it is
+   not known. No snapshot is started unless `dir` can be written. */
+bool persistence_load_feed(struct persistence *persistence, struct rdb_feed *feed, uint64_t size,
+                           struct rdb_position *position, struct text *error);
+/* For a feed that waits: serves clients. False when the server is to stop. */
+bool persistence_serve_while_loading(struct persistence *persistence, uint64_t offset);
 
 /* For DEBUG RELOAD [NOSAVE] [NOFLUSH] [MERGE] and DEBUG LOADAOF. Both reply. */
 void persistence_debug_reload(struct persistence *persistence, struct call *call);

@@ -12,6 +12,14 @@ enum {
     SECOND_US = 1000000,
 };
 
+enum diskless_load {
+    DISKLESS_DISABLED,
+    DISKLESS_ON_EMPTY_DB,
+    DISKLESS_SWAPDB,
+    DISKLESS_FLUSH_BEFORE_LOAD,
+    DISKLESS_FLUSHDB
+};
+
 struct replication_settings {
     struct endpoint primary;
     char *password, *user, *announced_host;
@@ -19,6 +27,7 @@ struct replication_settings {
     bool uses_tls, is_read_only, serves_stale, is_announced;
     int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s;
     int64_t min_replicas, max_lag_s;
+    int diskless_load;
 };
 
 /* Which stream the data follows from. Servers with the same id and offset hold the same data. */

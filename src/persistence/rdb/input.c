@@ -12,7 +12,9 @@
 enum {
     WINDOW_BYTES = 128 * KIB,
     PAYMENT_BYTES = 16 * KIB,
-    CACHE_DROP_BYTES = 8 * MIB
+    CACHE_DROP_BYTES = 8 * MIB,
+    /* A feed's lengths cannot be checked against what is left. */
+    FED_STRING_MAX_BYTES = GIB
 };
 
 void rdb_input_open_bytes(struct rdb_input *input, struct slice bytes) {
@@ -28,6 +30,13 @@ void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t offset, uint6
     input->end_offset = offset;
     input->size = size;
     posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
+}
+
+void rdb_input_open_feed(struct rdb_input *input, struct rdb_feed *feed) {
+    input->window = memory_allocate(input->memory, MEMORY_BUFFER, WINDOW_BYTES);
+    input->at = input->end = input->unsummed = input->window;
+    input->feed = feed;
+    input->size = INT64_MAX;
 }
 
 void rdb_input_close(struct rdb_input *input) {
@@ -81,6 +90,21 @@ static bool has_left(struct rdb_input *input, uint64_t size) {
     return !input->failed;
 }
 
+static size_t read_more(struct rdb_input *input, uint8_t *to, size_t size) {
+    if (input->feed) {
+        struct text cause = {0};
+        size_t got = input->feed->read(input->feed, to, size, &cause);
+        if (!got)
+            rdb_input_fail(input, "%s", text_slice(&cause).data);
+        text_free(&cause);
+        return got;
+    }
+    ssize_t got = pread(input->fd, to, size, (off_t)input->end_offset);
+    if (!got || (got < 0 && errno != EINTR))
+        rdb_input_fail(input, "%s", got ? strerror(errno) : "the file has shrunk");
+    return (size_t)MAX(got, 0);
+}
+
 /* Slides the window on, until it holds `size` unread bytes. */
 static bool refill(struct rdb_input *input, size_t size) {
     if (!has_left(input, size))
@@ -93,16 +117,12 @@ static bool refill(struct rdb_input *input, size_t size) {
     uint64_t stretch = input->end_offset / CACHE_DROP_BYTES;
     while (!input->failed && in_window(input) < size) {
         size_t wanted = MIN(WINDOW_BYTES - in_window(input), input->size - input->end_offset);
-        ssize_t got = pread(input->fd, input->window + in_window(input), wanted, (off_t)input->end_offset);
-        if (got > 0) {
-            input->end += got;
-            input->end_offset += (size_t)got;
-        } else if (!got || errno != EINTR) {
-            rdb_input_fail(input, "%s", got ? strerror(errno) : "the file has shrunk");
-        }
+        size_t got = read_more(input, input->window + in_window(input), wanted);
+        input->end += got;
+        input->end_offset += got;
     }
     /* A container is charged for the page cache. */
-    if (input->end_offset / CACHE_DROP_BYTES != stretch)
+    if (!input->feed && input->end_offset / CACHE_DROP_BYTES != stretch)
         posix_fadvise(input->fd, (off_t)(stretch * CACHE_DROP_BYTES), CACHE_DROP_BYTES, POSIX_FADV_DONTNEED);
     if (input->host->progress && !input->host->progress(input->host, input->end_offset))
         rdb_input_fail(input, "the load was interrupted");
@@ -205,6 +225,8 @@ static inline void read_plain(struct rdb_input *input, struct rdb_string *string
         if (bytes)
             string->bytes = (struct slice){(const char *)bytes, length};
         string->is_borrowed = input->window != NULL;
+    } else if (input->feed && length > FED_STRING_MAX_BYTES) {
+        rdb_input_fail(input, "a string of %" PRIu64 " bytes is too long for a diskless load", length);
     } else if (has_left(input, length)) {
         transfer(input, allocate(input, string, length), length);
     }

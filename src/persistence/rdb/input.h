@@ -9,6 +9,14 @@
 #include "memory/blob.h"
 #include "memory/buffer.h"
 
+/* An image that arrives as it is read, with no known length. */
+struct rdb_feed {
+    /* Waits for some bytes, and returns how many it gave. 0 after writing why there are no more. */
+    size_t (*read)(struct rdb_feed *feed, void *to, size_t size, struct text *cause);
+    /* Told the length of a sound image, beyond which it may have given bytes. False fails the load. */
+    bool (*end)(struct rdb_feed *feed, uint64_t image_bytes, struct text *cause);
+};
+
 /* Whoever wants the data. Both calls are optional. */
 struct rdb_host {
     /* Asked before about `bytes` more are allocated. */
@@ -24,6 +32,7 @@ struct rdb_input {
     struct rdb_host *host;
     struct text *error;
     int fd;
+    struct rdb_feed *feed; /* in place of `fd` */
     uint64_t end_offset, size;
     uint64_t checksum;
     const uint8_t *unsummed;
@@ -45,6 +54,7 @@ struct rdb_string {
 /* Set `memory`, `host` and `error` first. A file is read by pread, from `offset` to `size`. */
 void rdb_input_open_bytes(struct rdb_input *input, struct slice bytes);
 void rdb_input_open_file(struct rdb_input *input, int fd, uint64_t offset, uint64_t size);
+void rdb_input_open_feed(struct rdb_input *input, struct rdb_feed *feed);
 void rdb_input_close(struct rdb_input *input);
 uint64_t rdb_input_offset(const struct rdb_input *input);
 /* Of all that has been read. */

@@ -64,6 +64,18 @@ bool rdb_load_refuse(struct keyspace *keyspace, uint64_t needed_bytes, struct te
                      eviction_policy_names[keyspace_settings(keyspace)->policy]);
 }
 
+static void store_waiting(struct loader *loader);
+
+/* For a load that keeps every key. A collection that grows leaves holes of a quarter of its size behind. */
+static bool recover_room(struct rdb_host *host, size_t bytes) {
+    struct loader *loader = CONTAINER_OF(host, struct loader, host);
+    if (room_free_bytes(loader->keyspace) < bytes) {
+        store_waiting(loader);
+        room_recover(loader->keyspace, bytes);
+    }
+    return true;
+}
+
 static bool make_room(struct rdb_host *host, size_t bytes) {
     struct loader *loader = CONTAINER_OF(host, struct loader, host);
     struct keyspace *keyspace = loader->keyspace;
@@ -316,7 +328,7 @@ static void read_image(struct loader *loader) {
 static void start(struct loader *loader, struct rdb_load *load, struct text *error) {
     struct keyspace *keyspace = load->keyspace;
     *loader = (struct loader){
-        .host = {load->keeps_limit ? make_room : NULL, report_progress},
+        .host = {load->keeps_limit ? make_room : recover_room, report_progress},
         .load = load,
         .keyspace = keyspace,
         .decoder = {.input = {.memory = keyspace_memory(keyspace), .host = &loader->host, .error = error},
@@ -343,8 +355,11 @@ static bool run(struct loader *loader) {
 bool rdb_load_file(struct rdb_load *load, int fd, uint64_t size, struct text *error) {
     struct loader loader;
     start(&loader, load, error);
-    rdb_input_open_file(&loader.decoder.input, fd, 0, size);
-    return run(&loader);
+    if (load->feed)
+        rdb_input_open_feed(&loader.decoder.input, load->feed);
+    else
+        rdb_input_open_file(&loader.decoder.input, fd, 0, size);
+    return run(&loader) && (!load->feed || load->feed->end(load->feed, load->size_bytes, error));
 }
 
 bool rdb_load_bytes(struct rdb_load *load, struct slice bytes, struct text *error) {

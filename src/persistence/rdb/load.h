@@ -12,9 +12,10 @@ struct rdb_load {
     struct log *log;                                  /* optional: hears of what is skipped */
     bool (*progress)(void *context, uint64_t offset); /* optional: false stops the load */
     void *context;
-    bool keeps_due;   /* for a replica, or under a log whose commands may still refer to those keys */
-    bool keeps_limit; /* trims by the eviction policy, or fails with the size needed */
-    bool merges;      /* a key that is there already is replaced, instead of being an error */
+    struct rdb_feed *feed; /* optional: rdb_load_file reads this in place of its file */
+    bool keeps_due;        /* for a replica, or under a log whose commands may still refer to those keys */
+    bool keeps_limit;      /* trims by the eviction policy, or fails with the size needed */
+    bool merges;           /* a key that is there already is replaced, instead of being an error */
     bool skips_foreign, ignores_checksum, tries_any_version;
 
     /* Results. */
