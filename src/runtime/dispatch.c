@@ -116,6 +116,7 @@ static inline uint64_t run(struct call *call, uint64_t start_ticks) {
         return end_ticks;
     int64_t ticks = MAX((int64_t)(end_ticks - start_ticks), 0);
     command->ticks += (uint64_t)ticks;
+    step_meter_note_command(&instance->steps, command, (uint64_t)ticks);
     command->calls++;
     command->failed_calls += call->failed;
     instance->stats.commands++;

@@ -12,6 +12,7 @@
 enum {
     OVERHEAD_BYTES = 24, /* about what a key or an element takes beyond its bytes */
     BATCH_BYTES = 16 * KIB,
+    STEP_BYTES = 4 * KIB,
     NODE_PLAIN = 1,
     NODE_PACKED = 2,
     SCORE_NAN = 253,
@@ -32,7 +33,7 @@ struct build {
     struct rdb_input *input;
     const struct encoding *encoding;
     const struct collection_type *type;
-    struct object *object;
+    struct object **object;
     struct batch *batch;
     int64_t earliest_ms;
 };
@@ -46,7 +47,7 @@ struct encoding {
 };
 
 static void add_all(struct build *build, const struct element *elements, size_t count) {
-    if (count && !build->input->failed && !build->type->add_all(build->input->memory, &build->object, elements, count))
+    if (count && !build->input->failed && !build->type->add_all(build->input->memory, build->object, elements, count))
         rdb_input_fail(build->input, "a member comes twice");
 }
 
@@ -236,38 +237,69 @@ static struct object *decode_string(struct rdb_decoder *decoder, struct slice ke
     return string_create(input->memory, key, value, deadline_ms);
 }
 
-static struct object *decode_collection(struct rdb_decoder *decoder, const struct encoding *encoding, struct slice key,
-                                        int64_t deadline_ms) {
+static void begin_collection(struct rdb_decoder *decoder, unsigned type, struct slice key, int64_t deadline_ms) {
     struct rdb_input *input = &decoder->input;
+    const struct encoding *encoding = collection_encoding(decoder, type);
     rdb_input_afford(input, key.length + OVERHEAD_BYTES);
-    struct object *empty = object_create(input->memory, encoding->type, key, 0, deadline_ms);
+    decoder->partial.type = type;
+    decoder->partial.object = object_create(input->memory, encoding->type, key, 0, deadline_ms);
+    decoder->partial.earliest_ms = encoding->has_earliest ? rdb_read_signed(input, 8) : 0;
+    decoder->partial.items_left = encoding->read_item ? rdb_read_count(input) : 1;
+}
+
+/* Reads items until the input has reached this offset. */
+static bool continue_collection(struct rdb_decoder *decoder, uint64_t end_offset) {
+    struct rdb_input *input = &decoder->input;
+    struct rdb_partial *partial = &decoder->partial;
+    const struct encoding *encoding = collection_encoding(decoder, partial->type);
     struct batch batch;
     batch.count = batch.length = 0;
-    struct build build = {decoder, input, encoding, collection_type_of(empty), empty, &batch, 0};
-    if (encoding->has_earliest)
-        build.earliest_ms = rdb_read_signed(input, 8);
-    if (encoding->read_item) {
-        for (uint64_t left = rdb_read_count(input); left && !input->failed; left--)
-            encoding->read_item(&build);
-    } else {
-        read_packed(&build);
-    }
+    struct build build = {
+        decoder, input, encoding, collection_type_of(partial->object), &partial->object, &batch, partial->earliest_ms};
+    for (; partial->items_left && !input->failed && (end_offset == UINT64_MAX || rdb_input_offset(input) < end_offset);
+         partial->items_left--)
+        (encoding->read_item ? encoding->read_item : read_packed)(&build);
     empty_batch(&build);
-    if (!input->failed && !input->refused_bytes && !value_is_empty(build.object))
-        return build.object;
+    return partial->items_left && !input->failed;
+}
+
+struct object *rdb_decode_end(struct rdb_decoder *decoder) {
+    struct rdb_input *input = &decoder->input;
+    struct object *object = decoder->partial.object;
+    decoder->partial.object = NULL;
+    loose_object_release(&decoder->partial.hold);
+    if (!input->failed && !input->refused_bytes && !decoder->partial.items_left && !value_is_empty(object))
+        return object;
     if (input->refused_bytes)
-        input->refused_bytes += value_bytes(input->memory, build.object);
-    keyspace_discard(decoder->keyspace, build.object);
+        input->refused_bytes += value_bytes(input->memory, object);
+    keyspace_discard(decoder->keyspace, object);
     return NULL;
+}
+
+bool rdb_decode_begin(struct rdb_decoder *decoder, unsigned type, struct slice key) {
+    if (!collection_encoding(decoder, type))
+        return false;
+    begin_collection(decoder, type, key, NO_DEADLINE);
+    return true;
+}
+
+bool rdb_decode_some(struct rdb_decoder *decoder) {
+    return continue_collection(decoder, rdb_input_offset(&decoder->input) + STEP_BYTES);
 }
 
 struct object *rdb_decode(struct rdb_decoder *decoder, unsigned type, struct slice key, int64_t deadline_ms) {
     if (type == RDB_STRING)
         return decode_string(decoder, key, deadline_ms);
-    return decode_collection(decoder, collection_encoding(decoder, type), key, deadline_ms);
+    begin_collection(decoder, type, key, deadline_ms);
+    continue_collection(decoder, UINT64_MAX);
+    return rdb_decode_end(decoder);
 }
 
 void rdb_decoder_close(struct rdb_decoder *decoder) {
+    if (decoder->partial.object) {
+        decoder->input.failed = true;
+        rdb_decode_end(decoder);
+    }
     rdb_string_free(&decoder->input, &decoder->member);
     rdb_string_free(&decoder->input, &decoder->value);
     rdb_input_close(&decoder->input);

@@ -1,8 +1,17 @@
 /* Values of the five types, in every encoding, as objects. */
 #pragma once
 
-#include "keyspace/keyspace.h"
+#include "keyspace/loose_object.h"
 #include "persistence/rdb/input.h"
+
+/* A collection that is being read. */
+struct rdb_partial {
+    struct object *object;
+    struct loose_object hold;
+    unsigned type;
+    uint64_t items_left;
+    int64_t earliest_ms;
+};
 
 /* Open `input`, set the next three, and leave the rest zero. */
 struct rdb_decoder {
@@ -12,11 +21,17 @@ struct rdb_decoder {
     int64_t due_before_ms; /* fields with an earlier deadline are left out */
     uint64_t due_fields;
     struct rdb_string member, value;
+    struct rdb_partial partial;
 };
 
 bool rdb_can_decode(const struct rdb_decoder *decoder, unsigned type);
 /* An object outside the keyspace. NULL when the input failed, when room was refused, and for an empty collection. */
 struct object *rdb_decode(struct rdb_decoder *decoder, unsigned type, struct slice key, int64_t deadline_ms);
+/* The same in steps, with no deadline. The first returns false for a type that cannot be read so, the second once
+   there is no more to read. The decoder must stay where it is meanwhile. */
+bool rdb_decode_begin(struct rdb_decoder *decoder, unsigned type, struct slice key);
+bool rdb_decode_some(struct rdb_decoder *decoder);
+struct object *rdb_decode_end(struct rdb_decoder *decoder);
 /* Closes the input too. */
 void rdb_decoder_close(struct rdb_decoder *decoder);
 
