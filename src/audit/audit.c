@@ -5,11 +5,14 @@
 #include "audit/batches.h"
 #include "audit/findings.h"
 #include "base/duration.h"
+#include "keyspace/rules/rules.h"
 
 /* Followed by its tally. */
 struct audit {
     int64_t started_unix_ms, db;
+    struct audit_prefix within;
     struct key_totals totals;
+    uint64_t pinned_bytes;
     size_t largest_count;
     struct large_key largest[AUDIT_LARGEST];
     uint64_t forecast[FORECAST_SCALE_COUNT][AUDIT_PERIODS];
@@ -17,15 +20,26 @@ struct audit {
     struct prefix_tally *tally;
 };
 
+bool audit_rule_exempts(const struct rule *rule) {
+    struct text terms = {0};
+    rule_format_terms(&terms, &rule->terms);
+    bool exempts = slice_equal(text_slice(&terms), SLICE(" none"));
+    text_free(&terms);
+    return exempts;
+}
+
 size_t audit_size(void) {
     return sizeof(struct audit) + tally_size(TALLY_ROWS_MAX);
 }
 
-struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, uint64_t seed) {
+struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, struct slice within, uint64_t seed) {
+    CHECK(within.length <= AUDIT_PREFIX_BYTES);
     struct audit *audit = memset(block, 0, sizeof *audit);
     audit->started_unix_ms = unix_ms;
     audit->db = db;
-    audit->tally = tally_start(audit + 1, TALLY_ROWS_MAX, seed);
+    audit->within.length = (uint8_t)within.length;
+    memcpy(audit->within.bytes, within.data, within.length);
+    audit->tally = tally_start(audit + 1, TALLY_ROWS_MAX, within.length, seed);
     return audit;
 }
 
@@ -46,8 +60,11 @@ static void note_size(struct audit *audit, const struct audited_key *key, int64_
     size_t at = audit->largest_count < AUDIT_LARGEST ? audit->largest_count++ : AUDIT_LARGEST - 1;
     for (; at > 0 && largest[at - 1].bytes < key->bytes; at--)
         largest[at] = largest[at - 1];
-    largest[at] =
-        (struct large_key){.bytes = key->bytes, .name_length = key->name.length, .ttl_ms = ttl_ms, .db = key->db};
+    largest[at] = (struct large_key){.bytes = key->bytes,
+                                     .name_length = key->name.length,
+                                     .ttl_ms = ttl_ms,
+                                     .elements = key->elements,
+                                     .db = key->db};
     memcpy(largest[at].name, key->name.data, MIN(key->name.length, AUDIT_KEY_BYTES));
     (void)snprintf(largest[at].type, sizeof largest[at].type, "%s", key->type);
 }
@@ -58,17 +75,21 @@ static void count_period(uint64_t periods[AUDIT_PERIODS], int64_t period) {
 }
 
 void audit_add(struct audit *audit, const struct audited_key *key) {
-    struct slice prefix = prefix_of_key(key->name);
+    if (!slice_starts_with(key->name, audit_prefix_slice(&audit->within)))
+        return;
+    struct key_shape shape = shape_of_key(key->name, audit->within.length);
     int64_t ttl_ms = key->deadline_unix_ms < 0 ? -1 : MAX(key->deadline_unix_ms - audit->started_unix_ms, 0);
-    totals_add_key(&audit->totals, key->bytes, ttl_ms);
-    totals_add_key(tally_totals(audit->tally, prefix), key->bytes, ttl_ms);
+    struct tallied_key tallied = {key->name, key->db, key->bytes, ttl_ms, key->is_pinned || key->is_exempt};
+    totals_add_key(&audit->totals, &tallied);
+    tally_add(audit->tally, shape, &tallied);
+    audit->pinned_bytes += key->is_pinned ? key->bytes : 0;
     note_size(audit, key, ttl_ms);
     if (ttl_ms < 0)
         return;
     count_period(audit->forecast[FORECAST_SECONDS], ttl_ms / SECOND_MS);
     count_period(audit->forecast[FORECAST_MINUTES], ttl_ms / MINUTE_MS);
     count_period(audit->forecast[FORECAST_HOURS], ttl_ms / HOUR_MS);
-    batches_add(&audit->batches, key->deadline_unix_ms / SECOND_MS, prefix);
+    batches_add(&audit->batches, key->deadline_unix_ms / SECOND_MS, shape.prefix);
 }
 
 void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_context *context,
@@ -78,6 +99,8 @@ void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_conte
     report->started_unix_ms = audit->started_unix_ms;
     report->duration_ms = MAX(unix_ms - audit->started_unix_ms, 0);
     report->db = audit->db;
+    report->within = audit->within;
+    report->pinned_bytes = audit->pinned_bytes;
     report->server = context->server;
     report->traffic = context->traffic[context->traffic_count - 1];
     report->totals = audit->totals;
@@ -89,6 +112,7 @@ void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_conte
     report->prefix_count = tally_summarise(audit->tally, report->prefixes, AUDIT_PREFIXES);
     report->has_events = context->evicted != NULL;
     if (report->has_events) {
+        report->hot = *context->hot;
         report->evicted_count = tally_summarise(context->evicted, report->evicted, AUDIT_EVENT_PREFIXES);
         report->wiped_count = tally_summarise(context->wiped, report->wiped, AUDIT_EVENT_PREFIXES);
     }

@@ -11,7 +11,9 @@ struct audited_key {
     const char *type;
     uint32_t db;
     uint64_t bytes;
-    int64_t deadline_unix_ms; /* negative for none */
+    int64_t deadline_unix_ms;  /* negative for none */
+    int64_t elements;          /* as in struct large_key */
+    bool is_pinned, is_exempt; /* by its rule */
 };
 
 /* What the findings need beside the keys. */
@@ -19,8 +21,9 @@ struct audit_context {
     struct server_facts server;
     const struct traffic_sample *traffic; /* of the last minutes, the oldest first; at least one */
     size_t traffic_count;
-    /* Both NULL where they are unknown. They are used up. */
+    /* All three NULL where they are unknown. The tallies are used up. */
     struct prefix_tally *evicted, *wiped;
+    const struct hot_names *hot;
     /* The rule that applies to a key, or NULL; may itself be NULL. */
     const struct rule *(*find_rule)(const void *rules, struct slice key);
     const void *rules;
@@ -28,11 +31,15 @@ struct audit_context {
 
 struct audit;
 
+/* Whether its only term is `none`. */
+bool audit_rule_exempts(const struct rule *rule);
+
 /* An audit lives in a block of this size, which is the caller's. */
 size_t audit_size(void);
-/* TTLs count from `unix_ms`. `db` is only noted in the report. */
-struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, uint64_t seed);
+/* TTLs count from `unix_ms`. `db` is only noted in the report. Keys that do not start with `within`, which has at most
+   AUDIT_PREFIX_BYTES, are passed over, and the others are grouped by what follows it. */
+struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, struct slice within, uint64_t seed);
 void audit_add(struct audit *audit, const struct audited_key *key);
-/* The audit is used up. */
+/* The audit is used up. The caller may add findings of its own afterwards. */
 void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_context *context,
                   struct audit_report *report);

@@ -81,6 +81,7 @@ static bool name_winner(const struct prefix_tally *tally, struct prefix_vote vot
         if (hash_of(prefix) == vote.hash) {
             *name = row->prefix;
             name->length = (uint8_t)prefix.length;
+            name->tag_length = 0;
             return true;
         }
     }

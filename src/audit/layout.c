@@ -5,6 +5,7 @@
 
 struct report_page {
     const struct audit_report *report;
+    const struct advice_target *target;
     const struct medium *medium;
     struct text *to;
 };
@@ -43,6 +44,10 @@ static void lay_out_summary(const struct report_page *page) {
     say(page, "%s, %s%s, at %s. The audit took %s.", wording_name(slice_of(server->name)).text,
         is_whole ? "all databases" : "database ", is_whole ? "" : wording_count((uint64_t)report->db).text,
         wording_time(report->started_unix_ms / SECOND_MS).text, wording_duration(report->duration_ms).text);
+    if (page->target->address[0])
+        say(page, "Address: %s", page->target->address);
+    if (report->within.length)
+        say(page, "Only the keys under \"%s\".", wording_group(&report->within).text);
     say(page, "%s in %s; %s without a TTL.", wording_counted(totals->keys, "key").text,
         wording_bytes(totals->bytes).text, wording_share(totals->keys_by_ttl[TTL_NONE], totals->keys).text);
     if (server->policy[0])
@@ -54,23 +59,37 @@ static void lay_out_summary(const struct report_page *page) {
             wording_counted(lookups, "lookup").text);
 }
 
-static void lay_out_findings(const struct report_page *page) {
-    const struct audit_report *report = page->report;
-    open_section(page, "Findings", report->finding_count);
-    for (const struct finding *finding = report->findings; finding < report->findings + report->finding_count;
-         finding++) {
-        bool needs_ebb = !report->server.is_ebb && slice_starts_with(slice_of(finding->directive), SLICE("rule "));
-        const char *const candidates[][2] = {{needs_ebb ? "On Ebb" : "Configure", finding->directive},
-                                             {"Or live", needs_ebb ? "" : finding->command},
-                                             {"Clean up", finding->shell}};
-        const char *fixes[COUNT_OF(candidates)][2];
-        size_t count = 0;
-        for (size_t i = 0; i < COUNT_OF(candidates); i++) {
-            if (candidates[i][1][0])
-                memcpy(fixes[count++], candidates[i], sizeof candidates[i]);
-        }
-        page->medium->finding(page->to, finding, (const char *const(*)[2])fixes, count);
+static void lay_out_finding(const struct report_page *page, const struct finding *finding) {
+    struct layout_fix fixes[FINDING_STEPS + 2];
+    struct text examples = {0}, lines[FINDING_STEPS] = {0};
+    size_t count = 0;
+    for (size_t i = 0; i < FINDING_EXAMPLES && finding->examples[i].length; i++)
+        text_printf(&examples, "%s\"%s\"", i ? ", " : "", wording_example(&finding->examples[i]).text);
+    if (examples.length)
+        fixes[count++] = (struct layout_fix){"Keys such as", examples.data};
+    for (size_t i = 0; i < finding->step_count; i++) {
+        advice_append_line(&lines[i], &finding->steps[i], page->target);
+        fixes[count++] = (struct layout_fix){advice_effect_label(finding->steps[i].effect), lines[i].data};
     }
+    if (finding->directive[0])
+        fixes[count++] =
+            (struct layout_fix){finding->command[0] ? "To keep the setting, add this to the configuration file"
+                                                    : "On Ebb, this line of the configuration file would prevent it",
+                                finding->directive};
+    page->medium->finding(page->to, finding, fixes, count);
+    for (size_t i = 0; i < FINDING_STEPS; i++)
+        text_free(&lines[i]);
+    text_free(&examples);
+}
+
+static void lay_out_findings(const struct report_page *page) {
+    const struct finding_list *findings = &page->report->findings;
+    open_section(page, "Findings", findings->count);
+    for (size_t i = 0; i < findings->count; i++)
+        lay_out_finding(page, &findings->items[i]);
+    if (findings->omitted)
+        say(page, "There is no room for %s. Mend these, and audit again.",
+            wording_counted(findings->omitted, "more finding").text);
 }
 
 static void lay_out_prefixes(const struct report_page *page) {
@@ -88,6 +107,7 @@ static void lay_out_prefixes(const struct report_page *page) {
     page->medium->table_end(page->to);
     if (!report->prefixes_are_exact)
         say(page, "There were many prefixes, so some of a row's keys may be counted under a shorter one.");
+    say(page, "To look inside a prefix, run ebb audit with --prefix.");
 }
 
 static void lay_out_ttls(const struct report_page *page) {
@@ -140,9 +160,10 @@ static void lay_out_largest(const struct report_page *page) {
     const struct audit_report *report = page->report;
     if (!open_section(page, "Largest keys", report->largest_count))
         return;
-    TABLE_HEAD(page, "Key", "Bytes", "Type", "Database", "TTL");
+    TABLE_HEAD(page, "Key", "Bytes", "Elements", "Type", "Database", "TTL");
     for (const struct large_key *key = report->largest; key < report->largest + report->largest_count; key++)
         TABLE_ROW(page, -1, wording_key(key).text, wording_bytes(key->bytes).text,
+                  key->elements < 0 ? "" : wording_count((uint64_t)key->elements).text,
                   wording_name(slice_of(key->type)).text, wording_count(key->db).text,
                   wording_duration(key->ttl_ms).text);
     page->medium->table_end(page->to);
@@ -164,8 +185,26 @@ static void lay_out_events(const struct report_page *page, const char *heading, 
     page->medium->table_end(page->to);
 }
 
-void layout_report(const struct audit_report *report, const struct medium *medium, struct text *to) {
-    const struct report_page *page = &(struct report_page){report, medium, to};
+static void lay_out_hot_list(const struct report_page *page, enum hot_list list) {
+    static const char *const headings[HOT_LIST_COUNT] = {"Most read keys", "Most written keys", "Most read prefixes",
+                                                         "Most written prefixes"};
+    const struct hot_names *hot = &page->report->hot;
+    bool has_db = list == HOT_READ_KEYS || list == HOT_WRITTEN_KEYS;
+    uint64_t all = list == HOT_READ_KEYS || list == HOT_READ_PREFIXES ? hot->reads : hot->writes;
+    if (!hot->counts[list])
+        return;
+    page->medium->heading(page->to, headings[list]);
+    TABLE_HEAD(page, has_db ? "Key" : "Prefix", "Last minute", "Share", has_db ? "Database" : NULL);
+    for (const struct hot_name *name = hot->names[list]; name < hot->names[list] + hot->counts[list]; name++)
+        TABLE_ROW(page, -1, name->name.length || has_db ? wording_example(&name->name).text : "(other)",
+                  wording_count(name->uses).text, wording_share(name->uses, all).text,
+                  has_db ? wording_count(name->db).text : NULL);
+    page->medium->table_end(page->to);
+}
+
+void layout_report(const struct audit_report *report, const struct advice_target *target, const struct medium *medium,
+                   struct text *to) {
+    const struct report_page *page = &(struct report_page){report, target, medium, to};
     lay_out_summary(page);
     lay_out_findings(page);
     lay_out_prefixes(page);
@@ -173,6 +212,8 @@ void layout_report(const struct audit_report *report, const struct medium *mediu
     lay_out_forecast(page);
     lay_out_batches(page);
     lay_out_largest(page);
+    for (enum hot_list list = 0; list < HOT_LIST_COUNT; list++)
+        lay_out_hot_list(page, list);
     lay_out_events(page, "Evicted keys", report->evicted, report->evicted_count);
     lay_out_events(page, "TTLs wiped by a plain SET", report->wiped, report->wiped_count);
 }

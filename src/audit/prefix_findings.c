@@ -1,7 +1,8 @@
-/* Findings about the keys under one prefix, each with the rule that would prevent it. */
+/* Findings about the keys of one group, each with advice that reaches no key that is meant to stay. */
 #include <stdio.h>
 
 #include "audit/findings.h"
+#include "audit/reach.h"
 #include "audit/wording.h"
 #include "base/duration.h"
 #include "keyspace/rules/rules.h"
@@ -14,70 +15,74 @@ enum {
     UNTIMED_SHARE = 10,
     LARGE_BATCH_KEYS = 10000,
     SPREAD_KEYS_PER_SECOND = 1000,
+    EXCEPTIONS_MAX = 8,
+    /* All pins together may hold one part in this many of the room that eviction works in. */
+    PINNED_SHARE = 3,
 };
 
-/* The prefix that a finding is about. */
-struct subject {
+struct review {
     struct audit_report *report;
-    const struct audit_prefix *prefix;
+    const struct audit_context *context;
+    uint64_t pinnable_bytes; /* what advice may still pin */
+};
+
+/* The group that a finding is about. */
+struct subject {
+    struct review *review;
+    struct audit_report *report;
+    const struct audit_prefix *group;
     struct rule_terms terms; /* those that apply now; advice adds to them, as only one rule ever applies */
     struct wording place;    /* as in "5 keys under ..." */
-    bool gives_ttl, takes_advice;
+    bool gives_ttl, is_spared, takes_rule;
 };
 
-static struct subject subject_of(struct audit_report *report, const struct audit_context *context,
-                                 const struct audit_prefix *prefix) {
-    const struct rule *rule =
-        context->find_rule ? context->find_rule(context->rules, audit_prefix_slice(prefix)) : NULL;
-    /* A rule for the empty prefix would reach the keys of every other row too. */
-    struct subject subject = {report, prefix, .gives_ttl = rule_gives_ttl(rule),
-                              .takes_advice = prefix->length || report->prefix_count <= 1};
+static struct subject subject_of(struct review *review, const struct audit_prefix *group) {
+    const struct audit_context *context = review->context;
+    const struct rule *rule = context->find_rule ? context->find_rule(context->rules, audit_prefix_slice(group)) : NULL;
+    struct subject subject = {review, review->report, group, .gives_ttl = rule_gives_ttl(rule)};
     if (rule)
         subject.terms = rule->terms;
+    subject.is_spared = rule && (rule->terms.pin || audit_rule_exempts(rule));
+    subject.takes_rule = !subject.is_spared;
     (void)snprintf(subject.place.text, sizeof subject.place.text,
-                   prefix->length ? "under \"%.*s\"" : "with no common prefix%.*s",
-                   TEXT_ESCAPE_SIZE * AUDIT_PREFIX_BYTES, wording_name(audit_prefix_slice(prefix)).text);
+                   group->length ? "under \"%.*s\"" : "with no common prefix%.*s",
+                   TEXT_ESCAPE_SIZE * (AUDIT_PREFIX_BYTES + AUDIT_TAG_BYTES + 1), wording_group(group).text);
     return subject;
 }
 
-/* Half a fix is worse than none. */
-PRINTF_LIKE(3) static void print_if_it_fits(char *to, size_t size, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    if ((size_t)vsnprintf(to, size, format, arguments) >= size)
-        to[0] = '\0';
-    va_end(arguments);
+static const struct prefix_row *rows_end(const struct audit_report *report) {
+    return report->prefixes + report->prefix_count;
 }
 
-static void add_with_rule(const struct subject *subject, struct finding *finding) {
-    finding->prefix = *subject->prefix;
-    if (subject->takes_advice) {
-        struct text rule = {0};
-        rule_format(&rule, audit_prefix_slice(subject->prefix), &subject->terms);
-        print_if_it_fits(finding->directive, sizeof finding->directive, "rule %s", rule.data);
-        print_if_it_fits(finding->command, sizeof finding->command, "EBB RULE SET %s", rule.data);
-        text_free(&rule);
+static const struct prefix_row *find_row(const struct prefix_row *rows, size_t count,
+                                         const struct audit_prefix *group) {
+    for (size_t i = 0; i < count; i++) {
+        if (audit_prefix_equal(&rows[i].prefix, group))
+            return &rows[i];
     }
-    finding_add(subject->report, finding);
+    return NULL;
 }
 
-/* The prefix as a pattern in a shell's single quotes. Left out where it holds a byte that cannot be typed there. */
-static void advise_tool(const struct subject *subject, struct finding *finding, const char *subcommand,
-                        const char *options) {
-    struct text pattern = {0};
-    bool is_typable = subject->takes_advice;
-    text_append(&pattern, SLICE(""));
-    for (size_t i = 0; i < subject->prefix->length; i++) {
-        char byte = subject->prefix->bytes[i];
-        is_typable &= byte >= ' ' && byte <= '~';
-        if (byte == '\'')
-            text_append(&pattern, SLICE("'\\''"));
-        else
-            text_printf(&pattern, "%s%c", strchr("*?[]\\", byte) || (!i && byte == '-') ? "\\" : "", byte);
+static void add(const struct subject *subject, struct finding *finding) {
+    finding->prefix = *subject->group;
+    finding_add(&subject->report->findings, finding);
+}
+
+/* Another server can only be told what Ebb would take. */
+static void advise_rule(const struct subject *subject, struct finding *finding) {
+    size_t step_count = finding->step_count;
+    if (subject->takes_rule)
+        finding_advise_rule(finding, audit_prefix_slice(subject->group), &subject->terms);
+    if (!subject->report->server.is_ebb) {
+        finding->step_count = step_count;
+        finding->command[0] = '\0';
     }
-    if (is_typable)
-        print_if_it_fits(finding->shell, sizeof finding->shell, "ebb %s '%s*' %s", subcommand, pattern.data, options);
-    text_free(&pattern);
+}
+
+static void advise_looking_inside(const struct subject *subject, struct finding *finding) {
+    if (subject->group->length > subject->report->within.length)
+        finding_advise_tool(finding, STEP_READS, subject->report->db < 0 ? AUDIT_NO_DATABASE : subject->report->db,
+                            "audit", (struct slice[]){SLICE("--prefix"), audit_prefix_slice(subject->group)}, 2);
 }
 
 /* Long enough for nine in ten of the keys that have a TTL; a day where none has. */
@@ -91,116 +96,236 @@ static int64_t fitting_ttl_ms(const struct key_totals *totals) {
     return timed ? INT64_C(30) * DAY_MS : DAY_MS;
 }
 
-static bool has_stray_ttls(const struct key_totals *totals) {
-    return totals->keys >= MIXED_KEYS_MIN && totals_keys_with_ttl(totals) <= totals->keys / STRAY_SHARE;
+static uint64_t unspared_keys(const struct key_totals *totals) {
+    return totals->keys - totals->spared_keys;
 }
 
-/* A rule or a pattern for a prefix also reaches the longer ones, whose keys may be meant to stay. A sweep heeds no
-   rule of theirs. */
-static bool covers_untimed_keys(const struct subject *subject) {
-    const struct audit_report *report = subject->report;
-    for (const struct prefix_row *row = report->prefixes; row < report->prefixes + report->prefix_count; row++) {
-        if (row->prefix.length > subject->prefix->length && row->totals.keys_by_ttl[TTL_NONE] &&
-            slice_starts_with(audit_prefix_slice(&row->prefix), audit_prefix_slice(subject->prefix)))
+static bool has_few_ttls(const struct key_totals *totals) {
+    return unspared_keys(totals) >= MIXED_KEYS_MIN &&
+           totals_keys_with_ttl(totals) <= unspared_keys(totals) / STRAY_SHARE;
+}
+
+/* Whether so many of its keys have a TTL that the others should have one too. */
+static bool is_mixed(const struct prefix_row *row) {
+    return row->prefix.length && unspared_keys(&row->totals) >= MIXED_KEYS_MIN && !has_few_ttls(&row->totals);
+}
+
+static bool rule_reaches_other_untimed_keys(const struct subject *subject) {
+    for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
+        bool is_own = audit_prefix_equal(&row->prefix, subject->group);
+        if (reach_rule_covers(subject->group, row) &&
+            (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals)))
             return true;
     }
     return false;
 }
 
-#define COVERS_OTHERS " A rule or a sweep for this prefix would also reach longer ones that hold keys without a TTL."
+static void advise_default_ttl(struct subject subject, struct finding *finding, int64_t ttl_ms) {
+    if (rule_reaches_other_untimed_keys(&subject)) {
+        finding_say(finding,
+                    "A rule for this prefix would also reach other keys that have no TTL, so none is advised.");
+        return;
+    }
+    subject.terms.default_ttl_ms = ttl_ms;
+    advise_rule(&subject, finding);
+}
 
-static void check_missing_ttls(struct subject subject, const struct key_totals *totals) {
-    const struct key_totals *all = &subject.report->totals;
-    uint64_t untimed = totals->keys_by_ttl[TTL_NONE];
-    bool is_mixed = subject.prefix->length && totals->keys >= MIXED_KEYS_MIN && !has_stray_ttls(totals);
+/* The other groups with keys that the pattern would give a TTL. Returns how many there are, which may be too many. */
+static size_t find_exceptions(const struct subject *subject, bool includes_mixed,
+                              const struct audit_prefix *groups[EXCEPTIONS_MAX]) {
+    size_t count = 0;
+    for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
+        if (!totals_keys_lacking_ttl(&row->totals) || !reach_pattern_covers(subject->group, row) ||
+            (!includes_mixed && is_mixed(row) && !row->totals.permanent_keys))
+            continue;
+        if (count < EXCEPTIONS_MAX)
+            groups[count] = &row->prefix;
+        count++;
+    }
+    return count;
+}
+
+/* Returns whether a line could be made that leaves the other groups alone. */
+static bool advise_expire(const struct subject *subject, struct finding *finding, int64_t db, int64_t ttl_ms) {
+    const struct audit_prefix *exceptions[EXCEPTIONS_MAX];
+    size_t exception_count = find_exceptions(subject, true, exceptions), step_count = finding->step_count;
+    bool covers_siblings = exception_count > EXCEPTIONS_MAX;
+    if (covers_siblings && (exception_count = find_exceptions(subject, false, exceptions)) > EXCEPTIONS_MAX)
+        return false;
+    struct text patterns[1 + EXCEPTIONS_MAX] = {0}, ttl = {0};
+    struct slice words[2 * EXCEPTIONS_MAX + 5];
+    size_t count = 0;
+    for (size_t i = 0; i <= exception_count; i++) {
+        reach_append_pattern(&patterns[i], i ? exceptions[i - 1] : subject->group);
+        if (i)
+            words[count++] = SLICE("--except");
+        words[count++] = text_slice(&patterns[i]);
+    }
+    duration_format(&ttl, ttl_ms);
+    words[count++] = SLICE("--ttl");
+    words[count++] = text_slice(&ttl);
+    /* The usual tenth would make a batch of them. */
+    if (ttl_ms / 10 < MINUTE_MS) {
+        words[count++] = SLICE("--jitter");
+        words[count++] = SLICE("1m");
+    }
+    finding_advise_tool(finding, STEP_COUNTS, db, "expire", words, count);
+    for (size_t i = 0; i <= exception_count; i++)
+        text_free(&patterns[i]);
+    text_free(&ttl);
+    if (covers_siblings && finding->step_count > step_count)
+        finding_say(finding, "The advised line also covers the longer prefixes that have the same trouble.");
+    return finding->step_count > step_count;
+}
+
+static void check_missing_ttls(struct subject subject, const struct prefix_row *row) {
+    const struct key_totals *all = &subject.report->totals, *totals = &row->totals;
+    uint64_t untimed = totals_keys_lacking_ttl(totals);
     bool is_heavy = untimed >= UNTIMED_KEYS_MIN &&
                     (untimed > all->keys / UNTIMED_SHARE || totals->bytes_without_ttl > all->bytes / UNTIMED_SHARE);
-    if (!untimed || subject.terms.pin || !(is_mixed || is_heavy))
+    if (!untimed || subject.is_spared || !(is_mixed(row) || is_heavy))
         return;
-    const char *verdict = subject.gives_ttl ? "They are older than their rule, which gives each one on its next write."
-                          : is_mixed        ? "The others have one, so it was probably forgotten."
-                                     : "If they are cached, they will stay for ever; if they must stay, pin them.";
-    bool covers_others = subject.prefix->length && covers_untimed_keys(&subject);
-    subject.takes_advice &= !covers_others;
-    struct finding finding = finding_make(
-        is_mixed && !subject.gives_ttl ? SEVERITY_WARNING : SEVERITY_NOTICE, "missing-ttl",
-        "No TTL on %s of %s %s (%s). %s%s", wording_count(untimed).text, wording_counted(totals->keys, "key").text,
-        subject.place.text, wording_bytes(totals->bytes_without_ttl).text, verdict, covers_others ? COVERS_OTHERS : "");
-    advise_tool(&subject, &finding, "sweep", "--no-ttl-only");
-    subject.takes_advice &= !subject.gives_ttl;
-    subject.terms.default_ttl_ms = fitting_ttl_ms(totals);
-    add_with_rule(&subject, &finding);
-}
-
-static const struct key_totals *find_totals(const struct prefix_row *rows, size_t count,
-                                            const struct audit_prefix *prefix) {
-    for (size_t i = 0; i < count; i++) {
-        if (slice_equal(audit_prefix_slice(&rows[i].prefix), audit_prefix_slice(prefix)))
-            return &rows[i].totals;
+    bool is_forgotten = is_mixed(row) && !subject.gives_ttl;
+    struct finding finding =
+        finding_make(is_forgotten ? SEVERITY_WARNING : SEVERITY_NOTICE, "missing-ttl", "No TTL on %s of %s %s (%s).",
+                     wording_count(untimed).text, wording_counted(totals->keys, "key").text, subject.place.text,
+                     wording_bytes(totals->bytes_without_ttl).text);
+    finding_say(&finding, subject.gives_ttl ? "They are older than their rule, which gives each one on its next write."
+                          : is_forgotten    ? "The others have one, so it was probably forgotten."
+                                            : "If they are meant to stay, do nothing. Only if they are a cache, give "
+                                              "them a TTL.");
+    memcpy(finding.examples, row->untimed, sizeof finding.examples);
+    int64_t ttl_ms = subject.terms.default_ttl_ms ? subject.terms.default_ttl_ms
+                     : subject.terms.max_ttl_ms   ? subject.terms.max_ttl_ms
+                                                  : fitting_ttl_ms(totals);
+    /* The row without a prefix holds whatever had no better place. */
+    bool is_assorted = !row->prefix.length || (totals->permanent_keys && totals_keys_with_ttl(totals));
+    if (is_assorted || !advise_expire(&subject, &finding, row->db, ttl_ms)) {
+        finding_say(&finding, "They are of several kinds, and no one line is safe for all of them.");
+        advise_looking_inside(&subject, &finding);
+    } else if (is_forgotten) {
+        advise_default_ttl(subject, &finding, ttl_ms);
     }
-    return NULL;
+    add(&subject, &finding);
 }
 
-/* Where few keys have a TTL, tells core data from a cache whose TTLs were wiped. `wiped` may be NULL. */
-static bool looks_like_core_data(const struct key_totals *totals, const struct key_totals *wiped) {
-    return has_stray_ttls(totals) && (!wiped || wiped->keys <= totals->keys / STRAY_SHARE);
+static bool evicts_only_timed_keys(const struct audit_report *report) {
+    return slice_starts_with(slice_of(report->server.policy), SLICE("volatile-"));
 }
 
-/* Returns whether it found any. */
-static bool check_stray_ttls(struct subject subject, const struct key_totals *totals) {
-    const struct audit_report *report = subject.report;
-    const struct key_totals *evicted = find_totals(report->evicted, report->evicted_count, subject.prefix);
-    uint64_t timed = totals_keys_with_ttl(totals), lost = evicted ? totals_keys_with_ttl(evicted) : 0;
-    const struct key_totals *wiped = find_totals(report->wiped, report->wiped_count, subject.prefix);
-    if (!subject.prefix->length || !looks_like_core_data(totals, wiped) || !(timed || lost) || subject.terms.pin ||
-        subject.gives_ttl)
+static uint64_t evictable_bytes(const struct audit_report *report, const struct key_totals *totals) {
+    return totals->bytes - (evicts_only_timed_keys(report) ? totals->bytes_without_ttl : 0);
+}
+
+static uint64_t find_pinnable_bytes(const struct audit_report *report) {
+    const struct server_facts *server = &report->server;
+    if (!server->limit_bytes || strcmp(server->policy, "noeviction") == 0)
+        return UINT64_MAX;
+    uint64_t free_bytes = server->limit_bytes - MIN(server->used_bytes, server->limit_bytes);
+    uint64_t share_bytes = (evictable_bytes(report, &report->totals) + free_bytes) / PINNED_SHARE;
+    return share_bytes - MIN(share_bytes, report->pinned_bytes);
+}
+
+/* What was evicted counts too: it would have stayed. */
+static uint64_t bytes_to_pin(const struct subject *subject) {
+    const struct audit_report *report = subject->report;
+    uint64_t bytes = 0;
+    for (const struct prefix_row *row = report->prefixes; row < rows_end(report); row++)
+        bytes += reach_rule_covers(subject->group, row) ? evictable_bytes(report, &row->totals) : 0;
+    for (const struct prefix_row *row = report->evicted; row < report->evicted + report->evicted_count; row++)
+        bytes += reach_rule_covers(subject->group, row) ? row->totals.bytes : 0;
+    return bytes;
+}
+
+/* False when the pin would leave too little to evict. */
+static bool advise_pin(struct subject subject, struct finding *finding) {
+    uint64_t bytes = bytes_to_pin(&subject);
+    /* An audit of one database does not know how much a pin would hold in the others. */
+    bool is_unlimited = subject.review->pinnable_bytes == UINT64_MAX;
+    if (!is_unlimited && (bytes > subject.review->pinnable_bytes || subject.report->db != AUDIT_ALL_DATABASES))
         return false;
-    struct finding finding = finding_make(
-        SEVERITY_WARNING, "stray-ttl",
-        "Only %s of %s %s have a TTL%s%s%s. If this is core data, a TTL given by mistake makes it expire, and lets a "
-        "volatile-* policy evict it: pin it, and PERSIST those keys. If it is a cache, give it a default-ttl rule.",
-        wording_count(timed).text, wording_counted(totals->keys, "key").text, subject.place.text, lost ? ", and " : "",
-        lost ? wording_count(lost).text : "", lost ? " more that had one were evicted" : "");
+    subject.review->pinnable_bytes -= is_unlimited ? 0 : bytes;
     subject.terms.pin = true;
-    add_with_rule(&subject, &finding);
+    advise_rule(&subject, finding);
     return true;
 }
 
-static const struct key_totals *present_totals(const struct subject *subject) {
-    return find_totals(subject->report->prefixes, subject->report->prefix_count, subject->prefix);
+/* Where few keys have a TTL, tells core data from a cache whose TTLs were wiped. `wiped` may be NULL. */
+static bool looks_like_core_data(const struct key_totals *totals, const struct prefix_row *wiped) {
+    return has_few_ttls(totals) && (!wiped || wiped->totals.keys <= totals->keys / STRAY_SHARE);
 }
 
-/* Keys that a rule gives a TTL are a cache, and a pin on most of the data would leave little to evict. */
-static void check_evicted(struct subject subject, const struct key_totals *evicted) {
-    const struct key_totals *present = present_totals(&subject);
-    if (subject.terms.pin || subject.gives_ttl || !subject.prefix->length ||
-        (present && present->bytes > subject.report->totals.bytes / 2))
+/* Evictions are counted by prefix alone, so they say nothing of a group that shares its prefix with others. */
+static uint64_t timed_keys_evicted(const struct subject *subject) {
+    const struct audit_report *report = subject->report;
+    const struct prefix_row *evicted = find_row(report->evicted, report->evicted_count, subject->group);
+    for (const struct prefix_row *row = report->prefixes; row < rows_end(report); row++) {
+        if (row->prefix.tag_length && reach_rule_covers(subject->group, row))
+            return 0;
+    }
+    return evicted ? totals_keys_with_ttl(&evicted->totals) : 0;
+}
+
+/* Returns whether it found any. */
+static bool check_stray_ttls(struct subject subject, const struct prefix_row *row) {
+    const struct audit_report *report = subject.report;
+    uint64_t timed = totals_keys_with_ttl(&row->totals), lost = timed_keys_evicted(&subject);
+    if (!row->prefix.length || !(timed || lost) || subject.is_spared || subject.gives_ttl ||
+        !looks_like_core_data(&row->totals, find_row(report->wiped, report->wiped_count, subject.group)))
+        return false;
+    struct finding finding =
+        finding_make(SEVERITY_WARNING, "stray-ttl", "Only %s of %s %s have a TTL.", wording_count(timed).text,
+                     wording_counted(row->totals.keys, "key").text, subject.place.text);
+    if (lost)
+        finding_say(&finding, "Eviction has taken %s more that had one.", wording_count(lost).text);
+    finding_say(&finding, "If this is data that must stay, a TTL given by mistake makes it expire, and lets a volatile "
+                          "policy evict it. A pin stops the eviction, but not the expiry.");
+    finding.examples[0] = row->timed;
+    if (row->prefix.tag_length || !advise_pin(subject, &finding))
+        finding_say(&finding, "No pin is advised, as it would hold other keys too, or leave too little to evict.");
+    add(&subject, &finding);
+    return true;
+}
+
+static bool has_finding(const struct subject *subject, const char *id) {
+    const struct finding_list *list = &subject->report->findings;
+    for (const struct finding *finding = list->items; finding < list->items + list->count; finding++) {
+        if (strcmp(finding->id, id) == 0 && audit_prefix_equal(&finding->prefix, subject->group))
+            return true;
+    }
+    return false;
+}
+
+/* Keys that a rule gives a TTL are a cache, and so are those that could not all stay. */
+static void check_evicted(struct subject subject, const struct prefix_row *evicted) {
+    if (subject.is_spared || subject.gives_ttl || !subject.group->length || has_finding(&subject, "stray-ttl"))
         return;
     struct finding finding =
         finding_make(SEVERITY_NOTICE, "prefix-evicted",
                      "Eviction has taken %s %s, %s with a TTL. If this is data that cannot be fetched again, pin it.",
-                     wording_counted(evicted->keys, "key").text, subject.place.text,
-                     wording_share(totals_keys_with_ttl(evicted), evicted->keys).text);
-    subject.terms.pin = true;
-    add_with_rule(&subject, &finding);
+                     wording_counted(evicted->totals.keys, "key").text, subject.place.text,
+                     wording_share(totals_keys_with_ttl(&evicted->totals), evicted->totals.keys).text);
+    finding.examples[0] = evicted->untimed[0].length ? evicted->untimed[0] : evicted->timed;
+    if (advise_pin(subject, &finding))
+        add(&subject, &finding);
 }
 
-static void check_wiped(struct subject subject, const struct key_totals *wiped) {
-    if (subject.gives_ttl)
+static void check_wiped(struct subject subject, const struct prefix_row *wiped) {
+    const struct audit_report *report = subject.report;
+    if (subject.gives_ttl || subject.is_spared)
         return;
     /* Where nearly all keys never had a TTL, the TTL was the mistake, and a default-ttl would expire core data. */
-    const struct key_totals *present = present_totals(&subject);
-    bool is_core = present && looks_like_core_data(present, wiped);
-    bool covers_others = subject.prefix->length && covers_untimed_keys(&subject);
-    struct finding finding = finding_make(
-        is_core ? SEVERITY_NOTICE : SEVERITY_WARNING, "ttl-wiped", "A plain SET wiped the TTL of a key %s %s. %s",
-        subject.place.text, wording_counted(wiped->keys, "time").text,
-        is_core         ? "Few keys there have a TTL, so giving one may have been the mistake."
-        : covers_others ? "Write with KEEPTTL or EX." COVERS_OTHERS
-                        : "Write with KEEPTTL or EX, or let a rule give one back.");
-    subject.takes_advice &= !is_core && !covers_others;
-    subject.terms.default_ttl_ms = fitting_ttl_ms(wiped);
-    add_with_rule(&subject, &finding);
+    const struct prefix_row *present = find_row(report->prefixes, report->prefix_count, subject.group);
+    bool is_core = present && looks_like_core_data(&present->totals, wiped);
+    struct finding finding = finding_make(is_core ? SEVERITY_NOTICE : SEVERITY_WARNING, "ttl-wiped",
+                                          "A plain SET wiped the TTL of a key %s %s.", subject.place.text,
+                                          wording_counted(wiped->totals.keys, "time").text);
+    finding_say(&finding, is_core ? "Few keys there have a TTL, so giving one may have been the mistake."
+                                  : "Write with KEEPTTL or EX.");
+    finding.examples[0] = wiped->timed;
+    if (!is_core && subject.group->length)
+        advise_default_ttl(subject, &finding, fitting_ttl_ms(&wiped->totals));
+    add(&subject, &finding);
 }
 
 /* Whole minutes: enough for a gentle flow, unless that is more than a tenth of the time left. */
@@ -209,49 +334,82 @@ static int64_t spread_ms(uint64_t keys, int64_t ahead_ms) {
     return MAX(wanted_ms / MINUTE_MS, 1) * MINUTE_MS;
 }
 
+static int64_t database_of_timed_keys(const struct subject *subject) {
+    int64_t db = AUDIT_NO_DATABASE;
+    for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
+        if (totals_keys_with_ttl(&row->totals) && reach_rule_covers(subject->group, row))
+            db = db == AUDIT_NO_DATABASE || db == row->db ? row->db : AUDIT_ALL_DATABASES;
+    }
+    return db == AUDIT_NO_DATABASE ? subject->report->db : db;
+}
+
+static void advise_spread(struct subject subject, struct finding *finding, int64_t over_ms) {
+    struct text pattern = {0}, over = {0};
+    reach_append_pattern(&pattern, subject.group);
+    duration_format(&over, over_ms);
+    struct slice words[] = {text_slice(&pattern), SLICE("--over"), text_slice(&over), SLICE("--spare-pinned")};
+    finding_advise_tool(finding, STEP_COUNTS, database_of_timed_keys(&subject), "spread", words,
+                        COUNT_OF(words) - !subject.report->server.is_ebb);
+    text_free(&pattern);
+    text_free(&over);
+    if (subject.terms.jitter_ms || subject.terms.jitter_percent) {
+        finding_say(finding,
+                    "Their rule's jitter came later, is too small, or does not apply to an absolute deadline.");
+    } else if (subject.group->length) {
+        subject.terms.jitter_ms = over_ms;
+        advise_rule(&subject, finding);
+    }
+}
+
 static void check_batch(struct subject subject, int64_t first_s, int64_t seconds, uint64_t keys) {
-    int64_t ahead_ms = MAX(first_s * SECOND_MS - subject.report->started_unix_ms, 0);
-    bool has_jitter = subject.terms.jitter_ms || subject.terms.jitter_percent;
+    const struct audit_report *report = subject.report;
+    int64_t ahead_ms = MAX(first_s * SECOND_MS - report->started_unix_ms, 0);
     struct finding finding = finding_make(
         keys >= LARGE_BATCH_KEYS ? SEVERITY_WARNING : SEVERITY_NOTICE, "batch-ahead",
-        "A batch of %s %s falls due within %s, in %s (%s). Whatever fills them again will get all that load at once.%s",
+        "A batch of %s %s falls due within %s, in %s (%s). Whatever fills them again will get all that load at once.",
         wording_counted(keys, "key").text, subject.place.text, wording_counted((uint64_t)seconds, "second").text,
-        wording_duration(ahead_ms).text, wording_time(first_s).text,
-        has_jitter ? " Their rule's jitter came later, is too small, or does not apply, as to an absolute deadline."
-                   : "");
-    struct text over = {0};
-    text_printf(&over, "--over ");
-    duration_format(&over, spread_ms(keys, ahead_ms));
-    /* Jitter does no harm to other keys. */
-    subject.takes_advice = true;
-    advise_tool(&subject, &finding, "spread", over.data);
-    text_free(&over);
-    subject.takes_advice = !has_jitter;
-    subject.terms.jitter_ms = spread_ms(keys, ahead_ms);
-    add_with_rule(&subject, &finding);
+        wording_duration(ahead_ms).text, wording_time(first_s).text);
+    const struct prefix_row *row = find_row(report->prefixes, report->prefix_count, subject.group);
+    if (row && keys >= totals_keys_with_ttl(&row->totals))
+        finding.examples[0] = row->timed;
+    if (!subject.is_spared)
+        advise_spread(subject, &finding, spread_ms(keys, ahead_ms));
+    add(&subject, &finding);
 }
 
 /* Consecutive seconds with the same prefix are one batch. */
-static void check_batches(struct audit_report *report, const struct audit_context *context) {
-    const struct expiry_batch *end = report->batches + report->batch_count;
-    for (const struct expiry_batch *first = report->batches, *next = first; first < end; first = next) {
+static void check_batches(struct review *review) {
+    const struct expiry_batch *batches = review->report->batches, *end = batches + review->report->batch_count;
+    for (const struct expiry_batch *first = batches, *next = first; first < end; first = next) {
         uint64_t keys = 0;
         for (; next < end && next->unix_s - first->unix_s == next - first &&
-               slice_equal(audit_prefix_slice(&next->prefix), audit_prefix_slice(&first->prefix));
+               audit_prefix_equal(&next->prefix, &first->prefix);
              next++)
             keys += next->keys;
-        check_batch(subject_of(report, context, &first->prefix), first->unix_s, next - first, keys);
+        const struct audit_prefix *group = first->prefix.length ? &first->prefix : &review->report->within;
+        check_batch(subject_of(review, group), first->unix_s, next - first, keys);
     }
 }
 
+static bool is_audited(const struct audit_report *report, const struct prefix_row *row) {
+    return slice_starts_with(audit_prefix_slice(&row->prefix), audit_prefix_slice(&report->within)) &&
+           (report->db == AUDIT_ALL_DATABASES || row->db == AUDIT_ALL_DATABASES || row->db == report->db);
+}
+
 void findings_for_prefixes(struct audit_report *report, const struct audit_context *context) {
-    check_batches(report, context);
-    for (const struct prefix_row *row = report->wiped; row < report->wiped + report->wiped_count; row++)
-        check_wiped(subject_of(report, context, &row->prefix), &row->totals);
-    for (const struct prefix_row *row = report->prefixes; row < report->prefixes + report->prefix_count; row++) {
-        if (!check_stray_ttls(subject_of(report, context, &row->prefix), &row->totals))
-            check_missing_ttls(subject_of(report, context, &row->prefix), &row->totals);
+    struct review *review = &(struct review){report, context, find_pinnable_bytes(report)};
+    check_batches(review);
+    for (const struct prefix_row *row = report->wiped; row < report->wiped + report->wiped_count; row++) {
+        if (is_audited(report, row))
+            check_wiped(subject_of(review, &row->prefix), row);
     }
-    for (const struct prefix_row *row = report->evicted; row < report->evicted + report->evicted_count; row++)
-        check_evicted(subject_of(report, context, &row->prefix), &row->totals);
+    for (const struct prefix_row *row = report->prefixes; row < rows_end(report); row++) {
+        struct subject subject = subject_of(review, &row->prefix);
+        if (!check_stray_ttls(subject, row))
+            check_missing_ttls(subject, row);
+    }
+    for (const struct prefix_row *row = report->evicted; row < report->evicted + report->evicted_count; row++) {
+        if (is_audited(report, row))
+            check_evicted(subject_of(review, &row->prefix), row);
+    }
 }

@@ -6,12 +6,13 @@
 #include "base/hashing.h"
 
 enum {
-    PARTS_MAX = 3,
     SLOT_COUNT = 2 * TALLY_ROWS_MAX,
     KEY_WEIGHT = 64, /* in bytes, so that many small keys count too */
     /* A prefix of several parts is shown by itself from this many keys, and this share of all keys or bytes. */
     OWN_ROW_KEYS = 8,
     OWN_ROW_SHARE = 100,
+    /* A smaller one too, unless it has more such siblings than this: their names are then taken for identifiers. */
+    SMALL_SIBLINGS_MAX = 12,
 };
 
 struct tally_row {
@@ -21,68 +22,27 @@ struct tally_row {
 
 struct prefix_tally {
     uint64_t seed, credit;
-    size_t count, capacity;
+    size_t count, capacity, least_length;
     uint16_t slots[SLOT_COUNT]; /* a row's index plus 1 */
     struct tally_row rows[];
 };
 
-static bool is_digit(char byte) {
-    return byte >= '0' && byte <= '9';
+/* The group without its tag, or else without its last part. */
+static struct key_shape parent_of(const struct prefix_tally *tally, const struct audit_prefix *group) {
+    struct slice prefix = audit_prefix_slice(group);
+    if (!group->tag_length)
+        prefix.length = MAX(prefix_without_last_part(prefix).length, tally->least_length);
+    return (struct key_shape){prefix, SLICE("")};
 }
 
-static bool is_separator(char byte) {
-    return byte == ':' || byte == '_' || byte == '-' || byte == '.' || byte == '/' || byte == '|' || byte == '#';
-}
-
-/* "key" of "key123". */
-static struct slice word_before_number(struct slice key) {
-    size_t length = key.length;
-    while (length > 0 && is_digit(key.data[length - 1]))
-        length--;
-    for (size_t i = 0; i < length; i++) {
-        if (is_digit(key.data[i]))
-            return SLICE("");
-    }
-    return (struct slice){key.data, length >= 3 && length < key.length ? length : 0};
-}
-
-struct slice prefix_of_key(struct slice key) {
-    const char *end = key.data + MIN(key.length, AUDIT_PREFIX_BYTES);
-    const char *last = memchr(key.data, ':', (size_t)(end - key.data));
-    if (!last) {
-        for (last = key.data; last < end && !is_separator(*last);)
-            last++;
-        if (last == end)
-            return key.length <= AUDIT_PREFIX_BYTES ? word_before_number(key) : SLICE("");
-    }
-    unsigned parts = 1;
-    for (const char *at = last + 1; at < end && parts < PARTS_MAX; at++) {
-        if (*at == *last) {
-            last = at;
-            parts++;
-        } else if (is_digit(*at)) {
-            /* Only a version is no identifier: "app:v2:", and Django's ":1:". */
-            bool is_version = last == key.data ? at == last + 1 : at == last + 2 && at[-1] == 'v';
-            if (!is_version)
-                break;
-        }
-    }
-    return (struct slice){key.data, (size_t)(last + 1 - key.data)};
-}
-
-struct slice prefix_first_part(struct slice prefix) {
-    if (!prefix.length || !is_separator(prefix.data[prefix.length - 1]))
-        return prefix;
-    const char *separator = memchr(prefix.data, prefix.data[prefix.length - 1], prefix.length);
-    return (struct slice){prefix.data, (size_t)(separator + 1 - prefix.data)};
-}
-
-/* Without its last part. */
-static uint8_t parent_length(const struct audit_prefix *prefix) {
-    if (!prefix->length || !is_separator(prefix->bytes[prefix->length - 1]))
-        return 0;
-    const char *separator = memrchr(prefix->bytes, prefix->bytes[prefix->length - 1], prefix->length - 1U);
-    return separator ? (uint8_t)(separator + 1 - prefix->bytes) : 0;
+static void fold(const struct prefix_tally *tally, struct prefix_row *row) {
+    struct key_totals *totals = &row->totals;
+    struct key_shape parent = parent_of(tally, &row->prefix);
+    bool moves = row->prefix.tag_length || parent.prefix.length < row->prefix.length;
+    if (moves && totals->keys >= OWN_ROW_KEYS && !totals_keys_with_ttl(totals))
+        totals->permanent_keys = totals_keys_lacking_ttl(totals);
+    row->prefix.length = (uint8_t)parent.prefix.length;
+    row->prefix.tag_length = 0;
 }
 
 int64_t ttl_band_end_ms(enum ttl_band band) {
@@ -91,40 +51,74 @@ int64_t ttl_band_end_ms(enum ttl_band band) {
     return ends_ms[band];
 }
 
-void totals_add_key(struct key_totals *totals, uint64_t bytes, int64_t ttl_ms) {
-    enum ttl_band band = ttl_ms < 0 ? TTL_NONE : TTL_UNDER_MINUTE;
-    while (band < TTL_LONGER && ttl_ms > ttl_band_end_ms(band))
+void totals_add_key(struct key_totals *totals, const struct tallied_key *key) {
+    enum ttl_band band = key->ttl_ms < 0 ? TTL_NONE : TTL_UNDER_MINUTE;
+    while (band < TTL_LONGER && key->ttl_ms > ttl_band_end_ms(band))
         band++;
     totals->keys++;
     totals->keys_by_ttl[band]++;
-    totals->bytes += bytes;
-    totals->bytes_without_ttl += ttl_ms < 0 ? bytes : 0;
+    totals->bytes += key->bytes;
+    totals->bytes_without_ttl += band == TTL_NONE ? key->bytes : 0;
+    totals->spared_keys += band == TTL_NONE && key->is_spared;
 }
 
 static void totals_add(struct key_totals *totals, const struct key_totals *more) {
     totals->keys += more->keys;
     totals->bytes += more->bytes;
     totals->bytes_without_ttl += more->bytes_without_ttl;
+    totals->spared_keys += more->spared_keys;
+    totals->permanent_keys += more->permanent_keys;
     for (size_t band = 0; band < TTL_BAND_COUNT; band++)
         totals->keys_by_ttl[band] += more->keys_by_ttl[band];
+}
+
+static void add_example(struct example_key *examples, size_t count, const struct example_key *more) {
+    while (count > 1 && examples->length)
+        examples++, count--;
+    if (!examples->length)
+        *examples = *more;
+}
+
+static void add_database(struct prefix_row *row, int64_t db) {
+    row->db = row->db == AUDIT_NO_DATABASE || row->db == db ? db : AUDIT_ALL_DATABASES;
+}
+
+static void merge_row(struct prefix_row *row, const struct prefix_row *more) {
+    totals_add(&row->totals, &more->totals);
+    add_database(row, more->db);
+    add_example(&row->timed, 1, &more->timed);
+    for (size_t i = 0; i < FINDING_EXAMPLES; i++)
+        add_example(row->untimed, FINDING_EXAMPLES, &more->untimed[i]);
 }
 
 size_t tally_size(size_t rows) {
     return sizeof(struct prefix_tally) + rows * sizeof(struct tally_row);
 }
 
-struct prefix_tally *tally_start(void *block, size_t rows, uint64_t seed) {
+struct prefix_tally *tally_start(void *block, size_t rows, size_t least_length, uint64_t seed) {
     CHECK(rows >= 4 && rows <= TALLY_ROWS_MAX);
     struct prefix_tally *tally = block;
-    *tally = (struct prefix_tally){.seed = seed, .capacity = rows};
+    *tally = (struct prefix_tally){.seed = seed, .capacity = rows, .least_length = least_length};
     return tally;
 }
 
-/* The prefix's slot, or the free one where it belongs. */
-static uint16_t *find_slot(struct prefix_tally *tally, struct slice prefix) {
-    for (uint64_t at = hashing_of(prefix, tally->seed);; at++) {
+static struct key_shape shape_of_row(const struct tally_row *row) {
+    return (struct key_shape){audit_prefix_slice(&row->row.prefix), audit_prefix_tag(&row->row.prefix)};
+}
+
+static uint64_t hash_of(const struct prefix_tally *tally, struct key_shape shape) {
+    uint64_t hash = hashing_of(shape.prefix, tally->seed);
+    return shape.tag.length ? hashing_of(shape.tag, hash) : hash;
+}
+
+/* The group's slot, or the free one where it belongs. */
+static uint16_t *find_slot(struct prefix_tally *tally, struct key_shape shape) {
+    for (uint64_t at = hash_of(tally, shape);; at++) {
         uint16_t *slot = &tally->slots[at % SLOT_COUNT];
-        if (!*slot || slice_equal(audit_prefix_slice(&tally->rows[*slot - 1].row.prefix), prefix))
+        if (!*slot)
+            return slot;
+        struct key_shape held = shape_of_row(&tally->rows[*slot - 1]);
+        if (slice_equal(held.prefix, shape.prefix) && slice_equal(held.tag, shape.tag))
             return slot;
     }
 }
@@ -135,10 +129,10 @@ static void merge_equals(struct prefix_tally *tally) {
     memset(tally->slots, 0, sizeof tally->slots);
     tally->count = 0;
     for (const struct tally_row *row = tally->rows; row < tally->rows + count; row++) {
-        uint16_t *slot = find_slot(tally, audit_prefix_slice(&row->row.prefix));
+        uint16_t *slot = find_slot(tally, shape_of_row(row));
         if (*slot) {
             struct tally_row *kept = &tally->rows[*slot - 1];
-            totals_add(&kept->row.totals, &row->row.totals);
+            merge_row(&kept->row, &row->row);
             kept->credit = MAX(kept->credit, row->credit);
         } else {
             memmove(&tally->rows[tally->count], row, sizeof *row);
@@ -167,29 +161,44 @@ static uint64_t fold_lightest(struct prefix_tally *tally, size_t kept) {
     qsort(weights, tally->count, sizeof *weights, greater_first);
     for (struct tally_row *row = tally->rows; row < tally->rows + tally->count; row++) {
         if (weight(row) <= weights[kept])
-            row->row.prefix.length = parent_length(&row->row.prefix);
+            fold(tally, &row->row);
     }
     merge_equals(tally);
     return weights[kept];
 }
 
-struct key_totals *tally_totals(struct prefix_tally *tally, struct slice prefix) {
-    CHECK(prefix.length <= AUDIT_PREFIX_BYTES);
-    uint16_t *slot = find_slot(tally, prefix);
+static struct prefix_row *find_row(struct prefix_tally *tally, struct key_shape shape) {
+    CHECK(shape.prefix.length <= AUDIT_PREFIX_BYTES && shape.tag.length <= AUDIT_TAG_BYTES);
+    uint16_t *slot = find_slot(tally, shape);
     if (!*slot && tally->count == tally->capacity) {
         while (tally->count > tally->capacity * 3 / 4) {
             uint64_t folded = fold_lightest(tally, tally->capacity / 2);
             tally->credit = MAX(tally->credit, folded);
         }
-        slot = find_slot(tally, prefix);
+        slot = find_slot(tally, shape);
     }
     if (!*slot) {
         struct tally_row *row = &tally->rows[tally->count];
-        *row = (struct tally_row){.row.prefix.length = (uint8_t)prefix.length, .credit = tally->credit};
-        memcpy(row->row.prefix.bytes, prefix.data, prefix.length);
+        *row = (struct tally_row){
+            {{(uint8_t)shape.prefix.length, .tag_length = (uint8_t)shape.tag.length}, .db = AUDIT_NO_DATABASE},
+            tally->credit};
+        memcpy(row->row.prefix.bytes, shape.prefix.data, shape.prefix.length);
+        memcpy(row->row.prefix.tag, shape.tag.data, shape.tag.length);
         *slot = (uint16_t)++tally->count;
     }
-    return &tally->rows[*slot - 1].row.totals;
+    return &tally->rows[*slot - 1].row;
+}
+
+void tally_add(struct prefix_tally *tally, struct key_shape shape, const struct tallied_key *key) {
+    struct prefix_row *row = find_row(tally, shape);
+    totals_add_key(&row->totals, key);
+    add_database(row, key->db);
+    if (key->ttl_ms >= 0 && !row->timed.length) {
+        row->timed = example_key_of(key->name);
+    } else if (key->ttl_ms < 0 && !key->is_spared && !row->untimed[FINDING_EXAMPLES - 1].length) {
+        struct example_key example = example_key_of(key->name);
+        add_example(row->untimed, FINDING_EXAMPLES, &example);
+    }
 }
 
 bool tally_is_exact(const struct prefix_tally *tally) {
@@ -200,14 +209,26 @@ const struct prefix_row *tally_row(const struct prefix_tally *tally, size_t inde
     return index < tally->count ? &tally->rows[index].row : NULL;
 }
 
-/* Shortens the prefixes of several parts that are too small to be of interest. False when there were none. */
+static bool is_detail(const struct prefix_tally *tally, const struct prefix_row *row, const struct key_totals *all) {
+    const struct key_totals *totals = &row->totals;
+    size_t parent_length = parent_of(tally, &row->prefix).prefix.length;
+    bool is_large = totals->keys > all->keys / OWN_ROW_SHARE || totals->bytes > all->bytes / OWN_ROW_SHARE;
+    bool has_parent = row->prefix.tag_length || (parent_length && parent_length < row->prefix.length);
+    return has_parent && !(is_large && totals->keys >= OWN_ROW_KEYS);
+}
+
+/* Folds the small groups that have many like them. False when there were none. */
 static bool fold_details(struct prefix_tally *tally, const struct key_totals *all) {
+    uint16_t siblings[SLOT_COUNT] = {0}, families[TALLY_ROWS_MAX];
+    for (size_t i = 0; i < tally->count; i++) {
+        const struct prefix_row *row = &tally->rows[i].row;
+        families[i] = (uint16_t)(hash_of(tally, parent_of(tally, &row->prefix)) % SLOT_COUNT);
+        siblings[families[i]] += is_detail(tally, row, all);
+    }
     bool folded = false;
     for (size_t i = 0; i < tally->count; i++) {
-        struct prefix_row *row = &tally->rows[i].row;
-        bool is_large = row->totals.keys > all->keys / OWN_ROW_SHARE || row->totals.bytes > all->bytes / OWN_ROW_SHARE;
-        if (parent_length(&row->prefix) && !(is_large && row->totals.keys >= OWN_ROW_KEYS)) {
-            row->prefix.length = parent_length(&row->prefix);
+        if (siblings[families[i]] > SMALL_SIBLINGS_MAX && is_detail(tally, &tally->rows[i].row, all)) {
+            fold(tally, &tally->rows[i].row);
             folded = true;
         }
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "audit/report.h"
+#include "audit/shape.h"
 
 enum {
     TALLY_ROWS_MAX = 512
@@ -12,20 +13,23 @@ enum {
 
 struct prefix_tally;
 
-/* Up to three leading parts of the key, without the last part and any that looks like an identifier: "app:page:" of
-   "app:page:17:en". Parts end with ':', or in a key that has none with one of "_-./|#". */
-struct slice prefix_of_key(struct slice key);
-struct slice prefix_first_part(struct slice prefix);
-/* `ttl_ms` is negative for none. */
-void totals_add_key(struct key_totals *totals, uint64_t bytes, int64_t ttl_ms);
+struct tallied_key {
+    struct slice name;
+    uint32_t db;
+    uint64_t bytes;
+    int64_t ttl_ms; /* negative for none */
+    bool is_spared; /* a rule pins or exempts it */
+};
+
+void totals_add_key(struct key_totals *totals, const struct tallied_key *key);
 /* Where the band ends. Not for the last two. */
 int64_t ttl_band_end_ms(enum ttl_band band);
 
 /* A tally lives in a block of this size, which is the caller's and may be copied. */
 size_t tally_size(size_t rows);
-struct prefix_tally *tally_start(void *block, size_t rows, uint64_t seed);
-/* The totals to add a key with this prefix to. */
-struct key_totals *tally_totals(struct prefix_tally *tally, struct slice prefix);
+/* No prefix is folded to less than `least_length`, which all of them have. */
+struct prefix_tally *tally_start(void *block, size_t rows, size_t least_length, uint64_t seed);
+void tally_add(struct prefix_tally *tally, struct key_shape shape, const struct tallied_key *key);
 /* Whether rows have never run out. */
 bool tally_is_exact(const struct prefix_tally *tally);
 /* The rows as they are now, in no order; NULL past the last. */

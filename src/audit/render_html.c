@@ -23,7 +23,7 @@ static const char head[] =
     ".ok { --tone: var(--ok) } .notice { --tone: var(--notice) } .warning { --tone: var(--warning) }\n"
     ".critical { --tone: var(--critical) } b { color: var(--tone); text-transform: capitalize }\n"
     "section { margin: .6rem 0; padding: .5rem .9rem; border-left: 4px solid var(--tone); background: var(--panel) }\n"
-    "dl { display: grid; grid-template-columns: 5.5rem 1fr; margin: .25rem 0; align-items: baseline }\n"
+    "dl { margin: .25rem 0 } dt { margin-top: .35rem; font-size: 13px }\n"
     "dt, th, figcaption { color: var(--faint) } dd { margin: 0; user-select: all }\n"
     "dd, td:first-child { font: 13px/1.7 ui-monospace, monospace; white-space: pre-wrap }\n"
     ".table { overflow-x: auto } table { width: 100%; border-collapse: collapse }\n"
@@ -51,15 +51,15 @@ static void write_paragraph(struct text *to, const char *words) {
     text_printf(to, "\n");
 }
 
-static void write_finding(struct text *to, const struct finding *finding, const char *const (*fixes)[2],
+static void write_finding(struct text *to, const struct finding *finding, const struct layout_fix *fixes,
                           size_t fix_count) {
     const char *severity = wording_severity(finding->severity);
     text_printf(to, "<section class=\"%s\"><p><b>%s.</b> ", severity, severity);
     markup_html(to, slice_of(finding->message));
     text_printf(to, "</p><dl>");
     for (size_t i = 0; i < fix_count; i++) {
-        write_element(to, "dt", fixes[i][0]);
-        write_element(to, "dd", fixes[i][1]);
+        write_element(to, "dt", fixes[i].label);
+        write_element(to, "dd", fixes[i].line);
     }
     text_printf(to, "</dl></section>\n");
 }
@@ -101,11 +101,11 @@ static void write_chart(struct text *to, const uint64_t counts[AUDIT_PERIODS], u
                 AUDIT_PERIODS / 2, AUDIT_PERIODS, unit);
 }
 
-void audit_render_html(const struct audit_report *report, struct text *to) {
+void audit_render_html(const struct audit_report *report, const struct advice_target *target, struct text *to) {
     static const struct medium page = {write_heading, write_paragraph, write_finding, start_table,
                                        write_row,     end_table,       write_chart};
-    const char *severity = wording_severity(report->severity);
+    const char *severity = wording_severity(finding_list_severity(&report->findings));
     text_printf(to, "%s<h1>Audit: <b class=\"%s\">%s</b></h1>\n", head, severity, severity);
-    layout_report(report, &page, to);
+    layout_report(report, target, &page, to);
     text_printf(to, "</body>\n</html>\n");
 }

@@ -9,7 +9,7 @@ static void write_name(struct json *json, const char *field, struct slice name) 
 
 /* An empty one is null. */
 static void write_optional(struct json *json, const char *field, const char *words) {
-    json_string(json, field, words[0] ? words : NULL);
+    wording_to_json(json, field, words[0] ? words : NULL);
 }
 
 static void write_server(struct json *json, const struct audit_report *report) {
@@ -46,28 +46,71 @@ static void write_prefixes(struct json *json, const char *field, const struct pr
     json_open(json, field, '[');
     for (const struct prefix_row *row = rows; row < rows + count; row++) {
         json_open(json, NULL, '{');
-        write_name(json, "prefix", audit_prefix_slice(&row->prefix));
+        wording_to_json(json, "prefix", wording_group(&row->prefix).text);
         write_totals(json, &row->totals);
         json_close(json, '}');
     }
     json_close(json, ']');
 }
 
-static void write_findings(struct json *json, const struct audit_report *report) {
+static void write_steps(struct json *json, const struct finding *finding, const struct advice_target *target) {
+    struct text shell = {0};
+    json_open(json, "steps", '[');
+    for (const struct advice_step *step = finding->steps; step < finding->steps + finding->step_count; step++) {
+        struct text line = {0};
+        advice_append_line(&line, step, target);
+        json_open(json, NULL, '{');
+        json_string(json, "effect", advice_effect_name(step->effect));
+        json_string(json, "label", advice_effect_label(step->effect));
+        json_string(json, "line", line.data);
+        json_close(json, '}');
+        if (step->effect == STEP_COUNTS && !shell.length)
+            text_append(&shell, text_slice(&line));
+        text_free(&line);
+    }
+    json_close(json, ']');
+    json_string(json, "shell", shell.data);
+    text_free(&shell);
+}
+
+void audit_render_findings(const struct finding_list *findings, const struct advice_target *target, struct json *json) {
     json_open(json, "findings", '[');
-    for (size_t i = 0; i < report->finding_count; i++) {
-        const struct finding *finding = &report->findings[i];
+    for (const struct finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
         json_open(json, NULL, '{');
         json_string(json, "id", finding->id);
         json_string(json, "severity", wording_severity(finding->severity));
-        write_optional(json, "prefix", wording_name(audit_prefix_slice(&finding->prefix)).text);
-        json_string(json, "message", finding->message);
+        json_bool(json, "is_live", finding->is_live);
+        write_optional(json, "prefix", wording_group(&finding->prefix).text);
+        wording_to_json(json, "message", finding->message);
         write_optional(json, "directive", finding->directive);
         write_optional(json, "command", finding->command);
-        write_optional(json, "shell", finding->shell);
+        write_steps(json, finding, target);
+        json_open(json, "examples", '[');
+        for (size_t i = 0; i < FINDING_EXAMPLES && finding->examples[i].length; i++)
+            json_string(json, NULL, wording_example(&finding->examples[i]).text);
+        json_close(json, ']');
         json_close(json, '}');
     }
     json_close(json, ']');
+}
+
+void audit_render_hot_names(const struct hot_names *hot, struct json *json) {
+    json_open(json, "hot", '{');
+    json_count_or_null(json, "span_ms", hot->span_ms);
+    json_count(json, "reads", hot->reads);
+    json_count(json, "writes", hot->writes);
+    for (enum hot_list list = 0; list < HOT_LIST_COUNT; list++) {
+        json_open(json, wording_hot_list(list), '[');
+        for (const struct hot_name *name = hot->names[list]; name < hot->names[list] + hot->counts[list]; name++) {
+            json_open(json, NULL, '{');
+            json_string(json, "name", wording_example(&name->name).text);
+            json_count_or_null(json, "db", list < HOT_READ_PREFIXES ? (int64_t)name->db : -1);
+            json_count(json, "count", name->uses);
+            json_close(json, '}');
+        }
+        json_close(json, ']');
+    }
+    json_close(json, '}');
 }
 
 static void write_forecast(struct json *json, const struct audit_report *report) {
@@ -82,7 +125,7 @@ static void write_forecast(struct json *json, const struct audit_report *report)
     json_open(json, "batches", '[');
     for (const struct expiry_batch *batch = report->batches; batch < report->batches + report->batch_count; batch++) {
         json_open(json, NULL, '{');
-        write_name(json, "prefix", audit_prefix_slice(&batch->prefix));
+        wording_to_json(json, "prefix", wording_group(&batch->prefix).text);
         json_count(json, "keys", batch->keys);
         json_count_or_null(json, "unix_s", batch->unix_s);
         json_count_or_null(json, "in_s", MAX(batch->unix_s - report->started_unix_ms / SECOND_MS, 0));
@@ -96,32 +139,39 @@ static void write_largest(struct json *json, const struct audit_report *report) 
     json_open(json, "largest", '[');
     for (const struct large_key *key = report->largest; key < report->largest + report->largest_count; key++) {
         json_open(json, NULL, '{');
-        json_string(json, "key", wording_key(key).text);
+        wording_to_json(json, "key", wording_key(key).text);
         json_count(json, "db", key->db);
         write_name(json, "type", slice_of(key->type));
         json_count(json, "bytes", key->bytes);
+        json_count_or_null(json, "elements", key->elements);
         json_count_or_null(json, "ttl_ms", key->ttl_ms);
         json_close(json, '}');
     }
     json_close(json, ']');
 }
 
-void audit_render_json(const struct audit_report *report, struct text *to) {
+void audit_render_json(const struct audit_report *report, const struct advice_target *target, struct text *to) {
     struct json *json = &(struct json){.to = to};
     json_open(json, NULL, '{');
-    json_string(json, "status", wording_severity(report->severity));
+    json_string(json, "status", wording_severity(finding_list_severity(&report->findings)));
     json_count_or_null(json, "started_unix_ms", report->started_unix_ms);
     json_count_or_null(json, "duration_ms", report->duration_ms);
     json_count_or_null(json, "db", report->db);
+    write_optional(json, "within", wording_group(&report->within).text);
     write_server(json, report);
     write_totals(json, &report->totals);
-    write_findings(json, report);
+    audit_render_findings(&report->findings, target, json);
+    json_count(json, "omitted_findings", report->findings.omitted);
     json_bool(json, "prefixes_are_exact", report->prefixes_are_exact);
     write_prefixes(json, "prefixes", report->prefixes, report->prefix_count);
     write_forecast(json, report);
     write_largest(json, report);
     write_prefixes(json, "evicted", report->has_events ? report->evicted : NULL, report->evicted_count);
     write_prefixes(json, "wiped", report->has_events ? report->wiped : NULL, report->wiped_count);
+    if (report->has_events)
+        audit_render_hot_names(&report->hot, json);
+    else
+        json_string(json, "hot", NULL);
     json_close(json, '}');
     text_printf(to, "\n");
 }

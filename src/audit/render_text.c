@@ -1,6 +1,7 @@
 #include "audit/layout.h"
 #include "audit/render.h"
 #include "audit/wording.h"
+#include "base/readable.h"
 
 enum {
     LINE_COLUMNS = 100,
@@ -29,18 +30,20 @@ static void write_wrapped(struct text *to, const char *words, int indent) {
     text_printf(to, "%s\n", words);
 }
 
-static void write_finding(struct text *to, const struct finding *finding, const char *const (*fixes)[2],
+static void write_finding(struct text *to, const struct finding *finding, const struct layout_fix *fixes,
                           size_t fix_count) {
     text_printf(to, "  %-*s", FINDING_INDENT - 2, wording_severity(finding->severity));
     write_wrapped(to, finding->message, FINDING_INDENT);
     for (size_t i = 0; i < fix_count; i++)
-        text_printf(to, "%*s%*s:  %s\n", FINDING_INDENT, "", FINDING_INDENT - 1, fixes[i][0], fixes[i][1]);
+        text_printf(to, "%*s%s:\n%*s%s\n", FINDING_INDENT, "", fixes[i].label, FINDING_INDENT + 4, "", fixes[i].line);
+    text_printf(to, "\n");
 }
 
 /* A long name has a line to itself, which keeps the figures in their columns. */
 static void write_row(struct text *to, const struct layout_row *row) {
-    text_printf(to, "  %-*s", NAME_COLUMNS, row->cells[0]);
-    if (strlen(row->cells[0]) > NAME_COLUMNS)
+    size_t width = readable_width(slice_of(row->cells[0]));
+    text_printf(to, "  %s%*s", row->cells[0], (int)(NAME_COLUMNS - MIN(width, NAME_COLUMNS)), "");
+    if (width > NAME_COLUMNS)
         text_printf(to, "\n  %*s", NAME_COLUMNS, "");
     for (size_t i = 1; i < LAYOUT_COLUMNS_MAX && row->cells[i]; i++)
         text_printf(to, "  %*s", FIGURE_COLUMNS, row->cells[i]);
@@ -62,9 +65,9 @@ static void write_chart(struct text *to, const uint64_t counts[AUDIT_PERIODS], u
     text_printf(to, "| %d %ss\n", AUDIT_PERIODS, unit);
 }
 
-void audit_render_text(const struct audit_report *report, struct text *to) {
+void audit_render_text(const struct audit_report *report, const struct advice_target *target, struct text *to) {
     static const struct medium terminal = {write_heading, write_paragraph, write_finding, write_row,
                                            write_row,     end_table,       write_chart};
-    text_printf(to, "Audit: %s\n", wording_severity(report->severity));
-    layout_report(report, &terminal, to);
+    text_printf(to, "Audit: %s\n", wording_severity(finding_list_severity(&report->findings)));
+    layout_report(report, target, &terminal, to);
 }

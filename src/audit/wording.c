@@ -5,6 +5,7 @@
 #include <time.h>
 
 #include "base/duration.h"
+#include "base/readable.h"
 
 PRINTF_LIKE(1) static struct wording format(const char *pattern, ...) {
     struct wording wording;
@@ -64,28 +65,54 @@ struct wording wording_time(int64_t unix_s) {
     return format("Unix time %" PRId64, unix_s);
 }
 
-struct wording wording_name(struct slice name) {
-    struct wording wording;
-    size_t length = 0;
-    for (size_t i = 0; i < MIN(name.length, AUDIT_KEY_BYTES); i++)
-        length += text_escape_byte(wording.text + length, name.data[i]);
-    (void)snprintf(wording.text + length, sizeof wording.text - length, "%s",
-                   name.length > AUDIT_KEY_BYTES ? "..." : "");
+/* Reads no more than `most_bytes` of the name. */
+static struct wording start_of_name(struct slice name, size_t most_bytes) {
+    struct text shown = {0};
+    readable_append(&shown, readable_cut(name, most_bytes));
+    struct wording wording = format("%s%s", shown.data, name.length > most_bytes ? "..." : "");
+    text_free(&shown);
     return wording;
 }
 
+struct wording wording_name(struct slice name) {
+    return start_of_name(name, AUDIT_KEY_BYTES);
+}
+
+struct wording wording_group(const struct audit_prefix *prefix) {
+    struct slice tag = audit_prefix_tag(prefix);
+    return format("%s%s%s", wording_name(audit_prefix_slice(prefix)).text, tag.length ? "*" : "",
+                  wording_name(tag).text);
+}
+
 struct wording wording_prefix(const struct audit_prefix *prefix) {
-    return prefix->length ? wording_name(audit_prefix_slice(prefix)) : format("(other)");
+    return prefix->length ? wording_group(prefix) : format("(other)");
 }
 
 struct wording wording_key(const struct large_key *key) {
-    struct wording name = wording_name((struct slice){key->name, MIN(key->name_length, AUDIT_KEY_BYTES)});
-    return key->name_length > AUDIT_KEY_BYTES ? format("%s...", name.text) : name;
+    return start_of_name((struct slice){key->name, key->name_length}, AUDIT_KEY_BYTES);
+}
+
+struct wording wording_example(const struct example_key *key) {
+    return start_of_name((struct slice){key->bytes, key->length}, AUDIT_EXAMPLE_BYTES);
+}
+
+void wording_to_json(struct json *json, const char *field, const char *words) {
+    struct text ascii = {0};
+    if (words)
+        readable_append_as_ascii(&ascii, slice_of(words));
+    json_string(json, field, ascii.data);
+    json_string(json, format("%s_text", field).text, words);
+    text_free(&ascii);
 }
 
 const char *wording_severity(enum severity severity) {
     static const char *const names[SEVERITY_COUNT] = {"ok", "notice", "warning", "critical"};
     return names[severity];
+}
+
+const char *wording_hot_list(enum hot_list list) {
+    static const char *const names[HOT_LIST_COUNT] = {"read_keys", "written_keys", "read_prefixes", "written_prefixes"};
+    return names[list];
 }
 
 const char *wording_band(enum ttl_band band) {

@@ -15,6 +15,7 @@
 #include "dashboard/page.h"
 #include "dashboard/prometheus.h"
 #include "dashboard/status.h"
+#include "runtime/health.h"
 
 enum {
     /* An audit is followed by a rest of this many times its length, so a large server is audited less often. */
@@ -68,7 +69,34 @@ static void serve_health(const struct dashboard *dashboard, struct http_reply *r
     text_printf(&reply->body, "%s\n", trouble ? trouble : "ok");
 }
 
-static void serve_status(struct dashboard *dashboard, const char *after, struct http_reply *reply) {
+static void serve_readiness(const struct dashboard *dashboard, struct http_reply *reply) {
+    const char *reason = health_why_not_ready(dashboard->instance);
+    reply->status = reason ? HTTP_UNAVAILABLE : HTTP_OK;
+    text_printf(&reply->body, "%s\n", reason ? reason : "ok");
+}
+
+/* The host by which the reader reached this port is the best guess at how they reach the main one. */
+static void name_address(const struct instance *instance, const struct http_request *request, struct text *to) {
+    struct text place = {0}, port = {0}, tls_port = {0};
+    options_get(instance->options, SLICE("port"), &port);
+    options_get(instance->options, SLICE("tls-port"), &tls_port);
+    bool has_plain = strcmp(port.data, "0") != 0, has_tls = tls_port.length && strcmp(tls_port.data, "0") != 0;
+    struct slice host = host_without_port(slice_of(request->host ? request->host : "127.0.0.1"));
+    if (has_plain || has_tls)
+        text_append(&place, host);
+    else
+        options_get(instance->options, SLICE("unixsocket"), &place);
+    text_printf(&place, ":%s", has_plain || !has_tls ? port.data : tls_port.data);
+    advice_append_address(to, text_slice(&place), !has_plain && has_tls);
+    text_free(&place);
+    text_free(&port);
+    text_free(&tls_port);
+}
+
+static void serve_status(struct dashboard *dashboard, const struct http_request *request, struct http_reply *reply) {
+    const char *after = request->after;
+    struct text address = {0};
+    name_address(dashboard->instance, request, &address);
     struct json *json = &(struct json){.to = &reply->body};
     uint64_t last_seen;
     if (!after || !number_parse_unsigned(slice_of(after), &last_seen))
@@ -79,9 +107,11 @@ static void serve_status(struct dashboard *dashboard, const char *after, struct 
     json_count(json, "run_id", dashboard->run_id);
     json_count(json, "audit_number", dashboard->report_number);
     json_bool(json, "audits", dashboard->audit_interval_s != 0);
-    status_write(dashboard->instance, json);
+    status_write(dashboard->instance, auditor_hot_keys(dashboard->auditor),
+                 &(struct advice_target){"ebb", .address = address.data}, json);
     history_write(dashboard->history, last_seen, json);
     json_close(json, '}');
+    text_free(&address);
 }
 
 static void refuse(struct http_reply *reply, enum http_status status, const char *reason) {
@@ -89,14 +119,21 @@ static void refuse(struct http_reply *reply, enum http_status status, const char
     text_printf(&reply->body, "%s\n", reason);
 }
 
-static void serve_audit(const struct dashboard *dashboard, struct http_reply *reply) {
+static void serve_audit(struct dashboard *dashboard, const struct http_request *request, struct http_reply *reply) {
     const struct audit_report *report = auditor_last_report(dashboard->auditor);
-    if (!report) {
-        refuse(reply, HTTP_NOT_FOUND, "No audit has finished yet.");
-        return;
+    refresh_audit(dashboard);
+    if (!report && !dashboard->audit_interval_s) {
+        refuse(reply, HTTP_NOT_FOUND, "No audit has been made, and http-audit-interval is 0. Run EBB AUDIT.");
+    } else if (!report) {
+        reply->is_deferred = true;
+        refuse(reply, HTTP_UNAVAILABLE, "The first audit is under way. Ask again in a moment.");
+    } else {
+        struct text address = {0};
+        name_address(dashboard->instance, request, &address);
+        reply->type = "application/json";
+        audit_render_json(report, &(struct advice_target){"ebb", .address = address.data}, &reply->body);
+        text_free(&address);
     }
-    reply->type = "application/json";
-    audit_render_json(report, &reply->body);
 }
 
 static void serve_file(const char *path, struct http_reply *reply) {
@@ -107,14 +144,14 @@ static void serve_file(const char *path, struct http_reply *reply) {
             return;
         }
     }
-    refuse(reply, HTTP_NOT_FOUND, "There is no such page. Try /, /metrics or /healthz.");
+    refuse(reply, HTTP_NOT_FOUND, "There is no such page. Try /, /metrics, /healthz or /readyz.");
 }
 
 static bool admit(const struct dashboard *dashboard, const struct http_request *request, struct http_reply *reply) {
     const struct instance *instance = dashboard->instance;
     if (*instance->password) {
         /* A probe has nowhere safe to keep a password, and learns no more than a connection would tell it. */
-        if (strcmp(request->path, "/healthz") != 0 &&
+        if (strcmp(request->path, "/healthz") != 0 && strcmp(request->path, "/readyz") != 0 &&
             !(request->password && session_is_password(instance, slice_of(request->password))))
             refuse(reply, HTTP_UNAUTHORIZED, "Give the server's password (requirepass), with any user name.");
     } else if (request->is_untrusted) {
@@ -137,10 +174,12 @@ static void serve(void *context, const struct http_request *request, struct http
         serve_metrics(dashboard, reply);
     else if (strcmp(request->path, "/healthz") == 0)
         serve_health(dashboard, reply);
+    else if (strcmp(request->path, "/readyz") == 0)
+        serve_readiness(dashboard, reply);
     else if (strcmp(request->path, "/status.json") == 0)
-        serve_status(dashboard, request->after, reply);
+        serve_status(dashboard, request, reply);
     else if (strcmp(request->path, "/audit.json") == 0)
-        serve_audit(dashboard, reply);
+        serve_audit(dashboard, request, reply);
     else
         serve_file(strcmp(request->path, "/") == 0 ? "/index.html" : request->path, reply);
 }

@@ -11,7 +11,7 @@ struct exposition {
 
 struct label {
     const char *name;
-    struct slice value; /* any bytes: they are shown as redis-cli would show them */
+    struct slice value; /* any bytes, shown as redis-cli would; UTF-8 is also given as written, in NAME_text */
 };
 
 #define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"

@@ -28,6 +28,11 @@ static bool is_listed(struct slice name, struct slice names) {
     return false;
 }
 
+struct slice host_without_port(struct slice header) {
+    const char *bracket = memchr(header.data, ']', header.length);
+    return bracket ? (struct slice){header.data, (size_t)(bracket + 1 - header.data)} : slice_cut(&header, ':');
+}
+
 bool host_is_trusted(struct slice header, struct slice names) {
     if (slice_starts_with(header, SLICE("["))) {
         slice_cut(&header, '[');

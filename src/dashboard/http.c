@@ -14,13 +14,15 @@ enum {
     CLOSING_MAX = 8,              /* further ones that have been shut, and that the library has yet to notice */
     CONNECTION_BYTES = 32 * 1024, /* for the headers of a request and of its reply */
     /* To take a reply and send the whole of the next request. The library's own timeout starts again at each byte. */
-    PATIENCE_US = 10 * 1000000,
+    REQUEST_TIMEOUT_US = 10 * 1000000,
+    DEFERRAL_US = 4 * 1000000,
 };
 
-struct visitor {
+struct http_client {
     struct chain link, queue_link;
     struct MHD_Connection *connection;
     int64_t deadline_us;
+    int64_t deferred_until_us; /* 0 unless its request has been deferred */
     bool is_untrusted, has_turn;
 };
 
@@ -32,9 +34,10 @@ struct http {
     struct MHD_Daemon *daemon;
     struct watch sockets;  /* the library's epoll descriptor */
     struct watch again;    /* always writable, and watched while work is left. A timer would not fire during a load. */
-    struct chain visitors; /* in order of deadline */
+    struct chain clients;  /* in order of deadline */
+    struct chain deferred; /* those that are suspended until the next tick */
     struct chain queue;    /* those that are suspended until their turn */
-    size_t visitor_count;
+    size_t client_count;
     bool adopts_untrusted;
 };
 
@@ -48,33 +51,33 @@ static const char *const common_headers[][2] = {
     {"X-Content-Type-Options", "nosniff"},
 };
 
-static struct visitor *visitor_of(struct chain *link) {
-    return CONTAINER_OF(link, struct visitor, link);
+static struct http_client *client_of(struct chain *link) {
+    return CONTAINER_OF(link, struct http_client, link);
 }
 
-static void renew(struct http *http, struct visitor *visitor) {
-    visitor->deadline_us = clock_monotonic_us() + PATIENCE_US;
-    chain_remove(&visitor->link);
-    chain_append(&http->visitors, &visitor->link);
+static void restart_timeout(struct http *http, struct http_client *client) {
+    client->deadline_us = clock_monotonic_us() + REQUEST_TIMEOUT_US;
+    chain_remove(&client->link);
+    chain_append(&http->clients, &client->link);
 }
 
-static void forget(struct http *http, struct visitor *visitor) {
-    http->visitor_count -= chain_is_linked(&visitor->link);
-    chain_remove(&visitor->link);
+static void forget(struct http *http, struct http_client *client) {
+    http->client_count -= chain_is_linked(&client->link);
+    chain_remove(&client->link);
 }
 
-static void resume(struct visitor *visitor) {
-    if (!chain_is_linked(&visitor->queue_link))
+static void resume(struct http_client *client) {
+    if (!chain_is_linked(&client->queue_link))
         return;
-    chain_remove(&visitor->queue_link);
-    MHD_resume_connection(visitor->connection);
+    chain_remove(&client->queue_link);
+    MHD_resume_connection(client->connection);
 }
 
 /* The library then finds the socket dead, and closes it. */
-static void dismiss(struct http *http, struct visitor *visitor) {
-    shutdown(MHD_get_connection_info(visitor->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
-    forget(http, visitor);
-    resume(visitor);
+static void disconnect(struct http *http, struct http_client *client) {
+    shutdown(MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd, SHUT_RDWR);
+    forget(http, client);
+    resume(client);
 }
 
 static void note_connection(void *context, struct MHD_Connection *connection, void **place,
@@ -85,10 +88,10 @@ static void note_connection(void *context, struct MHD_Connection *connection, vo
         memory_free(http->memory, *place);
         return;
     }
-    struct visitor *visitor = *place = memory_allocate(http->memory, MEMORY_FIXED, sizeof *visitor);
-    *visitor = (struct visitor){.connection = connection, .is_untrusted = http->adopts_untrusted};
-    http->visitor_count++;
-    renew(http, visitor);
+    struct http_client *client = *place = memory_allocate(http->memory, MEMORY_FIXED, sizeof *client);
+    *client = (struct http_client){.connection = connection, .is_untrusted = http->adopts_untrusted};
+    http->client_count++;
+    restart_timeout(http, client);
 }
 
 /* Takes the body. */
@@ -111,17 +114,33 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http
     return result;
 }
 
-static void make_reply(struct http *http, const struct visitor *visitor, const char *path, struct http_reply *reply) {
-    char *password = NULL, *user = MHD_basic_auth_get_username_password(visitor->connection, &password);
+static void make_reply(struct http *http, const struct http_client *client, const char *path,
+                       struct http_reply *reply) {
+    char *password = NULL, *user = MHD_basic_auth_get_username_password(client->connection, &password);
     struct http_request request = {.path = path,
-                                   .host = MHD_lookup_connection_value(visitor->connection, MHD_HEADER_KIND, "Host"),
+                                   .host = MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, "Host"),
                                    .password = password,
                                    .after =
-                                       MHD_lookup_connection_value(visitor->connection, MHD_GET_ARGUMENT_KIND, "after"),
-                                   .is_untrusted = visitor->is_untrusted};
+                                       MHD_lookup_connection_value(client->connection, MHD_GET_ARGUMENT_KIND, "after"),
+                                   .is_untrusted = client->is_untrusted};
     http->handle(http->context, &request, reply);
     MHD_free(user);
     MHD_free(password);
+}
+
+/* False when the reply is to be sent. */
+static bool defer(struct http *http, struct http_client *client, struct http_reply *reply) {
+    int64_t now_us = clock_monotonic_us();
+    if (!client->deferred_until_us)
+        client->deferred_until_us = now_us + DEFERRAL_US;
+    if (!reply->is_deferred || now_us >= client->deferred_until_us) {
+        client->deferred_until_us = 0;
+        return false;
+    }
+    text_free(&reply->body);
+    chain_append(&http->deferred, &client->queue_link);
+    MHD_suspend_connection(client->connection);
+    return true;
 }
 
 /* Called when the headers have come, for each piece of a body, when the request is whole, and after a suspension. */
@@ -131,9 +150,10 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
                                     void **request_state) {
     (void)version, (void)upload;
     struct http *http = context;
-    struct visitor *visitor = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    struct http_client *client =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
     struct http_reply reply = {.status = HTTP_OK, .type = "text/plain; charset=utf-8"};
-    if (*upload_bytes || !chain_is_linked(&visitor->link))
+    if (*upload_bytes || !chain_is_linked(&client->link))
         return MHD_NO;
     if (strcmp(method, "GET") != 0 && strcmp(method, "HEAD") != 0) {
         reply.status = HTTP_METHOD_NOT_ALLOWED;
@@ -141,18 +161,18 @@ static enum MHD_Result take_request(void *context, struct MHD_Connection *connec
         return send_reply(connection, &reply);
     }
     if (!*request_state) {
-        *request_state = visitor;
+        *request_state = client;
         return MHD_YES;
     }
-    if (!visitor->has_turn) {
-        chain_append(&http->queue, &visitor->queue_link);
+    if (!client->has_turn) {
+        chain_append(&http->queue, &client->queue_link);
         MHD_suspend_connection(connection);
         return MHD_YES;
     }
-    visitor->has_turn = false;
-    renew(http, visitor);
-    make_reply(http, visitor, path, &reply);
-    return send_reply(connection, &reply);
+    client->has_turn = false;
+    restart_timeout(http, client);
+    make_reply(http, client, path, &reply);
+    return defer(http, client, &reply) ? MHD_YES : send_reply(connection, &reply);
 }
 
 static void plan_next_run(struct http *http, bool is_needed) {
@@ -174,9 +194,9 @@ static void serve_queue(struct watch *watch, uint32_t events) {
     (void)events;
     struct http *http = CONTAINER_OF(watch, struct http, again);
     if (!chain_is_empty(&http->queue)) {
-        struct visitor *visitor = CONTAINER_OF(http->queue.next, struct visitor, queue_link);
-        visitor->has_turn = true;
-        resume(visitor);
+        struct http_client *client = CONTAINER_OF(http->queue.next, struct http_client, queue_link);
+        client->has_turn = true;
+        resume(client);
     }
     run_library(http);
 }
@@ -203,8 +223,9 @@ struct http *http_open(struct memory *memory, struct loop *loop, http_handler *h
                           .context = context,
                           .sockets = {.fd = -1, .ready = serve_sockets, .while_busy = true},
                           .again = {.fd = -1, .ready = serve_queue, .while_busy = true}};
-    chain_init(&http->visitors);
+    chain_init(&http->clients);
     chain_init(&http->queue);
+    chain_init(&http->deferred);
     if (start(http))
         return http;
     int cause = errno;
@@ -216,8 +237,8 @@ struct http *http_open(struct memory *memory, struct loop *loop, http_handler *h
 void http_close(struct http *http) {
     if (!http)
         return;
-    CHAIN_EACH (link, &http->visitors)
-        dismiss(http, visitor_of(link));
+    CHAIN_EACH (link, &http->clients)
+        disconnect(http, client_of(link));
     loop_unwatch(http->loop, &http->sockets);
     loop_unwatch(http->loop, &http->again);
     if (http->again.fd >= 0)
@@ -237,8 +258,8 @@ void http_adopt(struct http *http, int fd, bool is_untrusted) {
         close(fd);
         return;
     }
-    if (http->visitor_count >= CONNECTIONS_MAX) {
-        dismiss(http, visitor_of(http->visitors.next));
+    if (http->client_count >= CONNECTIONS_MAX) {
+        disconnect(http, client_of(http->clients.next));
         run_library(http);
     }
     /* Without a thread of its own, the library calls note_connection at once. It closes the socket if it fails. */
@@ -249,8 +270,12 @@ void http_adopt(struct http *http, int fd, bool is_untrusted) {
 
 void http_tick(struct http *http) {
     int64_t now_us = clock_monotonic_us();
-    while (!chain_is_empty(&http->visitors) && visitor_of(http->visitors.next)->deadline_us <= now_us) {
-        dismiss(http, visitor_of(http->visitors.next));
+    for (struct chain *link; (link = chain_pop(&http->deferred));) {
+        chain_append(&http->queue, link);
+        plan_next_run(http, true);
+    }
+    while (!chain_is_empty(&http->clients) && client_of(http->clients.next)->deadline_us <= now_us) {
+        disconnect(http, client_of(http->clients.next));
         plan_next_run(http, true);
     }
 }

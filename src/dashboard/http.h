@@ -29,6 +29,7 @@ struct http_reply {
     enum http_status status;
     const char *type;
     struct text body;
+    bool is_deferred; /* the request is handled again at each tick, and gets this reply only after some seconds */
 };
 
 typedef void http_handler(void *context, const struct http_request *request, struct http_reply *reply);

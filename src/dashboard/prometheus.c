@@ -8,26 +8,28 @@
 #include "keyspace/capacity.h"
 #include "keyspace/database.h"
 #include "keyspace/rules/rules.h"
+#include "runtime/error_counts.h"
+#include "runtime/health.h"
 
 enum {
     DATABASES_MAX = 256
 };
 
 /* Prometheus counts time in seconds, and keeps some endings for its own types. */
-static const struct respelling {
+static const struct unit_word {
     const char *word, *replacement;
     double divisor;
-} respellings[] = {
+} unit_words[] = {
     {"total", "", 1},       {"count", "", 1},         {"sec", "seconds", 1},
     {"ms", "seconds", 1e3}, {"usec", "seconds", 1e6}, {"milliseconds", "seconds", 1e3},
 };
 
 /* INFO's name as Prometheus would have it. Returns what to divide the value by. */
-static double respell(const struct metric_row *row, struct text *name) {
+static double convert_name(const struct metric_row *row, struct text *name) {
     double divisor = 1;
     for (struct slice rest = slice_of(row->name); rest.length;) {
         struct slice word = slice_cut(&rest, '_');
-        for (const struct respelling *each = respellings; each < respellings + COUNT_OF(respellings); each++) {
+        for (const struct unit_word *each = unit_words; each < unit_words + COUNT_OF(unit_words); each++) {
             if (slice_is(word, each->word)) {
                 word = slice_of(each->replacement);
                 divisor = each->divisor;
@@ -45,7 +47,7 @@ static void write_row(void *to, const struct metric_row *row, void *owner) {
     if (row->type == METRIC_LINES || slice_starts_with(slice_of(row->name), SLICE("instantaneous_")))
         return;
     struct text name = {0}, words = {0};
-    double divisor = respell(row, &name);
+    double divisor = convert_name(row, &name);
     struct exposition metric = exposition_start(to, name.data, row->help);
     if (row->type == METRIC_TEXT) {
         row->write(owner, &words);
@@ -109,7 +111,7 @@ static void write_rules(const struct keyspace *keyspace, struct text *to) {
 
 static void write_capacity(const struct keyspace *keyspace, struct text *to) {
     struct capacity_curve curve;
-    if (capacity_curve(keyspace, &curve) != CAPACITY_KNOWN)
+    if (capacity_recent_curve(keyspace, &curve) != CAPACITY_KNOWN)
         return;
     struct exposition metric =
         exposition_start(to, "capacity_hit_ratio", "The hit ratio to expect at a multiple of the present maxmemory.");
@@ -120,32 +122,55 @@ static void write_capacity(const struct keyspace *keyspace, struct text *to) {
     }
 }
 
+/* As "user:*:token". */
+static struct slice label_of(const struct audit_prefix *group, char label[AUDIT_PREFIX_BYTES + AUDIT_TAG_BYTES + 1]) {
+    memcpy(label, group->bytes, group->length);
+    label[group->length] = '*';
+    memcpy(label + group->length + 1, group->tag, group->tag_length);
+    return (struct slice){label, group->length + (group->tag_length ? 1U + group->tag_length : 0)};
+}
+
 static void write_prefixes(const struct prefix_row *rows, size_t count, size_t offset, struct exposition metric) {
+    char label[sizeof(struct audit_prefix)];
     for (const struct prefix_row *row = rows; row < rows + count; row++) {
         const uint64_t *total = (const void *)((const char *)&row->totals + offset);
-        exposition_add_labelled(&metric, "prefix", audit_prefix_slice(&row->prefix), (double)*total);
+        exposition_add_labelled(&metric, "prefix", label_of(&row->prefix, label), (double)*total);
     }
 }
 
 static bool are_alike(const struct finding *a, const struct finding *b) {
-    return a->severity == b->severity && strcmp(a->id, b->id) == 0 &&
-           slice_equal(audit_prefix_slice(&a->prefix), audit_prefix_slice(&b->prefix));
+    return a->severity == b->severity && strcmp(a->id, b->id) == 0 && audit_prefix_equal(&a->prefix, &b->prefix);
 }
 
-static void write_findings(const struct audit_report *report, struct exposition metric) {
-    const struct finding *end = report->findings + report->finding_count;
-    for (const struct finding *finding = report->findings; finding < end; finding++) {
+static void write_findings(const struct finding_list *list, struct exposition metric) {
+    const struct finding *end = list->items + list->count;
+    char label[sizeof(struct audit_prefix)];
+    for (const struct finding *finding = list->items; finding < end; finding++) {
         size_t earlier = 0, alike = 0;
-        for (const struct finding *other = report->findings; other < end; other++) {
+        for (const struct finding *other = list->items; other < end; other++) {
             alike += are_alike(finding, other);
             earlier += other < finding && are_alike(finding, other);
         }
         const struct label labels[] = {{"id", slice_of(finding->id)},
                                        {"level", slice_of(wording_severity(finding->severity))},
-                                       {"prefix", audit_prefix_slice(&finding->prefix)}};
+                                       {"prefix", label_of(&finding->prefix, label)}};
         if (!earlier)
             exposition_add(&metric, labels, COUNT_OF(labels), (double)alike);
     }
+}
+
+static void write_live_findings(struct instance *instance, struct text *to) {
+    struct finding_list *findings = memory_allocate(instance->memory, MEMORY_BUFFER, sizeof *findings);
+    finding_list_start(findings);
+    health_add_findings(instance, findings);
+    write_findings(findings, exposition_start(to, "live_findings", "What is wrong with the server now."));
+    memory_free(instance->memory, findings);
+}
+
+static void write_unknown_commands(const struct instance *instance, struct exposition metric) {
+    const struct unknown_command *command;
+    for (size_t i = 0; (command = error_counts_unknown_at(instance->error_counts, i)); i++)
+        exposition_add_labelled(&metric, "command", slice_of(command->name), (double)command->calls);
 }
 
 static void write_audit(const struct audit_report *report, struct text *to) {
@@ -154,7 +179,7 @@ static void write_audit(const struct audit_report *report, struct text *to) {
     exposition_add(&metric, NULL, 0, (double)report->started_unix_ms / SECOND_MS);
     metric = exposition_start(to, "audit_duration_seconds", "How long it took.");
     exposition_add(&metric, NULL, 0, (double)report->duration_ms / SECOND_MS);
-    write_findings(report, exposition_start(to, "audit_findings", "What it found."));
+    write_findings(&report->findings, exposition_start(to, "audit_findings", "What it found."));
     write_prefixes(report->prefixes, report->prefix_count, keys,
                    exposition_start(to, "audit_prefix_keys", "Keys under each of the heaviest prefixes."));
     write_prefixes(report->prefixes, report->prefix_count, offsetof(struct key_totals, keys_by_ttl[TTL_NONE]),
@@ -167,7 +192,7 @@ static void write_audit(const struct audit_report *report, struct text *to) {
                    exposition_start(to, "audit_prefix_wiped_ttls", "TTLs that a plain SET had wiped, by prefix."));
 }
 
-void prometheus_write(const struct instance *instance, const struct audit_report *report, struct text *to) {
+void prometheus_write(struct instance *instance, const struct audit_report *report, struct text *to) {
     struct exposition version = exposition_start(to, "version_info", "Ebb's version.");
     exposition_add_labelled(&version, "value", SLICE(EBB_VERSION), 1);
     metrics_each(instance->metrics, write_row, to);
@@ -176,6 +201,9 @@ void prometheus_write(const struct instance *instance, const struct audit_report
     write_traffic(instance, to);
     write_rules(instance->keyspace, to);
     write_capacity(instance->keyspace, to);
+    write_unknown_commands(instance, exposition_start(to, "unknown_command_calls_total",
+                                                      "Times that a command was sent that does not exist."));
+    write_live_findings(instance, to);
     if (report)
         write_audit(report, to);
 }

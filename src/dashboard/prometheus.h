@@ -5,4 +5,4 @@
 #include "runtime/instance.h"
 
 /* `report` is the last audit's, or NULL. */
-void prometheus_write(const struct instance *instance, const struct audit_report *report, struct text *to);
+void prometheus_write(struct instance *instance, const struct audit_report *report, struct text *to);

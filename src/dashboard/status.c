@@ -2,12 +2,14 @@
 
 #include <math.h>
 
+#include "audit/render.h"
 #include "audit/wording.h"
 #include "base/metric.h"
 #include "keyspace/capacity.h"
 #include "keyspace/database.h"
 #include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
+#include "runtime/health.h"
 
 enum {
     RULES_SHOWN = 100
@@ -26,8 +28,9 @@ static void write_capacity(const struct keyspace *keyspace, struct json *json) {
                                          [CAPACITY_NO_LIMIT] = "no-limit",
                                          [CAPACITY_NO_READS] = "no-reads"};
     struct capacity_curve curve;
-    enum capacity_status status = capacity_curve(keyspace, &curve);
+    enum capacity_status status = capacity_recent_curve(keyspace, &curve);
     json_string(json, "capacity_state", states[status]);
+    json_bool(json, "capacity_is_warming", status == CAPACITY_KNOWN && curve.is_warming);
     json_open(json, "capacity", '[');
     for (size_t i = 0; status == CAPACITY_KNOWN && i < CAPACITY_POINTS; i++) {
         json_open(json, NULL, '{');
@@ -46,16 +49,41 @@ static void write_rules(const struct keyspace *keyspace, struct json *json) {
         struct text terms = {0};
         rule_format_terms(&terms, &rule->terms);
         json_open(json, NULL, '{');
-        json_string(json, "prefix", wording_name(rule->prefix.bytes).text);
+        wording_to_json(json, "prefix", wording_name(rule->prefix.bytes).text);
         json_string(json, "terms", terms.data + 1);
         json_count(json, "acted", rule_acts(rule));
+        json_open(json, "counts", '{');
+        for (const struct rule_counter *counter = rule_counters; counter->name; counter++)
+            json_count(json, counter->name, rule_counter_read(counter, &rule->counts));
+        json_close(json, '}');
         json_close(json, '}');
         text_free(&terms);
     }
     json_close(json, ']');
 }
 
-void status_write(struct instance *instance, struct json *json) {
+static void write_health(struct instance *instance, const struct advice_target *target, struct json *json) {
+    struct finding_list *findings = memory_allocate(instance->memory, MEMORY_BUFFER, sizeof *findings);
+    finding_list_start(findings);
+    health_add_findings(instance, findings);
+    audit_render_findings(findings, target, json);
+    memory_free(instance->memory, findings);
+    json_string(json, "why_not_ready", health_why_not_ready(instance));
+    json_open(json, "tables", '[');
+    CHAIN_EACH (link, &instance->services) {
+        if (service_of(link)->write_tables)
+            service_of(link)->write_tables(service_of(link), json);
+    }
+    json_close(json, ']');
+}
+
+void status_write(struct instance *instance, const struct hot_keys *hot_keys, const struct advice_target *target,
+                  struct json *json) {
+    struct hot_names hot;
+    hot_keys_list(hot_keys, &hot);
+    audit_render_hot_names(&hot, json);
+    write_health(instance, target, json);
+    json_string(json, "address", target->address);
     json_string(json, "version", EBB_VERSION);
     json_bool(json, "is_replica", instance->is_replica);
     json_bool(json, "is_loading", metrics_read(instance->metrics, "loading") != 0);

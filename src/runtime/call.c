@@ -15,6 +15,13 @@ enum {
 
 #define OOM_ERROR "OOM command not allowed when used memory > 'maxmemory'."
 
+static void note_if_unknown(const struct call *call) {
+    const struct command *command = call->command;
+    bool lacks_subcommand = command && command->subcommands && call->argc > 1;
+    if ((!command || lacks_subcommand) && call->argc && call->client->flags & CLIENT_AUTHENTICATED)
+        error_counts_note_unknown(call->instance->error_counts, call->argv[0], command ? call->argv[1] : SLICE(""));
+}
+
 void call_error(struct call *call, const char *format, ...) {
     struct text cause = {0}, message = {0};
     va_list arguments;
@@ -29,6 +36,7 @@ void call_error(struct call *call, const char *format, ...) {
     }
     reply_error(call->out, text);
     error_counts_note(call->instance->error_counts, text);
+    note_if_unknown(call);
     call->instance->stats.errors++;
     call->failed = true;
     text_free(&cause);

@@ -7,7 +7,8 @@
 /* Scripts can invent codes. One that is odd, too long or too many counts as ERR. */
 enum {
     CODE_MAX_BYTES = 32,
-    CODES_MAX = 128
+    CODES_MAX = 128,
+    UNKNOWN_NAMES_MAX = 32
 };
 
 struct code_count {
@@ -17,6 +18,8 @@ struct code_count {
 
 struct error_counts {
     struct buffer codes; /* of struct code_count */
+    size_t unknown_count;
+    struct unknown_command unknown[UNKNOWN_NAMES_MAX + 1];
 };
 
 static struct code_count *codes_of(const struct error_counts *counts, size_t *count) {
@@ -54,6 +57,59 @@ void error_counts_note(struct error_counts *counts, struct slice message) {
     entry->count++;
 }
 
+double error_counts_read(const struct error_counts *counts, struct slice code) {
+    const struct code_count *entry = find(counts, code);
+    return entry ? (double)entry->count : 0;
+}
+
+/* No digits: a word that has them is more likely a key, a value or a password that was sent by mistake. */
+static bool append_name(char name[UNKNOWN_NAME_BYTES + 1], struct slice word) {
+    size_t length = strlen(name);
+    if (!word.length || length + 1 + word.length > UNKNOWN_NAME_BYTES)
+        return false;
+    if (length)
+        name[length++] = '|';
+    for (const char *at = word.data; at < word.data + word.length; at++) {
+        if (!isalpha((unsigned char)*at) && *at != '.' && *at != '_' && *at != '-')
+            return false;
+        name[length++] = (char)tolower((unsigned char)*at);
+    }
+    return true;
+}
+
+static struct unknown_command *find_unknown(struct error_counts *counts, const char *name) {
+    struct unknown_command *entry = counts->unknown;
+    while (entry < counts->unknown + counts->unknown_count && strcmp(entry->name, name) != 0)
+        entry++;
+    return entry;
+}
+
+void error_counts_note_unknown(struct error_counts *counts, struct slice command, struct slice subcommand) {
+    struct unknown_command named = {0};
+    bool has_name = append_name(named.name, command) && (!subcommand.length || append_name(named.name, subcommand));
+    struct unknown_command *end = counts->unknown + counts->unknown_count, *entry = find_unknown(counts, named.name);
+    if (!has_name || (entry == end && counts->unknown_count >= UNKNOWN_NAMES_MAX)) {
+        named = (struct unknown_command){.name = "other"};
+        entry = find_unknown(counts, named.name);
+    }
+    if (entry == end)
+        counts->unknown[counts->unknown_count++] = named;
+    named.calls = entry->calls + 1;
+    for (; entry > counts->unknown && entry[-1].calls < named.calls; entry--)
+        *entry = entry[-1];
+    *entry = named;
+}
+
+const struct unknown_command *error_counts_unknown_at(const struct error_counts *counts, size_t index) {
+    return index < counts->unknown_count ? &counts->unknown[index] : NULL;
+}
+
+static void write_unknown(void *owner, struct text *to) {
+    const struct unknown_command *entry;
+    for (size_t i = 0; (entry = error_counts_unknown_at(owner, i)); i++)
+        text_printf(to, "unknowncmd_%s:calls=%llu\r\n", entry->name, (unsigned long long)entry->calls);
+}
+
 static void write_lines(void *owner, struct text *to) {
     size_t count;
     const struct code_count *codes = codes_of(owner, &count);
@@ -64,17 +120,19 @@ static void write_lines(void *owner, struct text *to) {
 static void reset(void *owner) {
     struct error_counts *counts = owner;
     buffer_free(&counts->codes);
+    counts->unknown_count = 0;
 }
 
 static double read_oom_count(void *owner) {
-    const struct code_count *entry = find(owner, SLICE("OOM"));
-    return entry ? (double)entry->count : 0;
+    return error_counts_read(owner, SLICE("OOM"));
 }
 
 static const struct metric_row metric_rows[] = {
     {"stats", "oom_error_replies", METRIC_COUNTER, .read = read_oom_count,
      .help = "Commands refused for lack of memory."},
     {"errorstats", "errorstat", METRIC_LINES, .write = write_lines, .reset = reset, .help = "Error replies, by code."},
+    {"unknowncommands", "unknowncmd", METRIC_LINES, .write = write_unknown,
+     .help = "Commands that the server does not have, by name."},
 };
 
 struct error_counts *error_counts_create(struct memory *memory, struct metrics *metrics) {

@@ -16,6 +16,8 @@
 
 struct client;
 struct call;
+struct finding_list;
+struct json;
 
 enum shutdown_flag {
     SHUTDOWN_SAVE = 1 << 0,
@@ -37,6 +39,13 @@ struct service {
     void (*before_replies)(struct service *service);
     /* On RESET, and when the client goes: drop what the module keeps for it. */
     void (*forget_client)(struct service *service, struct client *client);
+    /* What is wrong now, for the audit, the page and /metrics: see audit/finding.h. Also called while a script is busy.
+     */
+    void (*add_findings)(struct service *service, struct finding_list *findings);
+    /* A word or two on why a read could not be answered correctly now, or NULL; for /readyz and EBB READY. */
+    const char *(*why_not_ready)(struct service *service);
+    /* Tables of its own on the page: see health.h. */
+    void (*write_tables)(struct service *service, struct json *json);
     /* False keeps the server running. */
     bool (*prepare_shutdown)(struct service *service, unsigned flags);
     /* In reverse order, after all clients have gone, whether or not it was started. Text options are freed by then. */
@@ -90,6 +99,9 @@ struct instance {
     /* Hears of each command that took `slow_us` or longer, unless that is negative. */
     struct observer *slow_observer;
     int64_t slow_us;
+    /* Hears of the command that takes the count to 0, and then sets it again. */
+    struct observer *sampler;
+    uint64_t commands_until_sample;
     /* Keeps a command that arrives inside MULTI. */
     void (*queue)(struct call *call);
     /* Drops the transaction of an EXEC that was refused. */

@@ -6,10 +6,10 @@
 #include "audit/render.h"
 #include "audit/wording.h"
 #include "base/duration.h"
-#include "tool/inquiry.h"
 #include "tool/progress.h"
+#include "tool/queries.h"
+#include "tool/scan_audit.h"
 #include "tool/subcommands.h"
-#include "tool/survey.h"
 
 enum {
     EXIT_FINDINGS = 3,
@@ -21,14 +21,17 @@ enum audit_option {
     OPTION_HTML,
     OPTION_FAIL_ON,
     OPTION_SCAN,
+    OPTION_PREFIX,
     OPTION_OBSERVE
 };
 
 struct audit_request {
     struct server_address endpoint;
     bool as_json, scans;
-    const char *html_path;
-    enum severity fail_on; /* SEVERITY_COUNT for never */
+    const char *html_path, *typed_prefix;
+    struct text prefix;
+    struct text program, address; /* for the advice */
+    enum severity fail_on;        /* SEVERITY_COUNT for never */
     int64_t observe_ms;
 };
 
@@ -51,6 +54,8 @@ static bool take_option(struct audit_request *request, int option, struct text *
         return request->as_json = true;
     case OPTION_SCAN:
         return request->scans = true;
+    case OPTION_PREFIX:
+        return (request->typed_prefix = optarg);
     case OPTION_HTML:
         request->html_path = optarg;
         return true;
@@ -72,6 +77,7 @@ static bool parse_arguments(struct audit_request *request, int argc, char **argv
                                             {"json", no_argument, NULL, OPTION_JSON},
                                             {"html", required_argument, NULL, OPTION_HTML},
                                             {"fail-on", required_argument, NULL, OPTION_FAIL_ON},
+                                            {"prefix", required_argument, NULL, OPTION_PREFIX},
                                             {"scan", no_argument, NULL, OPTION_SCAN},
                                             {"observe", required_argument, NULL, OPTION_OBSERVE},
                                             {0}};
@@ -79,20 +85,26 @@ static bool parse_arguments(struct audit_request *request, int argc, char **argv
         if (!take_option(request, option, error))
             return false;
     }
+    if (request->typed_prefix &&
+        !endpoint_read_argument(&request->endpoint, request->typed_prefix, &request->prefix, error))
+        return false;
+    if (request->prefix.length > AUDIT_PREFIX_BYTES)
+        return text_fail(error, "--prefix can have at most %d bytes", AUDIT_PREFIX_BYTES);
+    subcommand_append_program(&request->program);
+    endpoint_format(&request->endpoint, &request->address);
     return optind == argc || text_fail(error, "it takes only options; give a URL with -u");
 }
 
 /* An audit takes as long as it takes. A second connection asks how far it is, and finds out if the server hangs. */
 static bool await_audit(struct remote *remote, const struct audit_request *request, uint64_t expected_keys) {
-    if (remote_await(remote, POLL_MS) || !remote_is_going(remote))
-        return remote_is_going(remote);
+    if (remote_await(remote, POLL_MS) || !remote_is_ok(remote))
+        return remote_is_ok(remote);
     struct progress progress = progress_start("Auditing", "keys");
     struct text info = {0};
     struct remote probe;
     bool probes = remote_open(&probe, &request->endpoint);
-    while (!probe.stop_signal && !(probes && probe.failed) && !remote_await(remote, POLL_MS) &&
-           remote_is_going(remote)) {
-        inquiry_info(&probe, "stats", &info);
+    while (!probe.stop_signal && !(probes && probe.failed) && !remote_await(remote, POLL_MS) && remote_is_ok(remote)) {
+        query_info(&probe, "stats", &info);
         uint64_t seen_keys = info_number(&info, "audit_seen_keys");
         progress_update(&progress, (double)seen_keys / (double)MAX(expected_keys, 1), seen_keys);
     }
@@ -101,18 +113,19 @@ static bool await_audit(struct remote *remote, const struct audit_request *reque
     progress_clear(&progress);
     remote_close(&probe);
     text_free(&info);
-    return remote_is_going(remote);
+    return remote_is_ok(remote);
 }
 
 static void ask_ebb(struct remote *remote, const struct audit_request *request, const struct text *info,
                     struct audit_outcome *outcome) {
     int64_t db = request->endpoint.db;
-    const char *form = request->as_json ? "JSON" : "TEXT";
-    if (db == AUDIT_ALL_DATABASES)
-        remote_send(remote, "EBB AUDIT STATUS %s HTML", form);
-    else
-        remote_send(remote, "EBB AUDIT STATUS %s HTML DB %d", form, (int)db);
-    if (!await_audit(remote, request, survey_key_count(info, db)))
+    struct slice prefix = text_slice(&request->prefix);
+    remote_send(remote,
+                db == AUDIT_ALL_DATABASES ? "EBB AUDIT STATUS %s HTML PREFIX %b TOOL %s %s"
+                                          : "EBB AUDIT STATUS %s HTML PREFIX %b TOOL %s %s DB %d",
+                request->as_json ? "JSON" : "TEXT", prefix.data, prefix.length, request->program.data,
+                request->address.data, (int)db);
+    if (!await_audit(remote, request, info_key_count(info, db)))
         return;
     const redisReply *reply = remote_expect(remote, REDIS_REPLY_ARRAY, "EBB AUDIT");
     if (!reply)
@@ -126,16 +139,24 @@ static void ask_ebb(struct remote *remote, const struct audit_request *request, 
     text_append(&outcome->page, remote_slice(reply->element[2]));
 }
 
-static void scan(struct remote *remote, const struct audit_request *request, const struct text *info,
-                 struct audit_outcome *outcome) {
+static void scan(struct nodes *nodes, const struct audit_request *request, struct audit_outcome *outcome) {
     struct audit_report *report = malloc(sizeof *report);
     CHECK(report);
-    if (survey_server(remote, info, request->endpoint.db, request->observe_ms, report)) {
-        outcome->severity = report->severity;
-        (request->as_json ? audit_render_json : audit_render_text)(report, &outcome->printed);
-        audit_render_html(report, &outcome->page);
+    struct advice_target target = {request->program.data, request->address.data, nodes->is_cluster};
+    if (scan_audit_run(nodes,
+                       (struct scan_request){request->endpoint.db, text_slice(&request->prefix), request->observe_ms},
+                       report)) {
+        outcome->severity = finding_list_severity(&report->findings);
+        (request->as_json ? audit_render_json : audit_render_text)(report, &target, &outcome->printed);
+        audit_render_html(report, &target, &outcome->page);
     }
     free(report);
+}
+
+/* The first release's own audit knew neither prefixes nor the tool's address, and had no field "ready". */
+static bool audits_itself(const struct nodes *nodes) {
+    const struct text *info = &nodes->items->info;
+    return !nodes->is_cluster && info_is_ebb(info) && info_field(info, "ready").length;
 }
 
 static bool write_file(const char *path, const struct text *contents) {
@@ -155,28 +176,30 @@ static int deliver(const struct audit_request *request, const struct audit_outco
     return outcome->severity >= request->fail_on ? EXIT_FINDINGS : EXIT_SUCCESS;
 }
 
-static int audit(const struct audit_request *request) {
-    struct remote remote;
-    struct text info = {0};
+static int audit(struct audit_request *request) {
+    struct nodes nodes;
     struct audit_outcome outcome = {0};
-    remote_open(&remote, &request->endpoint);
-    inquiry_info(&remote, "all", &info);
-    if (remote_is_going(&remote))
-        (survey_is_ebb(&info) && !request->scans ? ask_ebb : scan)(&remote, request, &info, &outcome);
-    int status = remote_is_going(&remote) ? deliver(request, &outcome) : remote_status(&remote, &audit_subcommand);
+    if (nodes_open(&nodes, &request->endpoint)) {
+        if (audits_itself(&nodes) && !request->scans)
+            ask_ebb(&nodes.items->remote, request, &nodes.items->info, &outcome);
+        else
+            scan(&nodes, request, &outcome);
+    }
+    int status = nodes_are_ok(&nodes) ? deliver(request, &outcome) : nodes_status(&nodes, &audit_subcommand);
     text_free(&outcome.printed);
     text_free(&outcome.page);
-    text_free(&info);
-    remote_close(&remote);
+    nodes_close(&nodes);
     return status;
 }
 
 static int run(int argc, char **argv) {
     struct audit_request request = {endpoint_default(), .fail_on = SEVERITY_WARNING, .observe_ms = SECOND_MS};
     struct text error = {0};
-    int status = parse_arguments(&request, argc, argv, &error) ? audit(&request)
-                 : error.length                                ? subcommand_misused(&audit_subcommand, "%s", error.data)
-                                                               : subcommand_show_usage(&audit_subcommand);
+    int status =
+        parse_arguments(&request, argc, argv, &error) ? audit(&request) : subcommand_refuse(&audit_subcommand, &error);
+    text_free(&request.prefix);
+    text_free(&request.program);
+    text_free(&request.address);
     text_free(&error);
     endpoint_free(&request.endpoint);
     return status;
@@ -187,6 +210,7 @@ const struct subcommand audit_subcommand = {
     .summary = "Reports on the prefixes, TTLs and risks of Ebb, Redis or Valkey.",
     .usage = "[--json] [--html FILE] [OPTION...]",
     .help = "It covers all databases unless one is given, and changes no key.\n\n"
+            "  --prefix PREFIX     look inside this prefix: only its keys, grouped by what follows it\n"
             "  --json              print JSON instead of text\n"
             "  --html FILE         also write one self-contained page; - prints only that\n"
             "  --fail-on LEVEL     notice, warning, critical or never; warning unless given\n"

@@ -6,6 +6,8 @@
 
 #include "base/duration.h"
 #include "base/number.h"
+#include "base/readable.h"
+#include "base/words.h"
 
 #define NO_TLS "TLS is not supported; connect through a tunnel such as stunnel, or on the server's own machine"
 
@@ -117,9 +119,38 @@ static bool take_url(struct server_address *endpoint, struct slice url, struct t
     return take_address(endpoint, slice_cut(&url, '/'), error) && (!url.length || take_db(endpoint, url, error));
 }
 
-static bool ask_password(struct server_address *endpoint, struct text *error) {
+bool endpoint_ask_password(struct server_address *endpoint) {
     const char *password = getpass("Password: ");
-    return password ? replace(&endpoint->password, slice_of(password)) : text_fail(error, "cannot read a password");
+    return password && replace(&endpoint->password, slice_of(password));
+}
+
+bool endpoint_read_argument(const struct server_address *endpoint, const char *argument, struct text *to,
+                            struct text *error) {
+    struct words words;
+    if (!endpoint->reads_escapes)
+        return replace(to, slice_of(argument));
+    if (!words_split(&words, slice_of(argument)))
+        return text_fail(error, "with --quoted-input, an argument's quotes must balance");
+    bool is_one = words.count == 1 && replace(to, words.items[0]);
+    words_free(&words);
+    return is_one || text_fail(error, "with --quoted-input, each argument must be one word");
+}
+
+static void format_option(struct text *to, const char *option, const struct text *value) {
+    if (!value->data)
+        return;
+    text_printf(to, "%s ", option);
+    readable_append_for_shell(to, readable_is_whole(text_slice(value)) ? text_slice(value) : SLICE("?"));
+}
+
+void endpoint_format(const struct server_address *endpoint, struct text *to) {
+    format_option(to, "-s", &endpoint->socket_path);
+    if (!endpoint->socket_path.data) {
+        format_option(to, "-h", &endpoint->host);
+        text_printf(to, " -p %d", (int)endpoint->port);
+    }
+    format_option(to, " --user", &endpoint->user);
+    text_printf(to, "%s", endpoint->is_one_node ? " --this-node" : "");
 }
 
 bool endpoint_take_option(struct server_address *endpoint, int option, const char *argument, struct text *error) {
@@ -142,7 +173,11 @@ bool endpoint_take_option(struct server_address *endpoint, int option, const cha
     case ENDPOINT_USER:
         return replace(&endpoint->user, word);
     case ENDPOINT_ASK_PASSWORD:
-        return ask_password(endpoint, error);
+        return endpoint_ask_password(endpoint) || text_fail(error, "cannot read a password");
+    case ENDPOINT_ONE_NODE:
+        return endpoint->is_one_node = true;
+    case ENDPOINT_QUOTED_INPUT:
+        return endpoint->reads_escapes = true;
     case ENDPOINT_TLS:
         return text_fail(error, NO_TLS);
     default:

@@ -8,7 +8,9 @@
 #include "tool/subcommands.h"
 
 static const struct subcommand *const subcommands[] = {
-    &simulate_subcommand, &audit_subcommand, &sweep_subcommand, &spread_subcommand, NULL,
+    &audit_subcommand,  &capacity_subcommand, &expire_subcommand,
+    &spread_subcommand, &sweep_subcommand,    &simulate_subcommand,
+    &ping_subcommand,   &call_subcommand,     NULL,
 };
 
 static bool asks_for_help(const char *argument) {

@@ -37,12 +37,12 @@ void remote_fail_with(struct remote *remote, const char *command, const redisRep
         remote_fail(remote, "%s got an unexpected reply", command);
 }
 
-bool remote_is_going(const struct remote *remote) {
+bool remote_is_ok(const struct remote *remote) {
     return !remote->failed && !remote->stop_signal;
 }
 
 int remote_status(const struct remote *remote, const struct subcommand *subcommand) {
-    if (!remote_is_going(remote))
+    if (!remote_is_ok(remote))
         subcommand_fail(subcommand, "%s", remote->failed ? remote->error.data : "interrupted");
     if (remote->stop_signal)
         return EXIT_SIGNAL_BASE + remote->stop_signal;
@@ -77,7 +77,7 @@ static bool watch_signals(struct remote *remote) {
 }
 
 bool remote_open(struct remote *remote, const struct server_address *endpoint) {
-    *remote = (struct remote){.signal_fd = -1, .timeout_ms = endpoint->timeout_ms};
+    *remote = (struct remote){.signal_fd = -1, .timeout_ms = endpoint->timeout_ms, .db = MAX(endpoint->db, 0)};
     if (!connect_to(remote, endpoint) || !watch_signals(remote))
         return false;
     struct slice user = text_slice(&endpoint->user), password = text_slice(&endpoint->password);
@@ -92,6 +92,18 @@ bool remote_open(struct remote *remote, const struct server_address *endpoint) {
         remote_expect(remote, REDIS_REPLY_STATUS, "SELECT");
     }
     return !remote->failed;
+}
+
+bool remote_wants_password(const struct server_address *endpoint) {
+    struct remote remote = {.signal_fd = -1, .timeout_ms = endpoint->timeout_ms};
+    if (endpoint->user.length)
+        return true;
+    connect_to(&remote, endpoint);
+    remote_send(&remote, "PING");
+    const redisReply *reply = remote_read(&remote);
+    bool is_wanted = reply && slice_starts_with(remote_slice(reply), SLICE("NOAUTH"));
+    remote_close(&remote);
+    return is_wanted;
 }
 
 void remote_close(struct remote *remote) {
@@ -112,6 +124,18 @@ void remote_send(struct remote *remote, const char *format, ...) {
     va_end(arguments);
 }
 
+void remote_send_words(struct remote *remote, const struct text *words, size_t count) {
+    struct text request = {0};
+    text_printf(&request, "*%zu\r\n", count);
+    for (size_t i = 0; i < count; i++) {
+        text_printf(&request, "$%zu\r\n", words[i].length);
+        text_append(&request, text_slice(&words[i]));
+        text_append(&request, SLICE("\r\n"));
+    }
+    CHECK(remote->failed || redisAppendFormattedCommand(remote->context, request.data, request.length) == REDIS_OK);
+    text_free(&request);
+}
+
 /* Returns what happened to the socket. */
 static int wait_for(struct remote *remote, short events, int64_t duration_us) {
     struct pollfd watched[] = {{remote->signal_fd, POLLIN, 0}, {events ? remote->context->fd : -1, events, 0}};
@@ -124,7 +148,7 @@ static int wait_for(struct remote *remote, short events, int64_t duration_us) {
 }
 
 void remote_sleep(struct remote *remote, int64_t duration_us) {
-    if (remote_is_going(remote))
+    if (remote_is_ok(remote))
         wait_for(remote, 0, MAX(duration_us, 0));
 }
 

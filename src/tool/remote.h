@@ -15,6 +15,7 @@ struct remote {
     int signal_fd;
     int stop_signal; /* SIGINT or SIGTERM once one has come, or 0 */
     int64_t timeout_ms;
+    int64_t db; /* that is selected */
     bool failed;
     struct text error;
     redisReply *reply, *awaited; /* the last that was read, and the next if it has come */
@@ -22,17 +23,20 @@ struct remote {
 
 /* Connects, authenticates and selects the database. Call remote_close whatever it returns. */
 bool remote_open(struct remote *remote, const struct server_address *endpoint);
+/* Whether a connection without a password gets nowhere. It leaves the signals alone. */
+bool remote_wants_password(const struct server_address *endpoint);
 void remote_close(struct remote *remote);
 bool remote_fail(struct remote *remote, const char *format, ...) PRINTF_LIKE(2);
 /* For a reply that `command` should not have got. */
 void remote_fail_with(struct remote *remote, const char *command, const redisReply *reply);
 /* Whether to go on: nothing has failed, and no signal has come. */
-bool remote_is_going(const struct remote *remote);
+bool remote_is_ok(const struct remote *remote);
 /* The exit status for how the work ended, after saying why if that was badly. */
 int remote_status(const struct remote *remote, const struct subcommand *subcommand);
 
 /* Queues a command in hiredis's format, where %b takes a pointer and a size_t. */
 void remote_send(struct remote *remote, const char *format, ...);
+void remote_send_words(struct remote *remote, const struct text *words, size_t count);
 /* Sends, and waits for up to `wait_ms`, a signal or a whole reply. True for the last, which the next read then gives.
  */
 bool remote_await(struct remote *remote, int64_t wait_ms);

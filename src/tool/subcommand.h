@@ -1,7 +1,7 @@
 /* What a subcommand of `ebb` declares. Each has a line in main.c's table. */
 #pragma once
 
-#include "base/check.h"
+#include "base/text.h"
 
 enum {
     EXIT_USAGE = 2
@@ -22,3 +22,7 @@ int subcommand_fail(const struct subcommand *subcommand, const char *format, ...
 int subcommand_misused(const struct subcommand *subcommand, const char *format, ...) PRINTF_LIKE(2);
 /* The usage alone, for when getopt_long has said what is wrong. Returns EXIT_USAGE. */
 int subcommand_show_usage(const struct subcommand *subcommand);
+/* One of the two above, by whether there is an error. */
+int subcommand_refuse(const struct subcommand *subcommand, const struct text *error);
+/* This program as it was run, for a shell. */
+void subcommand_append_program(struct text *to);

@@ -3,7 +3,7 @@ import html.parser
 import json
 
 from support import Error, OK, Status, wait_until
-from support.auditing import NASTY_PREFIX, audit, findings, follow, now_ms, write_keys
+from support.auditing import NASTY_PREFIX, audit, findings, follow, follow_steps, now_ms, read_deadlines, write_keys
 
 
 def test_it_counts_keys_ttls_and_sizes_by_prefix(wire):
@@ -38,7 +38,8 @@ class Page(html.parser.HTMLParser):
 
 
 def test_names_stay_text_and_values_are_never_shown(wire):
-    write_keys(wire, NASTY_PREFIX, 200, value="SECRET")
+    write_keys(wire, NASTY_PREFIX, 200, "EX", 600, value="SECRET")
+    write_keys(wire, NASTY_PREFIX, 100, start=200)
     wire.call("SET", NASTY_PREFIX * 100, "SECRET")
     text, as_json, page = wire.call("EBB", "AUDIT", "TEXT", "JSON", "HTML")
     for form in (text, as_json, page):
@@ -85,10 +86,11 @@ def test_findings_about_the_limit_go_once_their_advice_is_followed(wire):
     wire.call("CONFIG", "SET", "maxmemory", "99%")
     assert_cured(wire, "limit-near-container")
     write_keys(wire, b"k:", 2000, value="x" * 5000)
-    wire.call("CONFIG", "SET", "maxmemory", audit(wire)["server"]["used_bytes"] * 9 // 8)
+    wire.call("CONFIG", "SET", "maxmemory", audit(wire)["server"]["used_bytes"] * 33 // 32)
     assert_cured(wire, "noeviction-nearly-full")
     wire.call("CONFIG", "SET", "maxmemory-policy", "volatile-lru")
-    assert_cured(wire, "little-to-evict")
+    finding, = findings(audit(wire), "little-to-evict")
+    assert not finding["steps"]
 
 
 def test_it_notices_steady_eviction_until_the_statistics_are_reset(wire, client):
@@ -122,13 +124,16 @@ def test_no_advice_would_expire_or_delete_core_data(wire):
     report = audit(wire)
     for name, prefix in ("missing-ttl", "shop:"), ("ttl-wiped", "shop:"), ("ttl-wiped", "account:"):
         finding, = findings(report, name, prefix)
-        assert (finding["directive"], finding["command"], finding["shell"]) == (None, None, None)
+        assert (finding["directive"], finding["command"]) == (None, None)
+        follow_steps(finding)
+    assert -1 not in read_deadlines(wire, b"shop:", 100)
+    assert set(read_deadlines(wire, b"shop:orders:", 500) + read_deadlines(wire, b"account:", 500)) == {-1}
 
 
 def test_it_does_not_advise_pinning_the_cache_itself(wire, client):
     wire.call("EBB", "RULE", "SET", "ruled:", "default-ttl", "1h")
     wire.call("CONFIG", "SET", "maxmemory", client.info()["used_memory"] + (3 << 20), "maxmemory-policy", "allkeys-lru")
-    for prefix, count in (b"ruled:", 300), (b"small:", 300), (b"bulk:", 3000):
+    for prefix, count in (b"ruled:", 300), (b"small:", 100), (b"bulk:", 3000):
         write_keys(wire, prefix, count, "EX", 600, value="x" * 4000)
     report = audit(wire)
     assert {row["prefix"] for row in report["evicted"]} == {"ruled:", "small:", "bulk:"}

@@ -2,10 +2,10 @@
 import collections
 
 from support import OK
-from support.auditing import audit, findings, follow, now_ms, read_deadlines, tool_arguments, write_keys
+from support.auditing import audit, findings, follow, follow_steps, now_ms, paste, read_deadlines, write_keys
 
 
-def test_a_forgotten_ttl(ebb, wire, run_tool):
+def test_a_forgotten_ttl(wire):
     def stage():
         write_keys(wire, b"page:", 600, "EX", 500)
         wire.pipeline([("HSET", f"page:{i}", "body", "x") for i in range(600, 1000)])
@@ -14,9 +14,9 @@ def test_a_forgotten_ttl(ebb, wire, run_tool):
     assert stage() == 400
     finding, = findings(audit(wire), "missing-ttl", "page:")
     assert (finding["severity"], finding["directive"]) == ("warning", "rule page: default-ttl 10m")
-    follow(wire, finding)
-    assert run_tool(*tool_arguments(finding), "-p", ebb.port, "--yes").returncode == 0
-    assert wire.call("DBSIZE") == 600
+    follow_steps(finding)
+    assert min(read_deadlines(wire, b"page:", 1000)) > 0
+    wire.call("FLUSHALL")
     assert stage() == 0
     assert not findings(audit(wire), "missing-ttl")
 
@@ -28,19 +28,19 @@ def test_a_plain_set_that_wipes_a_ttl(wire):
         write_keys(wire, b"session:", 20)
         return read_deadlines(wire, b"session:", 100).count(-1)
 
-    assert wire.call("EBB", "RULE", "SET", "session:", "pin") == OK
+    assert wire.call("EBB", "RULE", "SET", "session:", "jitter", "5s") == OK
     assert stage() == 20
     report = audit(wire)
     assert [(row["prefix"], row["keys"]) for row in report["wiped"]] == [("session:", 20)]
     finding, = findings(report, "ttl-wiped", "session:")
-    assert finding["directive"] == "rule session: default-ttl 1h pin"
+    assert finding["directive"] == "rule session: jitter 5s default-ttl 1h"
     follow(wire, finding)
     assert stage() == 0
     report = audit(wire)
     assert report["wiped"][0]["keys"] == 20 and not findings(report, "ttl-wiped")
 
 
-def test_a_batch_due_in_the_same_second(ebb, wire, run_tool):
+def test_a_batch_due_in_the_same_second(wire):
     count = 12_000
 
     def busiest_second():
@@ -57,7 +57,7 @@ def test_a_batch_due_in_the_same_second(ebb, wire, run_tool):
     batch, = report["forecast"]["batches"]
     assert (batch["keys"], batch["unix_s"]) == (count, wire.call("PEXPIRETIME", "otp:0") // 1000)
     finding, = findings(report, "batch-ahead", "otp:")
-    assert run_tool(*tool_arguments(finding), "-p", ebb.port, "--yes").returncode == 0
+    paste(finding["shell"] + " --yes")
     assert busiest_second() < count / 30
     follow(wire, finding)
     assert stage() < count / 30
@@ -90,7 +90,7 @@ def test_a_clean_up_with_keys(ebb, wire, run_tool):
     finding, = findings(audit(wire), "keys-command")
     wire.call("CONFIG", "RESETSTAT")
     write_keys(wire, b"tmp:", 2000)
-    arguments = ["tmp:*" if word == "PATTERN" else word for word in tool_arguments(finding)]
-    assert run_tool(*arguments, "-p", ebb.port, "--yes").returncode == 0
+    assert "ebb sweep" in finding["message"]
+    assert run_tool("sweep", "tmp:*", "-p", ebb.port, "--yes").returncode == 0
     assert wire.call("DBSIZE") == 100
     assert not findings(audit(wire), "keys-command")

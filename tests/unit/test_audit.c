@@ -17,7 +17,7 @@ struct bench {
 
 static int set_up(void **state) {
     struct bench *bench = *state = calloc(1, sizeof *bench);
-    bench->audit = audit_start(malloc(audit_size()), NOW_MS, AUDIT_ALL_DATABASES, 1);
+    bench->audit = audit_start(malloc(audit_size()), NOW_MS, AUDIT_ALL_DATABASES, SLICE(""), 1);
     return 0;
 }
 
@@ -33,7 +33,8 @@ PRINTF_LIKE(3) static void add(struct bench *bench, int64_t ttl_ms, const char *
     va_start(arguments, format);
     struct slice key = {name, (size_t)vsnprintf(name, sizeof name, format, arguments)};
     va_end(arguments);
-    audit_add(bench->audit, &(struct audited_key){key, "string", 0, 100, ttl_ms < 0 ? -1 : NOW_MS + ttl_ms});
+    audit_add(bench->audit,
+              &(struct audited_key){key, "string", 0, 100, .deadline_unix_ms = ttl_ms < 0 ? -1 : NOW_MS + ttl_ms});
 }
 
 static const struct audit_report *finish(struct bench *bench) {
@@ -55,6 +56,8 @@ static void a_prefix_leaves_out_identifiers(void **state) {
     static const char *const cases[][2] = {
         {"user:17", "user:"},
         {"user:17:cart", "user:"},
+        {"tenant:shop19:page:7", "tenant:shop19:page:"},
+        {"user:ab12:cart", "user:"},
         {"app:page:home", "app:page:"},
         {"a:b:c:d:e", "a:b:c:"},
         {":1:views:9", ":1:views:"},
@@ -100,8 +103,8 @@ static void batches_are_found_far_ahead_and_under_other_deadlines(void **state) 
     assert_int_equal(report->batch_count, 2);
     assert_int_equal(report->batches[0].unix_s, (NOW_MS + INT64_C(7) * DAY_MS) / SECOND_MS);
     assert_in_range(report->batches[0].keys + report->batches[1].keys, 19500, 20005);
-    assert_int_equal(report->finding_count, 1);
-    assert_string_equal(report->findings[0].directive, "rule app:otp: jitter 1m");
+    assert_int_equal(report->findings.count, 1);
+    assert_string_equal(report->findings.items[0].directive, "rule app:otp: jitter 1m");
 }
 
 static void a_steady_flow_is_no_batch(void **state) {
@@ -114,14 +117,14 @@ static void a_steady_flow_is_no_batch(void **state) {
 static void advice_for_the_shell_matches_the_prefix_literally(void **state) {
     for (unsigned i = 0; i < 200; i++)
         add(*state, -1, "-it's$(x)[*]:%u", i);
-    assert_string_equal(finish(*state)->findings[0].shell, "ebb sweep '\\-it'\\''s$(x)\\[\\*\\]:*' --no-ttl-only");
+    assert_string_equal(finish(*state)->findings.items[0].steps[0].arguments, "'\\-it'\\''s$(x)\\[\\*\\]:*' --ttl 1d");
 }
 
 static void the_farthest_deadlines_can_be_shown(void **state) {
     for (unsigned i = 0; i < 2000; i++)
         add(*state, INT64_MAX - NOW_MS, "k:%u", i);
     struct text text = {0};
-    audit_render_text(finish(*state), &text);
+    audit_render_text(finish(*state), &(struct advice_target){"ebb", .address = ""}, &text);
     assert_non_null(strstr(text.data, "292278994-08-17 07:12:55 UTC"));
     text_free(&text);
 }

@@ -35,8 +35,8 @@ static void *tally_block(struct audit_history *history, size_t index) {
 
 static void reset(void *owner) {
     struct audit_history *history = owner;
-    history->evicted = tally_start(tally_block(history, 0), EVENT_ROWS, history->seed);
-    history->wiped = tally_start(tally_block(history, 1), EVENT_ROWS, history->seed);
+    history->evicted = tally_start(tally_block(history, 0), EVENT_ROWS, 0, history->seed);
+    history->wiped = tally_start(tally_block(history, 1), EVENT_ROWS, 0, history->seed);
     history->wiped_ttls = history->sample_count = 0;
 }
 
@@ -45,9 +45,11 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     bool is_wipe = change->class == CHANGE_TTL_WIPED;
     int64_t deadline_ms = object_deadline(change->object), now_ms = timeline_now(history->instance->keyspace);
     history->wiped_ttls += is_wipe;
-    totals_add_key(tally_totals(is_wipe ? history->wiped : history->evicted, prefix_of_key(change->key)),
-                   value_bytes(history->instance->memory, change->object),
-                   deadline_ms == NO_DEADLINE ? -1 : MAX(deadline_ms, now_ms) - now_ms);
+    /* Without tags for evictions, which come too fast for the folding that many tags would bring. */
+    tally_add(is_wipe ? history->wiped : history->evicted,
+              is_wipe ? shape_of_key(change->key, 0) : (struct key_shape){prefix_of_key(change->key), SLICE("")},
+              &(struct tallied_key){change->key, change->db, value_bytes(history->instance->memory, change->object),
+                                    .ttl_ms = deadline_ms == NO_DEADLINE ? -1 : MAX(deadline_ms, now_ms) - now_ms});
 }
 
 static const struct metric_row metric_rows[] = {

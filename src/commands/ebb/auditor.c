@@ -5,18 +5,23 @@
 #include "audit/render.h"
 #include "audit/wording.h"
 #include "base/metric.h"
+#include "base/readable.h"
+#include "commands/ebb/audit_commands.h"
 #include "commands/ebb/audit_history.h"
+#include "commands/ebb/hot_keys.h"
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
 #include "runtime/call.h"
+#include "runtime/health.h"
 #include "types/value.h"
 
 enum {
     SCANS_PER_STEP = 4,
-    FORMS_MAX = 8
+    FORMS_MAX = 8,
+    TARGET_SIZE = 1024
 };
 
 enum form {
@@ -34,6 +39,8 @@ struct audit_waiter {
     struct chain link;
     struct client *client;
     int64_t db;
+    struct audit_prefix within;
+    char program[TARGET_SIZE], address[TARGET_SIZE];
     bool is_muted;
     size_t form_count;
     enum form forms[FORMS_MAX];
@@ -44,13 +51,17 @@ struct auditor {
     struct instance *instance;
     size_t (*read_container_bytes)(void);
     struct audit_history *history;
+    struct hot_keys *hot_keys;
     /* Whoever asks during an audit waits for the next, which shows all that it did before asking. */
     struct chain waiting, served;
     bool is_requested;
 
     struct audit *audit; /* the one that is running, or NULL */
     int64_t scope;       /* its database, or AUDIT_ALL_DATABASES */
+    struct audit_prefix within;
     uint32_t db, end_db;
+    const struct rule *last_rule; /* within one step */
+    bool last_rule_exempts;
     uint64_t cursor, seen_keys;
 
     struct audit_report *report;
@@ -74,15 +85,16 @@ static void interrupt(struct suspension *suspension, enum wake_reason reason) {
     release(waiter);
 }
 
-static void render(const struct audit_report *report, enum form form, struct text *to) {
+static void render(const struct audit_report *report, const struct advice_target *target, enum form form,
+                   struct text *to) {
     if (form == FORM_STATUS)
-        text_printf(to, "%s", wording_severity(report->severity));
+        text_printf(to, "%s", wording_severity(finding_list_severity(&report->findings)));
     else if (form == FORM_JSON)
-        audit_render_json(report, to);
+        audit_render_json(report, target, to);
     else if (form == FORM_HTML)
-        audit_render_html(report, to);
+        audit_render_html(report, target, to);
     else
-        audit_render_text(report, to);
+        audit_render_text(report, target, to);
 }
 
 /* As HELP does, because redis-cli shows a string's line breaks as "\n". */
@@ -94,28 +106,24 @@ static void reply_lines(struct output *out, struct slice text) {
     reply_array_at(out, mark, count);
 }
 
-/* `texts` keeps each form once it has been rendered. */
-static void answer(const struct audit_waiter *waiter, const struct audit_report *report,
-                   struct text texts[FORM_COUNT]) {
+static void answer(const struct audit_waiter *waiter, const struct audit_report *report) {
     struct output *out = waiter->client->out;
     if (waiter->form_count > 1)
         reply_array(out, waiter->form_count);
     for (const enum form *form = waiter->forms; form < waiter->forms + waiter->form_count; form++) {
-        if (!texts[*form].length)
-            render(report, *form, &texts[*form]);
-        (*form == FORM_LINES ? reply_lines : reply_bulk)(out, text_slice(&texts[*form]));
+        struct text text = {0};
+        render(report, &(struct advice_target){waiter->program, .address = waiter->address}, *form, &text);
+        (*form == FORM_LINES ? reply_lines : reply_bulk)(out, text_slice(&text));
+        text_free(&text);
     }
 }
 
 static void answer_all(struct auditor *auditor, const struct audit_report *report) {
-    struct text texts[FORM_COUNT] = {0};
     CHAIN_EACH (link, &auditor->served) {
         if (!waiter_of(link)->is_muted)
-            answer(waiter_of(link), report, texts);
+            answer(waiter_of(link), report);
         release(waiter_of(link));
     }
-    for (size_t form = 0; form < FORM_COUNT; form++)
-        text_free(&texts[form]);
 }
 
 static int64_t unix_now_ms(const struct keyspace *keyspace) {
@@ -125,8 +133,10 @@ static int64_t unix_now_ms(const struct keyspace *keyspace) {
 static void start_audit(struct auditor *auditor) {
     struct keyspace *keyspace = auditor->instance->keyspace;
     auditor->scope = chain_is_empty(&auditor->waiting) ? AUDIT_ALL_DATABASES : waiter_of(auditor->waiting.next)->db;
+    auditor->within =
+        chain_is_empty(&auditor->waiting) ? (struct audit_prefix){0} : waiter_of(auditor->waiting.next)->within;
     CHAIN_EACH (link, &auditor->waiting) {
-        if (waiter_of(link)->db == auditor->scope) {
+        if (waiter_of(link)->db == auditor->scope && audit_prefix_equal(&waiter_of(link)->within, &auditor->within)) {
             chain_remove(link);
             chain_append(&auditor->served, link);
         }
@@ -135,8 +145,9 @@ static void start_audit(struct auditor *auditor) {
     auditor->db = is_whole ? 0 : (uint32_t)auditor->scope;
     auditor->end_db = is_whole ? database_count(keyspace) : auditor->db + 1;
     auditor->cursor = auditor->seen_keys = 0;
-    auditor->audit = audit_start(memory_allocate(auditor->instance->memory, MEMORY_BUFFER, audit_size()),
-                                 unix_now_ms(keyspace), auditor->scope, random_seed());
+    auditor->audit =
+        audit_start(memory_allocate(auditor->instance->memory, MEMORY_BUFFER, audit_size()), unix_now_ms(keyspace),
+                    auditor->scope, audit_prefix_slice(&auditor->within), random_seed());
 }
 
 static void drop_audit(struct auditor *auditor) {
@@ -148,10 +159,18 @@ static void drop_audit(struct auditor *auditor) {
 static void visit(void *context, const struct object *object) {
     struct auditor *auditor = context;
     const struct instance *instance = auditor->instance;
+    const struct rule *rule = rules_match(instance->keyspace, object_key(object));
+    if (rule && rule != auditor->last_rule) {
+        auditor->last_rule = rule;
+        auditor->last_rule_exempts = audit_rule_exempts(rule);
+    }
     auditor->seen_keys++;
     audit_add(auditor->audit, &(struct audited_key){.name = object_key(object),
                                                     .type = value_type_name(object_type(object)),
                                                     .db = auditor->db,
+                                                    .elements = inspect_count_elements(object),
+                                                    .is_pinned = rule && rule->terms.pin,
+                                                    .is_exempt = rule && auditor->last_rule_exempts,
                                                     .bytes = value_bytes(instance->memory, object),
                                                     .deadline_unix_ms = object_has_deadline(object)
                                                                             ? timeline_to_unix(instance->keyspace,
@@ -173,18 +192,23 @@ static struct server_facts gather_facts(const struct auditor *auditor) {
                                  .keys_calls = command_table_find(instance->commands, SLICE("keys"))->calls};
     (void)snprintf(facts.policy, sizeof facts.policy, "%s",
                    eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
+    facts.has_curve = capacity_recent_curve(instance->keyspace, &facts.curve) == CAPACITY_KNOWN;
     return facts;
 }
 
 static void finish_audit(struct auditor *auditor) {
     struct instance *instance = auditor->instance;
-    struct audit_context context = {gather_facts(auditor), .find_rule = find_rule, .rules = instance->keyspace};
+    struct hot_names hot;
+    hot_keys_list(auditor->hot_keys, &hot);
+    struct audit_context context = {gather_facts(auditor), .hot = &hot, .find_rule = find_rule,
+                                    .rules = instance->keyspace};
     void *history = audit_history_copy(auditor->history, &context);
     struct audit_report *report = memory_allocate(instance->memory, MEMORY_BUFFER, sizeof *report);
     audit_finish(auditor->audit, unix_now_ms(instance->keyspace), &context, report);
+    health_add_findings(instance, &report->findings);
     drop_audit(auditor);
     answer_all(auditor, report);
-    if (auditor->scope == AUDIT_ALL_DATABASES) {
+    if (auditor->scope == AUDIT_ALL_DATABASES && !auditor->within.length) {
         if (!auditor->report)
             auditor->report = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *report);
         *auditor->report = *report;
@@ -196,6 +220,7 @@ static void finish_audit(struct auditor *auditor) {
 }
 
 static void scan_some(struct auditor *auditor) {
+    auditor->last_rule = NULL;
     for (size_t i = 0; i < SCANS_PER_STEP && auditor->db < auditor->end_db; i++) {
         auditor->cursor = database_scan(auditor->instance->keyspace, auditor->db, auditor->cursor, visit, auditor);
         auditor->db += !auditor->cursor;
@@ -217,26 +242,65 @@ static bool step(struct service *service) {
     return true;
 }
 
-static bool parse_arguments(struct call *call, struct audit_waiter *waiter) {
+static bool take_prefix(struct call *call, struct slice prefix, struct audit_waiter *waiter) {
+    if (prefix.length > AUDIT_PREFIX_BYTES) {
+        call_error(call, "ERR the prefix can have at most %d bytes", AUDIT_PREFIX_BYTES);
+        return false;
+    }
+    waiter->within.length = (uint8_t)prefix.length;
+    memcpy(waiter->within.bytes, prefix.data, prefix.length);
+    return true;
+}
+
+static bool take_shell_words(struct call *call, struct slice words, char to[TARGET_SIZE]) {
+    if (words.length < TARGET_SIZE && readable_is_whole(words))
+        return snprintf(to, TARGET_SIZE, "%.*s", (int)words.length, words.data) >= 0;
+    call_error(call, "ERR the tool's program and address must be text of less than %d bytes", TARGET_SIZE);
+    return false;
+}
+
+/* Returns how many arguments it took, or 0 after an error. */
+static size_t take_option(struct call *call, size_t at, struct audit_waiter *waiter) {
     static const char *const names[FORM_COUNT] = {"lines", "text", "json", "html", "status"};
-    for (size_t i = 2; i < call->argc; i++) {
-        uint32_t db;
-        enum form form = 0;
-        while (form < FORM_COUNT && !slice_is(call->argv[i], names[form]))
-            form++;
-        if (form < FORM_COUNT && waiter->form_count < FORMS_MAX) {
+    const struct slice *words = call->argv + at;
+    size_t left = call->argc - at;
+    uint32_t db;
+    for (enum form form = 0; form < FORM_COUNT && waiter->form_count < FORMS_MAX; form++) {
+        if (slice_is(words[0], names[form])) {
             waiter->forms[waiter->form_count++] = form;
-        } else if (!slice_is(call->argv[i], "db") || ++i == call->argc) {
-            call_syntax_error(call);
-            return false;
-        } else if (call_database(call, call->argv[i], &db)) {
-            waiter->db = db;
-        } else {
-            return false;
+            return 1;
         }
+    }
+    if (slice_is(words[0], "prefix") && left > 1)
+        return take_prefix(call, words[1], waiter) ? 2 : 0;
+    if (slice_is(words[0], "tool") && left > 2)
+        return take_shell_words(call, words[1], waiter->program) && take_shell_words(call, words[2], waiter->address)
+                   ? 3
+                   : 0;
+    if (!slice_is(words[0], "db") || left < 2)
+        call_syntax_error(call);
+    else if (call_database(call, words[1], &db))
+        waiter->db = db;
+    return call->failed ? 0 : 2;
+}
+
+static bool parse_arguments(struct call *call, struct audit_waiter *waiter) {
+    for (size_t at = 2, taken; at < call->argc; at += taken) {
+        if (!(taken = take_option(call, at, waiter)))
+            return false;
     }
     waiter->form_count = MAX(waiter->form_count, 1);
     return true;
+}
+
+/* The one by which this client came. */
+static void name_own_address(struct audit_waiter *waiter) {
+    char local[CONNECTION_ADDRESS_SIZE];
+    struct text address = {0};
+    connection_local_address(waiter->client->connection, local);
+    advice_append_address(&address, slice_of(local), false);
+    (void)snprintf(waiter->address, TARGET_SIZE, "%s", address.data);
+    text_free(&address);
 }
 
 static void run_audit(struct call *call) {
@@ -244,6 +308,7 @@ static void run_audit(struct call *call) {
     struct audit_waiter request = {.suspension.interrupt = interrupt,
                                    .client = call->client,
                                    .db = AUDIT_ALL_DATABASES,
+                                   .program = "ebb",
                                    .is_muted = call->out != call->client->out};
     if (!parse_arguments(call, &request))
         return;
@@ -251,6 +316,8 @@ static void run_audit(struct call *call) {
         call_error(call, "ERR EBB AUDIT needs a connection that can wait for it");
         return;
     }
+    if (!request.address[0])
+        name_own_address(&request);
     struct audit_waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter);
     *waiter = request;
     chain_append(&auditor->waiting, &waiter->link);
@@ -259,6 +326,10 @@ static void run_audit(struct call *call) {
 
 void auditor_request(struct auditor *auditor) {
     auditor->is_requested = true;
+}
+
+const struct hot_keys *auditor_hot_keys(const struct auditor *auditor) {
+    return auditor->hot_keys;
 }
 
 const struct audit_report *auditor_last_report(const struct auditor *auditor) {
@@ -283,7 +354,7 @@ static void destroy(struct service *service) {
 
 static const struct command_row command_rows[] = {
     {"ebb|audit", run_audit, -2, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_NO_MULTI | COMMAND_WHILE_STALE,
-     .syntax = "[DB index] [LINES|TEXT|JSON|HTML|STATUS ...]",
+     .syntax = "[DB index] [PREFIX prefix] [TOOL program address] [LINES|TEXT|JSON|HTML|STATUS ...]",
      .summary = "Reports on prefixes, TTLs and risks, without holding up other clients."},
 };
 
@@ -298,6 +369,9 @@ struct auditor *auditor_install(struct instance *instance, size_t (*read_contain
                                 .instance = instance,
                                 .read_container_bytes = read_container_bytes,
                                 .history = audit_history_create(instance)};
+    auditor->hot_keys = hot_keys_install(instance);
+    inspect_install(instance);
+    troubles_install(instance);
     chain_init(&auditor->waiting);
     chain_init(&auditor->served);
     instance_add_service(instance, &auditor->service);

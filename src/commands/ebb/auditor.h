@@ -14,3 +14,4 @@ void auditor_request(struct auditor *auditor);
 const struct audit_report *auditor_last_report(const struct auditor *auditor);
 /* How many such have finished: it changes when the report does. */
 uint64_t auditor_report_number(const struct auditor *auditor);
+const struct hot_keys *auditor_hot_keys(const struct auditor *auditor);

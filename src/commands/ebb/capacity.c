@@ -28,13 +28,19 @@ static void run_capacity(struct call *call) {
         call_error(call, "ERR there is no curve: %s", reasons[status]);
         return;
     }
-    reply_map(call->out, 3);
+    reply_map(call->out, 5);
     reply_bulk_text(call->out, "reads");
     reply_integer(call->out, (int64_t)curve.reads);
     reply_bulk_text(call->out, "sampled_reads");
     reply_integer(call->out, (int64_t)curve.sampled_reads);
     reply_bulk_text(call->out, "curve");
     reply_points(call->out, &curve);
+    /* With no recent read, it stays the whole curve. */
+    capacity_recent_curve(call->keyspace, &curve);
+    reply_bulk_text(call->out, "recent_curve");
+    reply_points(call->out, &curve);
+    reply_bulk_text(call->out, "is_warming");
+    reply_integer(call->out, curve.is_warming);
 }
 
 static const struct command_row rows[] = {

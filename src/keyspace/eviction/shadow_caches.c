@@ -10,6 +10,7 @@ enum {
     CANDIDATES = 6,
     EVICTIONS_AT_ONCE = 64,
     ADMISSIONS_PER_PURGE = 128,
+    MARK_PERIOD_MS = 10000,
     FADING_READS = 1 << 17, /* of the sample: at this many, all counts are halved */
 };
 
@@ -229,10 +230,27 @@ static struct sampled_key *find_live(struct keyspace *keyspace, const struct ent
     return !key->holders || drop_where_due(keyspace, key) ? key : find(sample, entry->hash, entry->db);
 }
 
+static struct read_counts counts_now(const struct keyspace *keyspace) {
+    struct read_counts counts = keyspace->shadow_caches.running;
+    counts.time_ms = keyspace->time.elapsed_ms;
+    counts.hits = keyspace->stats.hits;
+    counts.misses = keyspace->stats.misses;
+    return counts;
+}
+
 static void count_read(struct keyspace *keyspace, unsigned holders) {
     struct shadow_caches *shadow_caches = &keyspace->shadow_caches;
-    for (unsigned missed = holders ^ ALL_POINTS; missed; missed &= missed - 1)
-        shadow_caches->misses[__builtin_ctz(missed)] += 1 / shadow_caches_share(shadow_caches);
+    struct read_counts *marks = shadow_caches->marks;
+    if (keyspace->time.elapsed_ms - marks->time_ms >= MARK_PERIOD_MS) {
+        memmove(marks + 1, marks, (SHADOW_MARKS - 1) * sizeof *marks);
+        *marks = counts_now(keyspace);
+    }
+    for (unsigned missed = holders ^ ALL_POINTS; missed; missed &= missed - 1) {
+        double misses = 1 / shadow_caches_share(shadow_caches);
+        shadow_caches->misses[__builtin_ctz(missed)] += misses;
+        shadow_caches->running.shadow_misses[__builtin_ctz(missed)] += misses;
+    }
+    shadow_caches->running.sampled_reads++;
     if (++shadow_caches->sampled_reads < FADING_READS)
         return;
     shadow_caches->sampled_reads /= 2;
@@ -301,6 +319,13 @@ void shadow_caches_restart_counts(struct keyspace *keyspace) {
     shadow_caches->earlier_misses = keyspace->stats.misses;
     shadow_caches->sampled_reads = 0;
     memset(shadow_caches->misses, 0, sizeof shadow_caches->misses);
+    shadow_caches->running = (struct read_counts){0};
+    for (size_t i = 0; i < SHADOW_MARKS; i++)
+        shadow_caches->marks[i] = counts_now(keyspace);
+}
+
+bool shadow_caches_are_filling(const struct shadow_caches *shadow_caches) {
+    return shadow_caches->running.sampled_reads < 2 * shadow_caches->sample->count;
 }
 
 void shadow_caches_free(struct keyspace *keyspace) {

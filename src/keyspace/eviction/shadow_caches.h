@@ -7,6 +7,16 @@
 
 #include "keyspace/capacity.h"
 
+enum {
+    SHADOW_MARKS = 12
+};
+
+struct read_counts {
+    int64_t time_ms;
+    uint64_t hits, misses, sampled_reads;
+    double shadow_misses[CAPACITY_POINTS];
+};
+
 struct shadow_caches {
     uint64_t hash_bound;       /* 0 while they are idle */
     struct key_sample *sample; /* NULL when switched off */
@@ -16,11 +26,15 @@ struct shadow_caches {
     uint64_t earlier_hits, earlier_misses; /* the part of the keyspace's that is left out */
     uint64_t sampled_reads;
     double misses[CAPACITY_POINTS]; /* scaled up to all keys */
+    /* Counts that do not fade, and how they stood at some earlier times, the latest first. */
+    struct read_counts running, marks[SHADOW_MARKS];
 };
 
 /* Call when the settings or the limit have changed. */
 void shadow_caches_apply_settings(struct keyspace *keyspace);
 void shadow_caches_restart_counts(struct keyspace *keyspace);
+/* Whether the sampled keys have been read too seldom for the larger ones to show what they gain. */
+bool shadow_caches_are_filling(const struct shadow_caches *shadow_caches);
 void shadow_caches_free(struct keyspace *keyspace);
 void shadow_caches_note_flush(struct keyspace *keyspace, uint32_t db);
 void shadow_caches_note_swap(struct keyspace *keyspace, uint32_t first, uint32_t second);

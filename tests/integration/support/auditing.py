@@ -1,7 +1,10 @@
 """What the tests of rules, the audit and the tool share."""
 import json
-import shlex
+import os
+import subprocess
 
+from .programs import EBB_TOOL
+from .waiting import PATIENCE_S
 from .wire import Error, OK
 
 NASTY_PREFIX = b"<script>\x1b[2J\r\n\x00\xff\"'\\&*:"
@@ -39,7 +42,16 @@ def follow(wire, finding: dict) -> None:
     assert not isinstance(reply, Error), reply
 
 
-def tool_arguments(finding: dict) -> list:
-    program, *arguments = shlex.split(finding["shell"])
-    assert program == "ebb"
-    return arguments
+def paste(line: str, **variables) -> str:
+    """Runs a line in a plain shell that has `ebb` on its path, and returns what it printed."""
+    environment = os.environ | {"PATH": f"{EBB_TOOL.parent}:{os.environ['PATH']}"} | variables
+    result = subprocess.run(["sh", "-c", line], env=environment, stdin=subprocess.DEVNULL, capture_output=True,
+                            text=True, timeout=4 * PATIENCE_S)
+    assert result.returncode in (0, 3) and not result.stderr, (line, result.stderr)
+    return result.stdout
+
+
+def follow_steps(finding: dict, **variables) -> None:
+    """Runs each of the finding's lines as it is printed, with --yes where it would only count."""
+    for step in finding["steps"]:
+        paste(step["line"] + (" --yes" if step["effect"] == "counts" else ""), **variables)

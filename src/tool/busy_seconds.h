@@ -11,14 +11,14 @@ struct due_second {
 };
 
 /* Start from {0}. Memory grows with the number of different seconds. */
-struct bunches {
+struct busy_seconds {
     struct due_second *seconds;
     size_t count, capacity;
 };
 
-void bunches_add(struct bunches *bunches, int64_t deadline_ms);
+void busy_seconds_add(struct busy_seconds *busy_seconds, int64_t deadline_ms);
 /* Keeps only the bunched seconds, and returns how many keys they hold. Deadlines that were spread over `over_ms` are no
    longer bunched, so a second run leaves them alone. */
-uint64_t bunches_select(struct bunches *bunches, int64_t over_ms);
-bool bunches_contain(const struct bunches *bunches, int64_t deadline_ms);
-void bunches_free(struct bunches *bunches);
+uint64_t busy_seconds_select(struct busy_seconds *busy_seconds, int64_t over_ms);
+bool busy_seconds_contain(const struct busy_seconds *busy_seconds, int64_t deadline_ms);
+void busy_seconds_free(struct busy_seconds *busy_seconds);

@@ -1,0 +1,21 @@
+/* Which group a key belongs to, judged by its name alone. Parts of a name end with ':', or in a name that has none with
+   one of "_-./|#". */
+#pragma once
+
+#include "base/slice.h"
+
+/* Both are parts of the key, and fit a struct audit_prefix. */
+struct key_shape {
+    struct slice prefix, tag;
+};
+
+/* Up to three leading parts of the key, without the last part and any that looks like an identifier: "app:page:" of
+   "app:page:17:en". */
+struct slice prefix_of_key(struct slice key);
+/* The same with its tag, which tells "user:17:token" from "user:17". The first `within_length` bytes, and the part that
+   follows them, are taken into the prefix whatever they look like. */
+struct key_shape shape_of_key(struct slice key, size_t within_length);
+struct slice prefix_first_part(struct slice prefix);
+struct slice prefix_without_last_part(struct slice prefix);
+/* False for "key", the prefix of "key123". */
+bool prefix_ends_with_separator(struct slice prefix);

@@ -1,0 +1,39 @@
+/* EBB INSPECT: what a tool needs to know of a key, without its lookup counting as a hit or as use. */
+#include "commands/ebb/audit_commands.h"
+#include "keyspace/expiry/timeline.h"
+#include "runtime/call.h"
+#include "types/collection.h"
+#include "types/value.h"
+
+int64_t inspect_count_elements(const struct object *object) {
+    return value_type_of(object)->collection ? (int64_t)collection_type_of(object)->count(object) : -1;
+}
+
+static void run_inspect(struct call *call) {
+    struct entry entry;
+    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry)) {
+        reply_null(call->out);
+        return;
+    }
+    const struct object *object = entry.object;
+    reply_array(call->out, 4);
+    reply_bulk_text(call->out, value_type_name(object_type(object)));
+    reply_integer(call->out, (int64_t)value_bytes(call->memory, object));
+    reply_integer(call->out,
+                  object_has_deadline(object) ? timeline_to_unix(call->keyspace, object_deadline(object)) : -1);
+    reply_integer(call->out, inspect_count_elements(object));
+}
+
+static const struct command_row rows[] = {
+    {"ebb|inspect",
+     run_inspect,
+     3,
+     COMMAND_READONLY | COMMAND_FAST | ALSO_IN(CATEGORY_KEYSPACE),
+     {KEY(2, KEY_INSPECTED)},
+     .syntax = "key",
+     .summary = "Returns a key's type, bytes, Unix deadline in milliseconds and elements. It counts as no hit or use."},
+};
+
+void inspect_install(struct instance *instance) {
+    command_table_add(instance->commands, "server", rows, COUNT_OF(rows), NULL);
+}
