@@ -104,6 +104,10 @@ class Server:
             raise BenchError("the server ended")
         return time.clock_gettime(clock.value)
 
+    def main_thread_cpu_s(self) -> float:
+        pid = self._process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
     def children_cpu_s(self) -> float:
         """The same of its forked children that have ended."""
         fields = Path(f"/proc/{self._process.pid}/stat").read_text().rpartition(")")[2].split()

@@ -30,8 +30,8 @@ enum {
 
 size_t room_committed_bytes(const struct keyspace *keyspace) {
     const size_t *blocks = keyspace->usage->block_bytes;
-    size_t bytes = keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] + blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] +
-                   blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
+    size_t bytes = keyspace->room.lent_bytes + keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] +
+                   blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] + blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
     return bytes - MIN(bytes, keyspace->reclaim.pending_bytes + keyspace->room.uncharged_bytes);
 }
 
@@ -42,7 +42,8 @@ static size_t addresses_charged(const struct keyspace *keyspace) {
 
 static size_t charged_bytes(const struct keyspace *keyspace) {
     size_t buffer_bytes = keyspace->usage->resident_bytes[MEMORY_BUFFER];
-    size_t bytes = memory_used(keyspace->memory) - buffer_bytes + MIN(buffer_bytes, CHARGED_BUFFER_BYTES);
+    size_t bytes = memory_used(keyspace->memory) - buffer_bytes +
+                   MIN(buffer_bytes, CHARGED_BUFFER_BYTES + keyspace->room.lent_bytes);
     return MAX(bytes - keyspace->room.uncharged_bytes, addresses_charged(keyspace));
 }
 
@@ -65,6 +66,14 @@ void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
 
 void room_set_aside(struct keyspace *keyspace, size_t bytes) {
     keyspace->room.set_aside_bytes = bytes;
+}
+
+void room_set_lent(struct keyspace *keyspace, size_t bytes) {
+    keyspace->room.lent_bytes = bytes;
+}
+
+size_t room_lent_bytes(const struct keyspace *keyspace) {
+    return keyspace->room.lent_bytes;
 }
 
 size_t room_limit(const struct keyspace *keyspace) {

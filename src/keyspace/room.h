@@ -25,6 +25,9 @@ enum room_answer {
 enum room_answer room_make_some(struct keyspace *keyspace, size_t bytes);
 /* Other writes leave this much free, and so evict for themselves. 0 ends that. */
 void room_set_aside(struct keyspace *keyspace, size_t bytes);
+/* Keys pay for this much of the buffers, which are otherwise not charged. Upkeep makes the room. */
+void room_set_lent(struct keyspace *keyspace, size_t bytes);
+size_t room_lent_bytes(const struct keyspace *keyspace);
 /* For a replayed write, which can be neither refused nor paid for with keys: takes back memory that is on its way
    back already, until `bytes` more fit. Objects move. */
 void room_recover(struct keyspace *keyspace, size_t bytes);

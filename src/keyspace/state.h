@@ -43,6 +43,7 @@ struct keyspace {
     struct {
         size_t limit_bytes, headroom_bytes;
         size_t uncharged_bytes;     /* in blobs that are only on their way to a client */
+        size_t lent_bytes;          /* to clients' buffers */
         size_t set_aside_bytes;     /* for a write that waits */
         size_t extra_address_bytes; /* that may be taken beyond the limit; SIZE_MAX while addresses are plentiful */
     } room;

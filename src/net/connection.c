@@ -1,6 +1,5 @@
 #include "net/connection.h"
 
-#include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -11,14 +10,9 @@
 #include "net/state.h"
 
 enum {
-    /* Requests wait while more than this is unsent. */
-    BACKLOG_BYTES = 64 * KIB,
-    /* Unless their replies are this many times smaller than they are, and so cheaper to hold. */
+    /* Requests go on despite a backlog of replies that are this many times smaller, and so cheaper to hold. */
     SMALL_REPLY_RATIO = 4,
-    SEND_VECTORS_MAX = 32,
-    SEND_MAX_BYTES = MIB + 64 * KIB,
-    GATHERED_MAX_BYTES = 32 * KIB,
-    STUCK_TICKS_MAX = 10,
+    LAST_PUSHES_US = 1000000,
     DEFAULT_BULK_MAX_BYTES = 512 * MIB,
     DEFAULT_REQUEST_MAX_BYTES = GIB,
 };
@@ -28,6 +22,8 @@ struct network *network_create(struct memory *memory, struct loop *loop, struct 
     struct network *network = memory_allocate(memory, MEMORY_FIXED, sizeof *network);
     *network = (struct network){
         .memory = memory,
+        .usage = memory_usage(memory),
+        .ticks = 1,
         .loop = loop,
         .log = log,
         .handlers = *handlers,
@@ -35,23 +31,31 @@ struct network *network_create(struct memory *memory, struct loop *loop, struct 
         .read_buffer = memory_allocate(memory, MEMORY_FIXED, READ_BUFFER_BYTES)};
     /* It is charged from the start, so it may as well be resident. */
     memset(network->read_buffer, 0, READ_BUFFER_BYTES);
-    chain_init(&network->connections);
-    chain_init(&network->to_flush);
-    chain_init(&network->to_run);
+    struct chain *chains[] = {&network->connections, &network->to_flush, &network->to_run,  &network->to_push,
+                              &network->paced,       &network->holders,  &network->keepers, &network->pinners};
+    for (size_t i = 0; i < COUNT_OF(chains); i++)
+        chain_init(chains[i]);
+    network->spill_file = spill_file_create(memory, loop, log, &network->settings.spill);
     chain_init(&network->negotiations.all);
     chain_init(&network->negotiations.due);
     return network;
 }
 
-static void finish(struct connection *connection) {
+void connection_finish(struct connection *connection) {
     struct network *network = connection->network;
     connection->closing = connection->abandoned = true;
     network->handlers.closed(connection->owner);
     loop_unwatch(network->loop, &connection->watch);
-    transport_close(&connection->transport);
-    chain_remove(&connection->link);
-    chain_remove(&connection->flush_link);
-    chain_remove(&connection->run_link);
+    if (connection->lease)
+        leasing_abandon(connection);
+    else
+        transport_close(&connection->transport);
+    struct chain *links[] = {&connection->link,        &connection->flush_link,  &connection->run_link,
+                             &connection->holder_link, &connection->pinner_link, &connection->paced_link};
+    for (size_t i = 0; i < COUNT_OF(links); i++)
+        chain_remove(links[i]);
+    spill_destroy(connection->spilled_output);
+    spill_destroy(connection->spilled_input);
     output_clear(&connection->output);
     output_clear(&connection->waiting);
     if (connection->assembler)
@@ -60,13 +64,16 @@ static void finish(struct connection *connection) {
 }
 
 void network_close_all(struct network *network) {
+    sending_flush_pushes(network, LAST_PUSHES_US);
     while (!chain_is_empty(&network->connections))
-        finish(CONTAINER_OF(network->connections.next, struct connection, link));
+        connection_finish(CONTAINER_OF(network->connections.next, struct connection, link));
+    leasing_destroy(network);
 }
 
 void network_destroy(struct network *network) {
     network_close_all(network);
     negotiation_cancel_all(network);
+    spill_file_destroy(network->spill_file);
     memory_free(network->memory, network->read_buffer);
     memory_free(network->memory, network);
 }
@@ -79,52 +86,12 @@ struct network_stats *network_stats(struct network *network) {
     return &network->stats;
 }
 
-static void enqueue(struct chain *queue, struct chain *link) {
-    if (!chain_is_linked(link))
-        chain_append(queue, link);
-}
-
-static void drop(struct connection *connection, const char *reason) {
+void connection_drop(struct connection *connection, const char *reason) {
     char address[CONNECTION_ADDRESS_SIZE];
     connection_peer_address(connection, address);
     log_write(connection->network->log, LOG_LEVEL_WARNING, "Closing client %s: %s", address, reason);
     connection->network->stats.dropped_for_memory++;
     connection_close(connection);
-}
-
-/* One system call's worth, so that a huge reply takes turns with other clients. */
-static void send_some(struct connection *connection) {
-    struct iovec vectors[SEND_VECTORS_MAX];
-    size_t count = output_peek(&connection->output, vectors, COUNT_OF(vectors));
-    ssize_t sent = transport_write(&connection->transport, vectors, count, SEND_MAX_BYTES, &connection->congested);
-    if (sent < 0) {
-        if (errno != EAGAIN && errno != EINTR)
-            connection_close(connection);
-        return;
-    }
-    output_consume(&connection->output, (size_t)sent);
-    connection->stuck_ticks = 0;
-    connection->network->stats.writes++;
-    connection->network->stats.output_bytes += (size_t)sent;
-}
-
-static bool has_unsent(const struct connection *connection) {
-    return connection->output.first || transport_holds_output(&connection->transport);
-}
-
-static void flush(struct connection *connection) {
-    if (UNLIKELY(connection->output.overflowed) && !connection->abandoned)
-        drop(connection, "a reply was too large to hold");
-    if (!has_unsent(connection) || connection->congested || connection->abandoned)
-        return;
-    send_some(connection);
-    if (UNLIKELY(connection->has_sent))
-        connection->has_sent(connection->has_sent_context);
-    if (has_unsent(connection))
-        return;
-    connection->run_bytes = 0;
-    if (connection->drained && !connection->closing)
-        connection->drained(connection->drained_context);
 }
 
 void connection_report_backlog(struct connection *connection) {
@@ -133,11 +100,38 @@ void connection_report_backlog(struct connection *connection) {
         settings->backed_up(settings->backed_up_context, connection->owner);
 }
 
-/* After anything has happened to it: puts it in the queues, and has it watched for the events, that its state needs. */
-static void settle(struct connection *connection) {
+static void watch_for_needs(struct connection *connection) {
+    struct loop *loop = connection->network->loop;
+    uint32_t events = connection->congested ? EPOLLOUT : 0;
+    if (UNLIKELY(connection->awaits_room))
+        events |= connection->peer_is_done ? 0 : EPOLLRDHUP;
+    else if (!connection->closing && !connection->input_ended && !connection->unread)
+        events |= !connection->full ? EPOLLIN : connection->paused && !connection->has_sent ? EPOLLRDHUP : 0;
+    if (!loop_watch(loop, &connection->watch, events))
+        connection_close(connection);
+    else if (transport_holds_input(&connection->transport))
+        loop_raise(loop, &connection->watch);
+}
+
+static void settle_spills(struct connection *connection) {
+    if (connection->congested)
+        spill_rest(connection->spilled_output);
+    if (!connection_is_ready(connection))
+        spill_rest(connection->spilled_input);
+    if (!connection->abandoned &&
+        (spill_is_broken(connection->spilled_output) || spill_is_broken(connection->spilled_input)))
+        connection_drop(connection, "its buffers could not be read back from the disk");
+}
+
+void connection_settle(struct connection *connection) {
     struct network *network = connection->network;
     if (UNLIKELY(connection->congested))
         connection_report_backlog(connection);
+    if (UNLIKELY(connection->congested || chain_is_linked(&connection->holder_link) ||
+                 chain_is_linked(&connection->pinner_link)))
+        relief_note(connection);
+    if (UNLIKELY(connection->spilled_output || connection->spilled_input))
+        settle_spills(connection);
     bool has_waiting = intake_has_waiting(connection);
     if (UNLIKELY(connection->input_ended) && !connection->has_sent) {
         if (connection->paused && !connection->awaits_room)
@@ -146,44 +140,39 @@ static void settle(struct connection *connection) {
             connection->closing = true;
     }
     connection->full &= has_waiting;
-    if (has_waiting && connection_is_ready(connection))
-        enqueue(&network->to_run, &connection->run_link);
-    if (has_unsent(connection) ? !connection->congested : connection->closing)
-        enqueue(&network->to_flush, &connection->flush_link);
-    uint32_t events = connection->congested ? EPOLLOUT : 0;
-    if (UNLIKELY(connection->awaits_room))
-        events |= connection->peer_is_done ? 0 : EPOLLRDHUP;
-    else if (!connection->closing && !connection->input_ended && !connection->unread)
-        events |= !connection->full ? EPOLLIN : connection->paused && !connection->has_sent ? EPOLLRDHUP : 0;
-    if (!loop_watch(network->loop, &connection->watch, events))
-        connection_close(connection);
-    else if (transport_holds_input(&connection->transport))
-        loop_raise(network->loop, &connection->watch);
-}
-
-/* A send that wakes its reader costs far more than one that finds it awake, so the replies of several clients go out
-   together. It may free the connection. */
-static void send_with_others(struct connection *connection) {
-    struct network *network = connection->network;
-    network->gathered_bytes += connection->output.chunk_bytes;
-    settle(connection);
-    if (network->gathered_bytes >= GATHERED_MAX_BYTES && !network->settings.hold_replies)
-        network_flush(network);
+    if (has_waiting && connection_is_ready(connection) && intake_can_run(connection))
+        connection_enqueue(&network->to_run, &connection->run_link);
+    bool can_send = sending_can_send(connection);
+    if (can_send && connection->has_pushes_only)
+        sending_queue_push(connection);
+    else if (can_send || (connection->closing && !sending_has_unsent(connection)))
+        connection_send_soon(connection);
+    if (connection->lease)
+        leasing_review(connection);
+    else
+        watch_for_needs(connection);
 }
 
 static void ready(struct watch *watch, uint32_t events) {
     struct connection *connection = CONTAINER_OF(watch, struct connection, watch);
+    struct network *network = connection->network;
     if (connection->running || connection->abandoned)
         return;
     if (events & EPOLLOUT)
         connection->congested = false;
-    if (events & EPOLLIN && !connection->closing && !connection->unread && !connection->awaits_room)
+    if (events & EPOLLIN && !connection->closing && !connection->unread && !connection->awaits_room) {
         intake_read(connection);
-    else if (connection->awaits_room && (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) == EPOLLRDHUP)
+        if (UNLIKELY(network->leasing))
+            leasing_note_work(connection, connection->read_bytes);
+    } else if (connection->awaits_room && (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) == EPOLLRDHUP) {
         intake_note_peer_done(connection);
-    else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP))
+    } else if (events & (EPOLLERR | EPOLLHUP | EPOLLRDHUP)) {
         connection_close(connection);
-    send_with_others(connection);
+    } else if (connection->has_pushes_only) {
+        connection_settle(connection);
+        return;
+    }
+    sending_gather(connection);
 }
 
 struct connection *connection_open(struct network *network, int fd, void *owner) {
@@ -216,53 +205,34 @@ void network_run_resumed(struct network *network) {
         if (connection->running)
             continue;
         intake_run_waiting(connection);
-        send_with_others(connection);
+        sending_gather(connection);
     }
-}
-
-static void flush_queued(struct connection *connection) {
-    if (connection->running) {
-        connection_send_soon(connection);
-        return;
-    }
-    flush(connection);
-    if (connection->abandoned || (connection->closing && !has_unsent(connection)))
-        finish(connection);
-    else
-        settle(connection);
-}
-
-/* One that joins the queue meanwhile waits for the next call. */
-void network_flush(struct network *network) {
-    struct chain taken;
-    network->gathered_bytes = 0;
-    if (chain_is_empty(&network->to_flush))
-        return;
-    chain_insert_after(&network->to_flush, &taken);
-    chain_remove(&network->to_flush);
-    chain_init(&network->to_flush);
-    for (struct chain *link; (link = chain_pop(&taken));)
-        flush_queued(CONTAINER_OF(link, struct connection, flush_link));
+    if (network->leasing)
+        leasing_serve(network);
 }
 
 bool network_has_work(const struct network *network) {
-    return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run);
+    return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run) ||
+           !chain_is_empty(&network->to_push) || network->has_orders || network->relief == RELIEF_GOES_ON;
 }
 
-void network_tick(struct network *network, bool memory_is_short) {
-    if (!memory_is_short && !network->has_full_connections)
+bool network_buffers_are_short(const struct network *network) {
+    return network->relief != RELIEF_NEEDLESS;
+}
+
+void network_tick(struct network *network) {
+    network->ticks++;
+    relief_tick(network);
+    if (network->leasing)
+        leasing_tick(network);
+    if (!network->has_full_connections)
         return;
     network->has_full_connections = false;
     CHAIN_EACH (link, &network->connections) {
         struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        bool is_stuck = memory_is_short && !connection->spared && connection->congested && !connection->drained &&
-                        !connection->abandoned &&
-                        output_size(&connection->output) + output_size(&connection->waiting) > BACKLOG_BYTES;
-        if (is_stuck && ++connection->stuck_ticks > STUCK_TICKS_MAX)
-            drop(connection, "it does not read its replies, and memory is short");
         if (connection->full) {
             connection->full = false;
-            settle(connection);
+            connection_settle(connection);
         }
     }
 }
@@ -277,29 +247,20 @@ const struct transport *connection_transport(const struct connection *connection
     return &connection->transport;
 }
 
-size_t connection_write(struct connection *connection, struct iovec *vectors, size_t count, size_t limit_bytes) {
-    bool is_full;
-    ssize_t sent = transport_write(&connection->transport, vectors, count, limit_bytes, &is_full);
-    if (transport_holds_output(&connection->transport))
-        connection_send_soon(connection);
-    connection->network->stats.output_bytes += (size_t)MAX(sent, 0);
-    return (size_t)MAX(sent, 0);
-}
-
 struct output *connection_output(struct connection *connection) {
     return &connection->output;
 }
 
-void connection_send_soon(struct connection *connection) {
-    enqueue(&connection->network->to_flush, &connection->flush_link);
+size_t connection_unsent_bytes(const struct connection *connection) {
+    return connection->earlier_bytes + output_size(&connection->output);
 }
 
 bool connection_is_ready(const struct connection *connection) {
-    if (connection->paused || connection->closing || connection->output.overflowed)
+    if (connection->paused || connection->closing || connection->is_paced || connection->output.overflowed)
         return false;
-    return LIKELY(connection->output.sealed_bytes < BACKLOG_BYTES) || connection->drained ||
-           (!connection->unauthenticated &&
-            connection->output.sealed_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
+    size_t backlog_bytes = connection->earlier_bytes + connection->output.sealed_bytes;
+    return LIKELY(backlog_bytes < BACKLOG_BYTES) || connection->is_stream ||
+           (!connection->unauthenticated && backlog_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
 }
 
 void connection_pause(struct connection *connection) {
@@ -347,6 +308,7 @@ void connection_set_spared(struct connection *connection, bool spared) {
 void connection_make_stream(struct connection *connection, void (*drained)(void *context), void *context) {
     connection->drained = drained;
     connection->drained_context = context;
+    connection->is_stream = true;
     connection->output.limit_bytes = 0;
 }
 
@@ -366,5 +328,6 @@ int connection_fd(const struct connection *connection) {
 }
 
 size_t connection_input_size(const struct connection *connection) {
-    return output_size(&connection->waiting) + (connection->assembler ? assembler_size(connection->assembler) : 0);
+    return spill_size(connection->spilled_input) + output_size(&connection->waiting) +
+           (connection->assembler ? assembler_size(connection->assembler) : 0);
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "net/loop.h"
+#include "net/spill.h"
 #include "net/transport.h"
 #include "protocol/assembler.h"
 #include "protocol/output.h"
@@ -14,6 +15,7 @@ struct network;
 struct connection;
 
 enum {
+    NETWORK_THREADS_MAX = 128,
     CONNECTION_BATCH_MAX = 32,
     CONNECTION_ADDRESS_SIZE = 128
 };
@@ -33,6 +35,16 @@ struct connection_handlers {
     void (*foresee)(void *const *owners, const struct request *requests, size_t count);
 };
 
+/* Lets buffers that have used up their allowance take memory from the keys. */
+struct buffer_lender {
+    /* Raises `spare_bytes` by a step. False when it cannot. */
+    bool (*borrow)(struct buffer_lender *lender);
+    /* The most that it lends. */
+    size_t (*share_bytes)(const struct buffer_lender *lender);
+    /* Whether the keys want all the memory that there is. */
+    bool (*is_full)(const struct buffer_lender *lender);
+};
+
 struct network_settings {
     int64_t bulk_max_bytes;    /* proto-max-bulk-len */
     int64_t request_max_bytes; /* client-query-buffer-limit */
@@ -41,12 +53,15 @@ struct network_settings {
     /* Optional. Hears, with its owner, of a connection that was given more than it could send. It may close it. */
     void (*backed_up)(void *context, void *owner);
     void *backed_up_context;
+    struct spill_account spill;
+    struct buffer_lender *lender;   /* optional */
     struct transport_provider *tls; /* or NULL; see negotiation.h */
 };
 
 struct network_stats {
     uint64_t input_bytes, output_bytes, reads, writes, protocol_errors;
     uint64_t dropped_for_input, dropped_for_memory;
+    uint64_t threaded_reads, threaded_writes, leased_connections, threads_are_engaged;
 };
 
 struct network *network_create(struct memory *memory, struct loop *loop, struct log *log,
@@ -55,14 +70,19 @@ void network_close_all(struct network *network);
 void network_destroy(struct network *network);
 struct network_settings *network_settings(struct network *network);
 struct network_stats *network_stats(struct network *network);
+/* `count` includes the main thread. The others start when there is load for them, or with `is_always_engaged` at once.
+   Handlers are called on the main thread all the same. */
+void network_set_threads(struct network *network, size_t count, bool is_always_engaged);
 /* Runs the requests that wait: those of resumed connections, and short ones that were gathered in this turn. */
 void network_run_resumed(struct network *network);
 /* Sends what is queued, and frees the connections that have ended. */
 void network_flush(struct network *network);
 /* Whether either of the two above has work. */
 bool network_has_work(const struct network *network);
-/* Call ten times a second. When memory is short, drops clients that hold buffers and have stopped reading. */
-void network_tick(struct network *network, bool memory_is_short);
+/* Call ten times a second. */
+void network_tick(struct network *network);
+/* Whether buffers have passed their allowance, so that whoever writes ahead of a socket should wait. */
+bool network_buffers_are_short(const struct network *network);
 
 /* Takes over a non-blocking socket. On failure closes it and returns NULL. */
 struct connection *connection_open(struct network *network, int fd, void *owner);
@@ -71,6 +91,11 @@ void connection_set_layer(struct connection *connection, struct transport_layer 
 struct output *connection_output(struct connection *connection);
 /* Call after writing to the output from outside this connection's `run`. */
 void connection_send_soon(struct connection *connection);
+/* The same for a message that goes to many. It is sent in slices, after the replies to requests, and the client whose
+   request made it waits while its receivers fall behind. */
+void connection_push_soon(struct connection *connection);
+/* What its output holds, and what has left that for the disk or a thread. */
+size_t connection_unsent_bytes(const struct connection *connection);
 /* Tells `backed_up` of bytes that wait outside the output. */
 void connection_report_backlog(struct connection *connection);
 bool connection_is_ready(const struct connection *connection);

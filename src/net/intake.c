@@ -47,7 +47,7 @@ static void reject_malformed(struct connection *connection) {
     log_write(connection->network->log, LOG_LEVEL_VERBOSE, "Closing client %s: %s", address, error);
     connection->network->stats.protocol_errors++;
     /* A replica would take the error for part of its stream. */
-    if (!connection->drained)
+    if (!connection->is_stream)
         reply_error(&connection->output, slice_of(error));
     connection_close_after_replies(connection);
 }
@@ -92,9 +92,22 @@ static bool run_batch(struct connection *connection, struct slice *input) {
     return true;
 }
 
+/* Returns the one whose long command this interrupts, or NULL. */
+static struct connection *start_running(struct connection *connection) {
+    struct connection *outer = connection->network->running;
+    connection->network->running = connection;
+    connection->running = true;
+    return outer;
+}
+
+static void stop_running(struct connection *connection, struct connection *outer) {
+    connection->network->running = outer;
+    connection->running = false;
+}
+
 /* Leaves in `input` what has to wait. */
 static void run_input(struct connection *connection, struct slice *input) {
-    connection->running = true;
+    struct connection *outer = start_running(connection);
     while (connection_is_ready(connection) && (input->length || connection->assembler)) {
         size_t length = input->length;
         if (!connection->assembler) {
@@ -108,11 +121,16 @@ static void run_input(struct connection *connection, struct slice *input) {
         }
         connection->run_bytes += length - input->length;
     }
-    connection->running = false;
+    stop_running(connection, outer);
 }
 
 bool intake_has_waiting(const struct connection *connection) {
-    return connection->waiting.first || (connection->assembler && assembler_request(connection->assembler));
+    return connection->waiting.first || connection->spilled_input ||
+           (connection->assembler && assembler_request(connection->assembler));
+}
+
+bool intake_can_run(struct connection *connection) {
+    return LIKELY(!connection->spilled_input) || spill_peek(connection->spilled_input).length;
 }
 
 void intake_note_peer_done(struct connection *connection) {
@@ -120,11 +138,28 @@ void intake_note_peer_done(struct connection *connection) {
     connection->peer_is_done = true;
     if (ioctl(connection->watch.fd, FIONREAD, &unread_bytes) != 0 ||
         (!transport_holds_input(&connection->transport) &&
-         (size_t)unread_bytes + output_size(&connection->waiting) < assembler_missing_bytes(connection->assembler)))
+         (size_t)unread_bytes + output_size(&connection->waiting) + spill_size(connection->spilled_input) <
+             assembler_missing_bytes(connection->assembler)))
         connection_close(connection);
 }
 
+static void run_spilled(struct connection *connection) {
+    struct slice first = spill_peek(connection->spilled_input), input = first;
+    if (!first.length)
+        return;
+    run_input(connection, &input);
+    spill_consume(connection->spilled_input, first.length - input.length);
+    if (spill_size(connection->spilled_input))
+        return;
+    spill_destroy(connection->spilled_input);
+    connection->spilled_input = NULL;
+}
+
 void intake_run_waiting(struct connection *connection) {
+    if (UNLIKELY(connection->spilled_input)) {
+        run_spilled(connection);
+        return;
+    }
     size_t run_bytes = 0;
     while (run_bytes < READ_BUFFER_BYTES && intake_has_waiting(connection) && connection_is_ready(connection)) {
         struct iovec first = {"", 0};
@@ -146,7 +181,7 @@ void intake_foresee(struct network *network) {
         struct iovec first;
         if (seen++ == CONNECTION_BATCH_MAX)
             break;
-        if (connection->assembler || !output_peek(&connection->waiting, &first, 1) ||
+        if (connection->assembler || connection->spilled_input || !output_peek(&connection->waiting, &first, 1) ||
             !request_parse((struct slice){first.iov_base, first.iov_len}, arguments + used, BATCH_ARGUMENTS_MAX - used,
                            &argc))
             continue;
@@ -164,7 +199,8 @@ static size_t read_ahead_bytes(struct connection *connection) {
     size_t waiting_bytes = output_size(&connection->waiting);
     size_t least_bytes = WAITING_MIN_BYTES - MIN(WAITING_MIN_BYTES, waiting_bytes);
     /* What can be run makes its own room; reading on would only lengthen the queue. */
-    if (connection->unauthenticated || connection_is_ready(connection))
+    if (connection->unauthenticated || connection_is_ready(connection) ||
+        (connection->is_paced && !connection->congested))
         return least_bytes;
     size_t spare_bytes = network->handlers.spare_bytes(connection->owner);
     return MIN(READ_BUFFER_BYTES, MAX(least_bytes, spare_bytes));
@@ -181,7 +217,7 @@ static size_t receive(struct connection *connection, struct iovec *window, char 
         connection_close(connection);
     if (received <= 0)
         return 0;
-    connection->is_terse = received <= TERSE_MAX_BYTES;
+    connection->read_bytes = (uint32_t)received;
     connection->network->stats.reads++;
     connection->network->stats.input_bytes += (size_t)received;
     return (size_t)received;
@@ -207,21 +243,26 @@ static void read_and_run(struct connection *connection, char *buffer) {
         output_append(&connection->waiting, input);
 }
 
+static void queue_input(struct connection *connection, struct slice input) {
+    output_append(&connection->waiting, input);
+    if (connection_input_size(connection) > (size_t)connection->network->settings.request_max_bytes)
+        drop_for_input(connection);
+}
+
 static void read_ahead(struct connection *connection, char *buffer, size_t size) {
     if (!size) {
         connection->full = connection->network->has_full_connections = true;
         return;
     }
-    output_append(&connection->waiting, (struct slice){buffer, receive(connection, &(struct iovec){0}, buffer, size)});
-    if (connection_input_size(connection) > (size_t)connection->network->settings.request_max_bytes)
-        drop_for_input(connection);
+    queue_input(connection, (struct slice){buffer, receive(connection, &(struct iovec){0}, buffer, size)});
 }
 
 /* Once one client waits, those after it do too, so that requests run in the order in which they arrived. */
 static bool should_gather(const struct connection *connection) {
     const struct network *network = connection->network;
     return !connection->assembler &&
-           (!chain_is_empty(&network->to_run) || (connection->is_terse && loop_is_crowded(network->loop)));
+           (!chain_is_empty(&network->to_run) ||
+            (connection->read_bytes && connection->read_bytes <= TERSE_MAX_BYTES && loop_is_crowded(network->loop)));
 }
 
 void intake_read(struct connection *connection) {
@@ -239,4 +280,42 @@ void intake_read(struct connection *connection) {
     network->read_buffer = shared;
     if (!shared)
         memory_free(network->memory, buffer);
+}
+
+/* Returns how many bytes they were. */
+static size_t run_parsed(struct connection *connection, const struct request *requests, const uint16_t *ends,
+                         size_t count) {
+    struct connection *outer = start_running(connection);
+    size_t taken = 0;
+    while (taken < count && connection_is_ready(connection))
+        taken += connection->network->handlers.run(connection->owner, requests + taken,
+                                                   MIN(count - taken, CONNECTION_BATCH_MAX));
+    stop_running(connection, outer);
+    size_t size = taken ? ends[taken - 1] : 0;
+    connection->run_bytes += size;
+    return size;
+}
+
+void intake_take(struct connection *connection, struct slice input, const struct request *requests,
+                 const uint16_t *ends, size_t count) {
+    connection->network->stats.reads++;
+    connection->network->stats.input_bytes += input.length;
+    if (UNLIKELY(connection->running || !connection_is_ready(connection) || intake_has_waiting(connection))) {
+        if (!connection->closing)
+            queue_input(connection, input);
+        return;
+    }
+    if (LIKELY(!connection->assembler && !connection->unauthenticated)) {
+        size_t size = run_parsed(connection, requests, ends, count);
+        input = (struct slice){input.data + size, input.length - size};
+    }
+    if (input.length)
+        run_input(connection, &input);
+    if (!input.length || connection->closing)
+        return;
+    /* More may have arrived during a long command. */
+    struct output rest;
+    output_init(&rest, connection->network->memory);
+    output_append(&rest, input);
+    output_prepend(&connection->waiting, &rest);
 }

@@ -1,5 +1,7 @@
 #include "net/loop.h"
 
+#include <errno.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 #include "base/check.h"
@@ -8,6 +10,7 @@
 
 enum {
     EVENTS_MAX = 128,
+    ALARM_SLACK_US = 20,
     TIMERS_PER_TURN = 256
 };
 
@@ -25,6 +28,8 @@ struct loop {
     struct memory *memory;
     int epoll_fd;
     struct heap timers; /* by monotonic microseconds */
+    struct watch alarm; /* finer than epoll's own timeout. It is never read: each ring makes an edge */
+    int64_t alarm_us;   /* INT64_MAX once it has rung */
     struct chain raised;
     struct round *innermost;
     struct round round;
@@ -39,11 +44,20 @@ struct loop *loop_create(struct memory *memory) {
     loop->epoll_fd = epoll_fd;
     loop->innermost = &loop->round;
     chain_init(&loop->raised);
-    return loop;
+    loop->alarm_us = INT64_MAX;
+    loop->alarm = (struct watch){.fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC)};
+    if (loop->alarm.fd >= 0 && loop_watch(loop, &loop->alarm, EPOLLIN | EPOLLET))
+        return loop;
+    int cause = errno;
+    loop_destroy(loop);
+    errno = cause;
+    return NULL;
 }
 
 void loop_destroy(struct loop *loop) {
     CHECK(!loop->timers.count);
+    if (loop->alarm.fd >= 0)
+        close(loop->alarm.fd);
     close(loop->epoll_fd);
     memory_free(loop->memory, loop);
 }
@@ -106,15 +120,37 @@ static void wait_for(struct loop *loop, struct round *round, int timeout_ms) {
     int raised = take_raised(loop, round);
     int count = epoll_wait(loop->epoll_fd, round->events + raised, EVENTS_MAX - raised, raised ? 0 : timeout_ms);
     round->count = raised + MAX(count, 0);
+    for (int i = raised; i < round->count; i++) {
+        if (round->events[i].data.ptr == &loop->alarm) {
+            loop->alarm_us = INT64_MAX;
+            round->events[i] = round->events[--round->count];
+        }
+    }
+}
+
+/* An alarm that is set for earlier is left alone, so most waits set no timer at all. */
+static void set_alarm(struct loop *loop, int64_t deadline_us) {
+    if (deadline_us > loop->alarm_us - ALARM_SLACK_US)
+        return;
+    int64_t delay_us = deadline_us - clock_monotonic_us();
+    delay_us = MAX(delay_us, 1);
+    struct itimerspec setting = {.it_value = {delay_us / 1000000, delay_us % 1000000 * 1000}};
+    CHECK(timerfd_settime(loop->alarm.fd, 0, &setting, NULL) == 0);
+    loop->alarm_us = deadline_us;
+}
+
+int loop_wait_until(struct loop *loop, int64_t deadline_us) {
+    int64_t timer_us = heap_least_time(&loop->timers);
+    if (deadline_us && timer_us < deadline_us)
+        deadline_us = timer_us > clock_monotonic_us() ? timer_us : 0;
+    if (deadline_us)
+        set_alarm(loop, deadline_us);
+    wait_for(loop, &loop->round, deadline_us ? -1 : 0);
+    return loop->round.count;
 }
 
 int loop_wait(struct loop *loop, int64_t timeout_ms) {
-    if (loop->timers.count && timeout_ms) {
-        int64_t timer_ms = (heap_least_time(&loop->timers) - clock_monotonic_us() + 999) / 1000;
-        timeout_ms = MIN(timeout_ms, timer_ms);
-    }
-    wait_for(loop, &loop->round, (int)MAX(timeout_ms, 0));
-    return loop->round.count;
+    return loop_wait_until(loop, timeout_ms > 0 ? clock_monotonic_us() + MIN(timeout_ms, DELAY_MAX_MS) * 1000 : 0);
 }
 
 bool loop_is_crowded(const struct loop *loop) {

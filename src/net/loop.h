@@ -41,6 +41,8 @@ void loop_stop_timer(struct loop *loop, struct timer *timer);
 
 /* Waits up to `timeout_ms` for events, and returns how many came. */
 int loop_wait(struct loop *loop, int64_t timeout_ms);
+/* The same, until a time in monotonic microseconds, or with 0 not at all. Both may end early. */
+int loop_wait_until(struct loop *loop, int64_t deadline_us);
 /* Whether that wait returned several. */
 bool loop_is_crowded(const struct loop *loop);
 /* Serves those events, and the timers that are due. */

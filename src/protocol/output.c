@@ -87,19 +87,22 @@ void output_add_chunk(struct output *output) {
     open_chunk(output, OUTPUT_RESERVE_MAX);
 }
 
-static void refer_to(struct output *output, struct blob *blob) {
-    struct output_chunk *chunk = link_chunk(output, sizeof *chunk);
-    blob->references++;
-    chunk->blob = blob;
-    chunk->start = blob->data;
-    chunk->stop = blob->data + blob->length;
-    output->sealed_bytes += blob->length;
+void output_refer(struct output *output, struct blob *blob, struct slice bytes) {
+    struct output_chunk *chunk = output->last;
+    if (!chunk || chunk->blob != blob || chunk->stop != bytes.data) {
+        chunk = link_chunk(output, sizeof *chunk);
+        blob->references++;
+        chunk->blob = blob;
+        chunk->start = chunk->stop = blob->data + (bytes.data - blob->data);
+    }
+    chunk->stop += bytes.length;
+    output->sealed_bytes += bytes.length;
 }
 
 void output_append(struct output *output, struct slice bytes) {
     struct blob *blob = blob_behind(output->memory, bytes);
     if (blob) {
-        refer_to(output, blob);
+        output_refer(output, blob, bytes);
         return;
     }
     while (bytes.length && !UNLIKELY(output->overflowed)) {
@@ -130,6 +133,44 @@ void output_transfer(struct output *to, struct output *from) {
     to->sealed_bytes += from->sealed_bytes;
     to->chunk_bytes += from->chunk_bytes;
     *from = (struct output){.memory = from->memory, .limit_bytes = from->limit_bytes, .protocol = from->protocol};
+}
+
+void output_prepend(struct output *to, struct output *from) {
+    if (!from->first)
+        return;
+    if (to->first) {
+        seal(from);
+    } else {
+        to->last = from->last;
+        to->cursor = from->cursor;
+        to->end = from->end;
+    }
+    from->last->next = to->first;
+    to->first = from->first;
+    to->sealed_bytes += from->sealed_bytes;
+    to->chunk_bytes += from->chunk_bytes;
+    from->first = from->last = NULL;
+    from->cursor = from->end = NULL;
+    from->sealed_bytes = from->chunk_bytes = 0;
+}
+
+void output_take(struct output *output, char *to, size_t size) {
+    while (size) {
+        size_t part = MIN(size, unsent_bytes(output, output->first));
+        to = mempcpy(to, output->first->start, part);
+        output_consume(output, part);
+        size -= part;
+    }
+}
+
+size_t output_weight(const struct output *output, size_t size) {
+    size_t weight = 0, seen = 0;
+    for (const struct output_chunk *chunk = output->first; chunk && seen < size; chunk = chunk->next) {
+        size_t length = unsent_bytes(output, chunk);
+        weight += memory_block_size(output->memory, chunk) + (chunk->blob ? length / chunk->blob->references : 0);
+        seen += length;
+    }
+    return weight;
 }
 
 size_t output_peek(const struct output *output, struct iovec *vectors, size_t limit) {

@@ -7,6 +7,7 @@
 #include "base/slice.h"
 #include "memory/memory.h"
 
+struct blob;
 struct output_chunk;
 
 struct output {
@@ -38,6 +39,14 @@ size_t output_size(const struct output *output);
 void output_append(struct output *output, struct slice bytes);
 /* Moves all of `from` to the end of `to`. */
 void output_transfer(struct output *to, struct output *from);
+/* Moves all of `from` to the front of `to`, without a copy. */
+void output_prepend(struct output *to, struct output *from);
+/* Appends bytes that lie in `blob`, by reference. */
+void output_refer(struct output *output, struct blob *blob, struct slice bytes);
+/* Copies the first `size` bytes out, and consumes them. */
+void output_take(struct output *output, char *to, size_t size);
+/* Its part of the memory under about its first `size` bytes: what it shares counts by the number of sharers. */
+size_t output_weight(const struct output *output, size_t size);
 /* Describes the first unsent bytes in up to `limit` vectors, and returns how many it filled. */
 size_t output_peek(const struct output *output, struct iovec *vectors, size_t limit);
 void output_consume(struct output *output, size_t size);

@@ -125,7 +125,7 @@ static void make_runnable(void *context) {
     struct reader *reader = context;
     struct instance *instance = reader->client->instance;
     reader->client->active_us = instance->monotonic_us;
-    if (chain_is_linked(&reader->run_link) || output_size(reader->delivery.out) > UNSENT_BYTES / 2)
+    if (chain_is_linked(&reader->run_link) || connection_unsent_bytes(reader->client->connection) > UNSENT_BYTES / 2)
         return;
     chain_append(&reader->replies->runnable, &reader->run_link);
     instance->has_background_work = true;
@@ -267,6 +267,12 @@ static bool step(struct service *service) {
         return false;
     struct reader *reader = CONTAINER_OF(link, struct reader, run_link);
     struct connection *connection = reader->client->connection;
+    if (output_size(reader->delivery.out) > UNSENT_BYTES &&
+        network_buffers_are_short(replies->module.instance->network)) {
+        bool has_others = !chain_is_empty(&replies->runnable);
+        chain_append(&replies->runnable, link);
+        return has_others;
+    }
     uint64_t start_ticks = clock_ticks();
     bool has_more = advance(reader->reply, &reader->delivery);
     reader->command->ticks += clock_ticks() - start_ticks;
@@ -275,7 +281,7 @@ static bool step(struct service *service) {
     if (!has_more)
         end(reader);
     else if (!connection_is_closing(connection) &&
-             (reader->is_hurried || output_size(reader->delivery.out) < UNSENT_BYTES))
+             (reader->is_hurried || connection_unsent_bytes(connection) < UNSENT_BYTES))
         chain_append(&replies->runnable, link);
     return !chain_is_empty(&replies->runnable);
 }
@@ -286,15 +292,19 @@ static void tick(struct service *service) {
     review(replies);
     CHAIN_EACH (link, &replies->readers) {
         struct reader *reader = CONTAINER_OF(link, struct reader, link);
-        reader->client->spooled_bytes = bytes_held_by(reader) + output_size(reader->delivery.out);
+        reader->client->spooled_bytes = bytes_held_by(reader) + output_size(&reader->pushes);
         connection_report_backlog(reader->client->connection);
     }
 }
 
 static void forget_client(struct service *service, struct client *client) {
-    (void)service;
-    if (client->connection && client->out != connection_output(client->connection))
-        end(CONTAINER_OF(client->out, struct reader, pushes));
+    struct long_replies *replies = module_of(service);
+    if (!client->connection || client->out == connection_output(client->connection))
+        return;
+    CHAIN_EACH (link, &replies->readers) {
+        if (CONTAINER_OF(link, struct reader, link)->client == client)
+            end(CONTAINER_OF(link, struct reader, link));
+    }
 }
 
 static const struct metric_row metric_rows[] = {

@@ -27,7 +27,7 @@ static void send_replies(struct instance *instance) {
 static void tick(struct instance *instance) {
     instance->next_tick_us = instance->monotonic_us + TICK_US;
     instance_calibrate_clock(instance);
-    network_tick(instance->network, !instance_spare_buffer_bytes(instance));
+    network_tick(instance->network);
     CHAIN_EACH (link, &instance->services) {
         struct service *service = service_of(link);
         if (service->tick)
@@ -78,17 +78,18 @@ void instance_give_way(struct instance *instance) {
     instance->next_giving_way_ticks = start_ticks + (clock_ticks() - start_ticks) * GIVING_WAY_SHARE;
 }
 
-static int64_t idle_ms(const struct instance *instance) {
+/* A key falls due when the wall clock reaches a whole millisecond. */
+static int64_t idle_until_us(const struct instance *instance) {
     if (instance->has_background_work || network_has_work(instance->network) || !chain_is_empty(&instance->tasks))
         return 0;
-    int64_t tick_ms = (instance->next_tick_us - instance->monotonic_us + 999) / 1000;
-    int64_t upkeep_ms = keyspace_upkeep_delay_ms(instance->keyspace);
-    return MIN(tick_ms, upkeep_ms);
+    int64_t upkeep_us =
+        instance->monotonic_us + keyspace_upkeep_delay_ms(instance->keyspace) * 1000 - instance->wall_us % 1000;
+    return MIN(instance->next_tick_us, upkeep_us);
 }
 
 void instance_turn(struct instance *instance) {
     instance->turns++;
-    loop_wait(instance->loop, idle_ms(instance));
+    loop_wait_until(instance->loop, idle_until_us(instance));
     uint64_t woken_ticks = clock_ticks();
     step_meter_begin(&instance->steps, woken_ticks);
     instance_refresh_clock(instance, woken_ticks);

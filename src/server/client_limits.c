@@ -31,7 +31,7 @@ struct client_limits {
 static bool passes_output_limit(struct client_limits *limits, struct client *client) {
     enum client_class class = client_class_of(client);
     const struct output_limit *limit = &limits->outputs[class == CLIENT_CLASS_PRIMARY ? CLIENT_CLASS_NORMAL : class];
-    int64_t bytes = (int64_t)(output_size(client->out) + client->spooled_bytes),
+    int64_t bytes = (int64_t)(connection_unsent_bytes(client->connection) + client->spooled_bytes),
             now_us = client->instance->monotonic_us;
     if (!limit->soft_bytes || bytes < limit->soft_bytes)
         client->over_soft_limit_since_us = 0;
@@ -52,7 +52,7 @@ static void check_output(void *context, void *owner) {
     connection_peer_address(client->connection, address);
     log_write(client->instance->log, LOG_LEVEL_WARNING,
               "Closing client %" PRIu64 " at %s: its %zu unsent bytes pass client-output-buffer-limit", client->id,
-              address, output_size(client->out) + (size_t)client->spooled_bytes);
+              address, connection_unsent_bytes(client->connection) + (size_t)client->spooled_bytes);
     connection_close(client->connection);
     limits->dropped++;
 }
@@ -60,7 +60,7 @@ static void check_output(void *context, void *owner) {
 /* A client that waits for the server is not idle, nor is one in the middle of a long transfer. */
 static void check_idleness(const struct client_limits *limits, struct client *client) {
     int64_t now_us = client->instance->monotonic_us;
-    size_t buffered_bytes = connection_input_size(client->connection) + output_size(client->out);
+    size_t buffered_bytes = connection_input_size(client->connection) + connection_unsent_bytes(client->connection);
     bool waits = client->suspension || chain_is_linked(&client->postponed_link);
     if (buffered_bytes != client->last_buffered_bytes)
         client->active_us = now_us;

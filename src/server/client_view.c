@@ -80,7 +80,7 @@ void client_describe(const struct client *client, struct text *to) {
     connection_peer_address(client->connection, peer);
     connection_local_address(client->connection, local);
     size_t input_bytes = connection_input_size(client->connection),
-           output_bytes = output_size(client->out) + client->spooled_bytes;
+           output_bytes = connection_unsent_bytes(client->connection) + client->spooled_bytes;
     size_t queued_bytes = transaction_bytes(client);
     text_printf(to, "id=%" PRIu64 " addr=%s laddr=%s fd=%d name=%s age=%" PRId64 " idle=%" PRId64 " flags=", client->id,
                 peer, local, connection_fd(client->connection), or_empty(client->name),

@@ -1,6 +1,7 @@
 #include "server/machine.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,21 +46,21 @@ static struct text read_file(struct slice folder, const char *name) {
     return contents;
 }
 
-static bool lists_memory(struct slice names) {
+static bool lists(struct slice names, const char *controller) {
     while (names.length) {
-        if (slice_is(slice_cut(&names, ','), "memory"))
+        if (slice_is(slice_cut(&names, ','), controller))
             return true;
     }
     return false;
 }
 
 /* From lines of "id:controllers:path". Version 2 names no controllers. */
-static struct slice find_group(struct slice groups, bool version_2) {
+static struct slice find_group(struct slice groups, const char *controller, bool version_2) {
     while (groups.length) {
         struct slice line = slice_cut(&groups, '\n');
         slice_cut(&line, ':');
         struct slice controllers = slice_cut(&line, ':');
-        if (version_2 ? !controllers.length : lists_memory(controllers))
+        if (version_2 ? !controllers.length : lists(controllers, controller))
             return line;
     }
     return SLICE("");
@@ -78,16 +79,41 @@ static struct text unescape(struct slice path) {
     return plain;
 }
 
+/* The number that is the file's word at `place`, or SIZE_MAX. */
+static size_t read_number(struct slice folder, const char *name, size_t place) {
+    struct text contents = read_file(folder, name);
+    struct slice rest = text_slice(&contents), line = slice_cut(&rest, '\n');
+    uint64_t number;
+    for (; place; place--)
+        slice_cut(&line, ' ');
+    bool is_number = number_parse_unsigned(slice_cut(&line, ' '), &number);
+    text_free(&contents);
+    return is_number ? number : SIZE_MAX;
+}
+
+/* What one cgroup allows, or SIZE_MAX. */
+typedef size_t limit_reader(struct slice folder, bool version_2);
+
+/* Past memory.high the kernel throttles the process, which for a cache is as bad as being killed. */
+static size_t read_memory_limit(struct slice folder, bool version_2) {
+    size_t most = read_number(folder, version_2 ? "memory.max" : "memory.limit_in_bytes", 0);
+    size_t high = version_2 ? read_number(folder, "memory.high", 0) : SIZE_MAX;
+    return MIN(most, high);
+}
+
+/* In whole cores: a thread for a part of one would get the whole process throttled. */
+static size_t read_cpu_limit(struct slice folder, bool version_2) {
+    size_t quota_us = read_number(folder, version_2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+    size_t period_us = version_2 ? read_number(folder, "cpu.max", 1) : read_number(folder, "cpu.cfs_period_us", 0);
+    return quota_us == SIZE_MAX || period_us == SIZE_MAX || !period_us ? SIZE_MAX : MAX(quota_us / period_us, 1);
+}
+
 /* Walks up from the folder until it has looked at the first `top_length` bytes of its path. */
-static size_t least_limit(struct slice folder, size_t top_length, const char *name) {
+static size_t least_limit(struct slice folder, size_t top_length, limit_reader *read_limit, bool version_2) {
     size_t least = SIZE_MAX;
     for (;;) {
-        struct text contents = read_file(folder, name);
-        struct slice rest = text_slice(&contents);
-        uint64_t limit;
-        if (number_parse_unsigned(slice_cut(&rest, '\n'), &limit))
-            least = MIN(least, limit);
-        text_free(&contents);
+        size_t limit = read_limit(folder, version_2);
+        least = MIN(least, limit);
         if (folder.length <= top_length)
             return least;
         while (--folder.length > top_length && folder.data[folder.length] != '/')
@@ -96,7 +122,8 @@ static size_t least_limit(struct slice folder, size_t top_length, const char *na
 }
 
 /* "id parent device root mount-point options... - type source super-options" */
-static size_t limit_under_mount(struct slice mount, struct slice groups) {
+static size_t limit_under_mount(struct slice mount, struct slice groups, const char *controller,
+                                limit_reader *read_limit) {
     struct slice fields[5];
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         fields[i] = slice_cut(&mount, ' ');
@@ -105,36 +132,49 @@ static size_t limit_under_mount(struct slice mount, struct slice groups) {
     struct slice type = slice_cut(&mount, ' ');
     slice_cut(&mount, ' ');
     bool version_2 = slice_is(type, "cgroup2");
-    if (!version_2 && !(slice_is(type, "cgroup") && lists_memory(mount)))
+    if (!version_2 && !(slice_is(type, "cgroup") && lists(mount, controller)))
         return SIZE_MAX;
 
     struct text root = unescape(fields[3]), folder = unescape(fields[4]);
-    struct slice group = find_group(groups, version_2);
+    struct slice group = find_group(groups, controller, version_2);
     size_t top_length = folder.length, hidden = root.length > 1 ? root.length : 0, limit = SIZE_MAX;
     if (group.length >= hidden && memcmp(group.data, root.data, hidden) == 0 &&
         (group.length == hidden || group.data[hidden] == '/')) {
         text_append(&folder, (struct slice){group.data + hidden, group.length - hidden});
-        limit = least_limit(text_slice(&folder), top_length, version_2 ? "memory.max" : "memory.limit_in_bytes");
-        /* Past memory.high the kernel throttles the process, which for a cache is as bad as being killed. */
-        size_t high = version_2 ? least_limit(text_slice(&folder), top_length, "memory.high") : SIZE_MAX;
-        limit = MIN(limit, high);
+        limit = least_limit(text_slice(&folder), top_length, read_limit, version_2);
     }
     text_free(&root);
     text_free(&folder);
     return limit;
 }
 
-size_t machine_cgroup_limit_bytes(const char *process_path) {
+static size_t cgroup_limit(const char *process_path, const char *controller, limit_reader *read_limit) {
     struct text groups = read_file(slice_of(process_path), "cgroup");
     struct text mounts = read_file(slice_of(process_path), "mountinfo");
     size_t least = SIZE_MAX;
     for (struct slice rest = text_slice(&mounts); rest.length;) {
-        size_t limit = limit_under_mount(slice_cut(&rest, '\n'), text_slice(&groups));
+        size_t limit = limit_under_mount(slice_cut(&rest, '\n'), text_slice(&groups), controller, read_limit);
         least = MIN(least, limit);
     }
     text_free(&groups);
     text_free(&mounts);
     return least;
+}
+
+size_t machine_cgroup_limit_bytes(const char *process_path) {
+    return cgroup_limit(process_path, "memory", read_memory_limit);
+}
+
+size_t machine_cgroup_cores(const char *process_path) {
+    return cgroup_limit(process_path, "cpu", read_cpu_limit);
+}
+
+size_t machine_usable_cores(void) {
+    cpu_set_t allowed;
+    /* It fails only where there are more cores than the set can hold. */
+    size_t cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : CPU_SETSIZE;
+    size_t quota = machine_cgroup_cores("/proc/self");
+    return MIN(cores, quota);
 }
 
 size_t machine_usable_bytes(void) {

@@ -1,4 +1,4 @@
-/* What the kernel says about memory. */
+/* What the kernel says about memory and cores. */
 #pragma once
 
 #include <stdbool.h>
@@ -19,5 +19,8 @@ size_t machine_ram_bytes(void);
 size_t machine_cgroup_limit_bytes(const char *process_path);
 /* The lesser of this process's limit and the RAM. */
 size_t machine_usable_bytes(void);
+/* The same two for CPU time, in whole cores and at least one. The second also obeys the process's affinity. */
+size_t machine_cgroup_cores(const char *process_path);
+size_t machine_usable_cores(void);
 /* Whether the kernel counts reserved addresses as used memory. */
 bool machine_overcommit_is_strict(void);

@@ -15,6 +15,8 @@ static void install_administration(struct instance *instance, const struct confi
     info_install(instance);
     client_commands_install(instance);
     client_limits_install(instance);
+    client_buffers_install(instance);
+    io_threads_install(instance);
     pause_install(instance);
     slowlog_install(instance);
     latency_install(instance);

@@ -20,6 +20,8 @@ void info_install(struct instance *instance);
 void statistics_install(struct instance *instance);
 void client_commands_install(struct instance *instance);
 void client_limits_install(struct instance *instance);
+void client_buffers_install(struct instance *instance);
+void io_threads_install(struct instance *instance);
 void pause_install(struct instance *instance);
 void slowlog_install(struct instance *instance);
 void latency_install(struct instance *instance);

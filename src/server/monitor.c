@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "memory/buffer.h"
+#include "protocol/broadcast.h"
 #include "runtime/module.h"
 #include "server/modules.h"
 
@@ -16,6 +17,7 @@ struct monitor {
     struct buffer clients; /* of struct client * */
     /* A script is observed after its commands but is to be shown before them, so their lines wait here. */
     struct buffer held;
+    struct broadcast broadcast;
 };
 
 static struct client **clients_of(const struct monitor *monitor, size_t *count) {
@@ -23,13 +25,18 @@ static struct client **clients_of(const struct monitor *monitor, size_t *count) 
     return (struct client **)(void *)monitor->clients.data;
 }
 
-static void show(const struct monitor *monitor, struct slice lines) {
+static void show(struct monitor *monitor, struct slice lines) {
+    if (!lines.length)
+        return;
     size_t count;
     struct client **clients = clients_of(monitor, &count);
-    for (size_t i = 0; i < count && lines.length; i++) {
-        output_append(call_push_output(clients[i]), lines);
-        connection_send_soon(clients[i]->connection);
+    struct broadcast_message shared;
+    broadcast_store(&monitor->broadcast, monitor->clients.memory, &lines, 1, &shared);
+    for (size_t i = 0; i < count; i++) {
+        broadcast_append(call_push_output(clients[i]), &shared);
+        connection_push_soon(clients[i]->connection);
     }
+    broadcast_message_free(&shared, monitor->clients.memory);
 }
 
 static void write_line(const struct call *call, struct text *line) {
@@ -102,6 +109,7 @@ static void forget_client(struct service *service, struct client *client) {
     if (monitor->clients.length)
         return;
     chain_remove(&monitor->observer.link);
+    broadcast_clear(&monitor->broadcast, monitor->clients.memory);
     buffer_free(&monitor->clients);
     buffer_free(&monitor->held);
 }

@@ -65,6 +65,23 @@ static void version_1_is_found_where_only_the_container_is_mounted(void **state)
     assert_int_equal(machine_cgroup_limit_bytes("."), 4096);
 }
 
+static void a_cpu_quota_counts_in_whole_cores(void **state) {
+    (void)state;
+    write_file("mountinfo", "30 20 0:26 / tree rw - cgroup2 none rw\n");
+    write_file("cgroup", "0::/pod/app\n");
+    write_file("tree/pod/app/cpu.max", "max 100000\n");
+    assert_int_equal(machine_cgroup_cores("."), SIZE_MAX);
+    write_file("tree/pod/cpu.max", "350000 100000\n");
+    assert_int_equal(machine_cgroup_cores("."), 3);
+    write_file("mountinfo", "31 20 0:27 / cpu rw - cgroup cgroup rw,cpu,cpuacct\n");
+    write_file("cgroup", "5:cpu,cpuacct:/\n");
+    write_file("cpu/cpu.cfs_period_us", "100000\n");
+    write_file("cpu/cpu.cfs_quota_us", "-1\n");
+    assert_int_equal(machine_cgroup_cores("."), SIZE_MAX);
+    write_file("cpu/cpu.cfs_quota_us", "50000\n");
+    assert_int_equal(machine_cgroup_cores("."), 1);
+}
+
 static void without_proc_there_is_no_limit(void **state) {
     (void)state;
     assert_int_equal(machine_cgroup_limit_bytes("."), SIZE_MAX);
@@ -76,6 +93,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         IN_FOLDER(version_2_takes_the_least_limit_of_the_ancestors),
         IN_FOLDER(version_1_is_found_where_only_the_container_is_mounted),
+        IN_FOLDER(a_cpu_quota_counts_in_whole_cores),
         IN_FOLDER(without_proc_there_is_no_limit),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,10 +9,14 @@ from pathlib import Path
 
 import redis
 
+from .programs import EBB_SERVER
 from .waiting import PATIENCE_S, wait_until
 from .wire import Error, Wire
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
+# TEST_IO_THREADS=3 runs every test with that many, whatever the load and the cores.
+IO_THREADS = os.environ.get("TEST_IO_THREADS")
+THREAD_FLAGS = ["--io-threads", IO_THREADS, "--io-threads-always-active", "yes"] if IO_THREADS else []
 
 
 def reserve_port():
@@ -46,7 +50,8 @@ class Server:
     def start(self, wait=True):
         assert self.process is None
         config = [self.config] if self.config else []
-        command = [*self.wrapper, self.program, *config, "--port", self.port, "--dir", self.dir, *self.flags]
+        flags = [*THREAD_FLAGS, *self.flags] if self.program == EBB_SERVER else self.flags
+        command = [*self.wrapper, self.program, *config, "--port", self.port, "--dir", self.dir, *flags]
         with open(self._output, "ab") as output:
             self.process = subprocess.Popen([str(word) for word in command], cwd=self.dir, env=os.environ | self.env,
                                             stdin=subprocess.DEVNULL, stdout=output, stderr=output)

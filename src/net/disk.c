@@ -1,4 +1,4 @@
-#include "persistence/disk.h"
+#include "net/disk.h"
 
 #include <pthread.h>
 #include <signal.h>

@@ -1,0 +1,149 @@
+"""What must hold when other threads read and write the sockets."""
+import os
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from support import OK, Error, Status, encode, wait_until
+
+pytestmark = pytest.mark.threads
+
+PONG = Status("PONG")
+
+
+@pytest.fixture
+def start_threaded(start_ebb):
+    return lambda *flags: start_ebb("--io-threads", 3, "--io-threads-always-active", "yes", *flags)
+
+
+@pytest.fixture
+def ebb(start_threaded):
+    return start_threaded()
+
+
+def leased(server, count=1):
+    """Connections that have gone to a thread."""
+    wires = [server.wire() for _ in range(count)]
+    assert all(wire.call("PING") == PONG for wire in wires)
+    return wires
+
+
+def thread_names(server):
+    names = [(task / "comm").read_text().strip() for task in Path(f"/proc/{server.pid}/task").iterdir()]
+    return sorted(name for name in names if name.startswith("ebb-io"))
+
+
+def test_each_client_gets_its_own_replies_in_order(ebb, client):
+    def converse(number, wire):
+        values = [bytes([65 + number]) * size for size in (1, 100, 5000, 40000, 300000, 3)] * 4
+        for depth in 1, 5, len(values):
+            for start in range(0, len(values), depth):
+                some = values[start:start + depth]
+                wire.send_bytes(b"".join(encode("SET", number, value) + b"INCR n\r\n" + encode("GET", number)
+                                         for value in some))
+                assert [[wire.read() for _ in range(3)][::2] for _ in some] == [[OK, value] for value in some]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(converse, range(8), leased(ebb, 8)))
+    assert client.get("n") == b"%d" % (8 * 3 * 24)
+    stats = client.info("stats")
+    assert stats["io_threaded_reads_processed"] > 200 and stats["io_threaded_writes_processed"] > 200
+    assert thread_names(ebb) == ["ebb-io-1", "ebb-io-2"]
+
+
+def test_requests_behind_a_blocked_one_wait_and_a_client_that_leaves_takes_nothing(ebb, client):
+    waiter, leaver = leased(ebb, 2)
+    leaver.send("BLPOP", "list", 0)
+    wait_until(lambda: client.info("clients")["blocked_clients"] == 1)
+    waiter.send_bytes(encode("BLPOP", "list", 0) + encode("INCR", "n") * 20000)
+    wait_until(lambda: client.info("clients")["blocked_clients"] == 2)
+    leaver.close()
+    wait_until(lambda: client.info("clients")["blocked_clients"] == 1)
+    assert client.get("n") is None and client.rpush("list", "a") == 1
+    assert [waiter.read() for _ in range(20001)] == [[b"list", b"a"], *range(1, 20001)]
+
+
+def test_a_half_closed_client_gets_its_replies_and_a_killed_one_goes_at_once(ebb, client):
+    finisher, victim = leased(ebb, 2)
+    finisher.send_bytes(encode("ECHO", "x" * 1000) * 300)
+    finisher.socket.shutdown(socket.SHUT_WR)
+    assert [finisher.read() for _ in range(300)] == [b"x" * 1000] * 300 and finisher.is_closed()
+    identity = victim.call("CLIENT", "ID")
+    assert client.client_kill_filter(_id=identity) == 1
+    assert str(identity) not in [listed["id"] for listed in client.client_list()]
+    assert victim.is_closed()
+
+
+def test_a_busy_script_is_killed_while_its_own_client_goes_on_sending(start_threaded):
+    server = start_threaded("--busy-reply-threshold", 10)
+    runner, *others = leased(server, 4)
+    runner.send_bytes(encode("EVAL", "while true do end", 0) + encode("INCR", "n"))
+    wait_until(lambda: isinstance(others[0].call("GET", "n"), Error))
+    runner.send_bytes(encode("INCR", "n") * 2000)
+    assert all(other.call("GET", "n").text.startswith("BUSY") for other in others * 20)
+    assert others[1].call("SCRIPT", "KILL") == OK
+    assert "killed" in runner.read().text
+    assert [runner.read() for _ in range(2001)] == list(range(1, 2002))
+
+
+def test_a_reply_waits_for_the_log(start_threaded):
+    server = start_threaded("--appendonly", "yes", "--appendfsync", "always")
+    wires = leased(server, 6)
+    for _ in range(5):
+        for wire in wires:
+            wire.send("INCR", "n")
+        replies = [wire.read() for wire in wires]
+    assert server.restart(kill=True).wire().call("GET", "n") == b"%d" % max(replies)
+
+
+def test_the_number_of_threads_changes_under_load(ebb, client):
+    wires, stop = leased(ebb, 6), threading.Event()
+
+    def count():
+        rounds = 0
+        while not stop.is_set():
+            rounds += 1
+            for number, wire in enumerate(wires):
+                wire.send("INCR", number)
+            assert [wire.read() for wire in wires] == [rounds] * len(wires)
+
+    with ThreadPoolExecutor(1) as pool:
+        counting = pool.submit(count)
+        try:
+            for threads in 1, 4, 2, 1:
+                client.config_set("io-threads", threads)
+                wait_until(lambda: (client.info("clients")["io_threaded_clients"] >= 6) == (threads > 1))
+        finally:
+            stop.set()
+        counting.result()
+
+
+def test_threads_are_for_load_and_at_most_one_for_each_core(start_ebb):
+    server = start_ebb("--io-threads", 64, "--io-threads-always-active", "no")
+    client = server.client()
+    assert client.config_get("io-threads") == {"io-threads": "64"}
+    assert 1 <= client.info("server")["io_threads"] <= len(os.sched_getaffinity(0))
+    server.wire().pipeline([("PING",)] * 5000)
+    assert thread_names(server) == []
+    core = min(os.sched_getaffinity(0))
+    pinned = start_ebb("--io-threads", "auto", wrapper=["taskset", "-c", core]).client()
+    assert pinned.config_get("io-threads") == {"io-threads": "auto"} and pinned.info("server")["io_threads"] == 1
+    assert "threads, or auto" in server.wire().call("CONFIG", "SET", "io-threads", "many").text
+
+
+def test_idle_threads_sleep(ebb):
+    leased(ebb, 4)
+    tasks = [task for task in Path(f"/proc/{ebb.pid}/task").iterdir() if "ebb-io" in (task / "comm").read_text()]
+
+    def wakings():
+        return [(task / "schedstat").read_text().split()[2] for task in tasks]
+
+    def is_still():
+        before = wakings()
+        threading.Event().wait(0.25)
+        return wakings() == before
+
+    wait_until(is_still)
