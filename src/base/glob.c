@@ -64,6 +64,22 @@ bool glob_match(struct slice pattern, struct slice subject, bool ignore_case) {
     }
 }
 
+struct slice glob_literal_prefix(struct slice pattern) {
+    size_t length = 0;
+    while (length < pattern.length && !strchr("*?[\\", pattern.data[length]))
+        length++;
+    return (struct slice){pattern.data, length};
+}
+
+bool glob_ends_with_star(struct slice pattern) {
+    bool is_star = false;
+    for (const char *at = pattern.data, *end = at + pattern.length; at < end;) {
+        is_star = *at == '*';
+        element_matches(&at, end, 0, false);
+    }
+    return is_star;
+}
+
 bool glob_is_within_limits(struct slice pattern) {
     if (pattern.length <= GLOB_STRETCH_MAX_BYTES)
         return true;

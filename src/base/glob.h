@@ -10,5 +10,9 @@ enum {
 };
 
 bool glob_match(struct slice pattern, struct slice subject, bool ignore_case);
+/* What comes before its first special character. */
+struct slice glob_literal_prefix(struct slice pattern);
+/* If so, it matches whatever starts with a subject that it matches. */
+bool glob_ends_with_star(struct slice pattern);
 /* Whether as much of the pattern as a match can reach keeps the two limits on length. */
 bool glob_is_within_limits(struct slice pattern);

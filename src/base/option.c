@@ -230,7 +230,8 @@ static bool differs_from(const struct setting *setting, struct slice before) {
 }
 
 static bool apply(const struct setting *setting, const struct undo *undo, struct text *error) {
-    return !undo->differs || !setting->row->apply || setting->row->apply(setting->owner, error);
+    bool is_needed = undo->differs || setting->row->flags & OPTION_ALWAYS_APPLIES;
+    return !is_needed || !setting->row->apply || setting->row->apply(setting->owner, error);
 }
 
 static void roll_back(const struct setting_change *changes, const struct undo *undos, size_t stored, size_t applied) {

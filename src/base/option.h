@@ -26,6 +26,8 @@ enum option_flag {
     OPTION_REPEATS = 1 << 4,
     OPTION_NO_EFFECT = 1 << 5, /* accepted and read back only */
     OPTION_LINES = 1 << 6,     /* CONFIG GET shows the '\n' of a value that repeats; otherwise it becomes a space */
+    OPTION_HIDDEN = 1 << 7,    /* CONFIG GET leaves it out, and CONFIG REWRITE writes no line for an empty value */
+    OPTION_ALWAYS_APPLIES = 1 << 8, /* also for the value that it had: it names a file, which may have changed */
 };
 
 struct option_row {
@@ -64,9 +66,10 @@ bool options_get(const struct options *options, struct slice name, struct text *
 struct setting {
     const struct option_row *row;
     void *owner;
-    char *initial; /* the default, as setting_format gives it */
-    bool loaded;   /* the configuration has named it */
-    bool included; /* it did so in an included file */
+    char *initial;            /* the default, as setting_format gives it */
+    bool loaded;              /* the configuration has named it */
+    bool included;            /* it did so in an included file */
+    bool is_from_environment; /* CONFIG REWRITE then leaves it alone */
 };
 
 struct setting_change {

@@ -39,7 +39,9 @@ struct client {
     struct instance *instance;
     struct connection *connection; /* or NULL */
     struct output *out;            /* its `protocol` is the client's */
+    const struct user *user;       /* NULL for the default one */
     uint32_t db;
+    uint32_t queued_db; /* what its transaction has selected so far; kept only for a user with limits */
     uint32_t flags;
     unsigned queued_flags; /* of all the commands in its transaction */
     unsigned queued_lacks; /* the flags that one or more of them lack */

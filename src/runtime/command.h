@@ -60,10 +60,14 @@ enum command_category {
     CATEGORY_CONNECTION = 1 << 18,
     CATEGORY_TRANSACTION = 1 << 19,
     CATEGORY_SCRIPTING = 1 << 20,
+    CATEGORY_EBB = 1 << 21,   /* every subcommand of EBB */
+    CATEGORY_AUDIT = 1 << 22, /* reports on the keys of all users */
 };
 
 /* Ends with NULL. */
 extern const char *const command_category_names[];
+/* The index of the name, in any letter case, or -1. */
+int command_category_named(struct slice name);
 
 /* Among a row's flags: the categories that follow neither from its other flags nor from its group. */
 #define ALSO_IN(categories) ((uint64_t)(categories) << 32)
@@ -85,6 +89,23 @@ enum {
 /* Among a row's flags: the replicas that lack the command, should it ever be an effect. See replication/audience.h. */
 #define UNKNOWN_TO(peers) ((uint64_t)(peers) << COMMAND_PEERS_SHIFT)
 
+/* What ACL rules have to allow beside the command and its keys. */
+enum command_subject {
+    SUBJECT_NONE,
+    SUBJECT_FIRST_IS_CHANNEL,
+    SUBJECT_CHANNELS,
+    SUBJECT_PATTERNS,
+    SUBJECT_NEXT_DATABASE, /* its argument becomes the client's database */
+    SUBJECT_LAST_IS_DATABASE,
+    SUBJECT_TWO_DATABASES,
+    SUBJECT_DB_OPTION, /* after two keys */
+    SUBJECT_EVERY_DATABASE,
+};
+
+/* Also among a row's flags, in four bits above the categories. */
+#define SUBJECT_SHIFT 56
+#define CONCERNS(subject) ((uint64_t)(subject) << SUBJECT_SHIFT)
+
 struct command_row {
     const char *name; /* in lower case; a subcommand as "config|get", whose container and HELP come by themselves */
     void (*run)(struct call *call);
@@ -97,8 +118,11 @@ struct command_row {
 
 struct command {
     struct command_row row;
-    struct slice word; /* its name, without its container's */
-    const char *group; /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
+    struct slice word;        /* its name, without its container's */
+    struct slice public_word; /* what clients call it: `word`, unless it is renamed; empty if it is disabled */
+    size_t index;             /* below command_table_count */
+    void (*real_run)(struct call *call); /* the handler, once renaming has put another in the row */
+    const char *group;                   /* COMMAND DOCS's: "string", "generic", "sorted-set" and so on */
     void *module;
     unsigned categories, unknown_to;
     size_t first_key; /* the argument that is its first key in every request, or 0 */
@@ -116,11 +140,19 @@ void command_table_destroy(struct command_table *table);
 void command_table_add(struct command_table *table, const char *group, const struct command_row *rows, size_t count,
                        void *module);
 struct command *command_table_first(const struct command_table *table);
-/* In any letter case. NULL when there is none. */
+/* Of commands and subcommands. */
+size_t command_table_count(const struct command_table *table);
+/* Copies the name, which no other command may have. An empty one disables the command. */
+void command_table_rename(struct command_table *table, struct command *command, struct slice name);
+void command_table_restore_names(struct command_table *table);
+/* By the name that clients use, in any letter case. NULL when there is none. */
 struct command *command_table_find(const struct command_table *table, struct slice name);
 struct command *command_find_subcommand(const struct command *container, struct slice name);
 /* The subcommand that the request names, or else its command, or NULL. */
 struct command *command_table_resolve(const struct command_table *table, const struct slice *argv, size_t argc);
+/* The same two for the server itself, ACL rules, the log and a primary. A real name comes before a new one. */
+struct command *command_table_find_real(const struct command_table *table, struct slice name);
+struct command *command_table_resolve_real(const struct command_table *table, const struct slice *argv, size_t argc);
 /* Appends its word in capitals. */
 void command_append_capitals(const struct command *command, struct text *to);
 
@@ -129,6 +161,10 @@ static inline struct command *command_after(const struct command *command) {
     if (command->subcommands)
         return command->subcommands;
     return command->next || !command->parent ? command->next : command->parent->next;
+}
+
+static inline enum command_subject command_subject(const struct command *command) {
+    return (enum command_subject)(command->row.flags >> SUBJECT_SHIFT & 0xf);
 }
 
 static inline bool command_accepts(const struct command *command, size_t argc) {

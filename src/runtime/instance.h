@@ -73,6 +73,12 @@ struct instance_stats {
     uint64_t changes; /* to the data, ever; never reset */
 };
 
+/* What the tls-* options ask for. Pass the flags to dialer_start. */
+struct tls_use {
+    int64_t port;
+    bool for_replication, for_cluster, for_http; /* MIGRATE follows the cluster's */
+};
+
 struct instance {
     struct memory *memory;
     struct keyspace *keyspace;
@@ -85,6 +91,7 @@ struct instance {
     struct effects *effects;
     struct error_counts *error_counts;
     /* Set by these modules when they are installed. */
+    struct access *access;
     struct pubsub *pubsub;
     struct blocking *blocking;
 
@@ -107,7 +114,9 @@ struct instance {
     /* Drops the transaction of an EXEC that was refused. */
     void (*abandon_queue)(struct call *call);
 
-    char *password; /* requirepass; empty for none */
+    char *password;   /* requirepass; empty for none */
+    bool needs_login; /* the default user has a password, or is disabled */
+    struct tls_use tls;
     bool is_replica;
     bool stopping;
     int64_t shutdown_timeout_s; /* for a script to end, and for replicas to catch up */

@@ -32,7 +32,7 @@ static void get(struct call *call) {
         const struct option_row *row = options_at(options, i)->row;
         const char *names[] = {row->name, row->alias};
         for (size_t n = 0; n < COUNT_OF(names); n++) {
-            if (!is_asked_for(call, names[n]))
+            if (row->flags & OPTION_HIDDEN || !is_asked_for(call, names[n]))
                 continue;
             struct text value = {0};
             options_get(options, slice_of(row->name), &value);

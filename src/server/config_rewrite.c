@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -60,7 +61,7 @@ static void append_setting(struct text *to, const struct setting *setting) {
     setting_format(setting, &value);
     struct slice rest = text_slice(&value);
     bool repeats = setting->row->flags & OPTION_REPEATS;
-    if (!repeats || !rest.length)
+    if (!repeats || (!rest.length && !(setting->row->flags & OPTION_HIDDEN)))
         append_line(to, setting->row, rest);
     else if (setting->included && setting->row->clear)
         append_line(to, setting->row, SLICE("")); /* drops what the included file adds */
@@ -81,7 +82,7 @@ static const struct setting *setting_on(const struct options *options, struct sl
 /* A setting takes the place of its first line, unless an included file names it too: then it must come last. */
 static void carry_over(struct rewrite *rewrite, struct slice line) {
     const struct setting *setting = setting_on(rewrite->options, line);
-    if (!setting) {
+    if (!setting || setting->is_from_environment) {
         rewrite->has_signature |= slice_equal(line, SLICE(SIGNATURE));
         text_printf(&rewrite->contents, "%.*s\n", (int)line.length, line.data);
         return;
@@ -104,7 +105,7 @@ static bool is_default(const struct setting *setting) {
 static void append_remaining(struct rewrite *rewrite) {
     for (size_t i = 0; i < options_count(rewrite->options); i++) {
         const struct setting *setting = options_at(rewrite->options, i);
-        if (rewrite->written[i] || (!setting->loaded && is_default(setting)))
+        if (rewrite->written[i] || setting->is_from_environment || (!setting->loaded && is_default(setting)))
             continue;
         if (!rewrite->has_signature)
             text_printf(&rewrite->contents, "\n" SIGNATURE "\n");
@@ -134,15 +135,16 @@ static bool write_whole(int fd, struct slice bytes) {
 }
 
 static void sync_folder_of(char *path) {
-    strrchr(path, '/')[1] = '\0';
-    int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd >= 0) {
         fsync(fd);
         close(fd);
     }
 }
 
-static bool replace_file(const char *path, struct slice contents, struct text *error) {
+bool config_replace_file(const char *path, struct slice contents, struct text *error) {
+    if (contents.length > CONFIGURATION_MAX_BYTES)
+        return text_fail(error, "it would be too large to read back");
     struct text temporary = {0};
     text_printf(&temporary, "%s.XXXXXX", path);
     int fd = mkostemp(temporary.data, O_CLOEXEC);
@@ -172,9 +174,7 @@ bool config_rewrite(const char *path, const struct options *options, struct text
     for (struct slice rest = text_slice(&old); rest.length;)
         carry_over(&rewrite, slice_cut(&rest, '\n'));
     append_remaining(&rewrite);
-    bool replaced = rewrite.contents.length <= CONFIGURATION_MAX_BYTES
-                        ? replace_file(path, text_slice(&rewrite.contents), error)
-                        : text_fail(error, "it would be too large to read back");
+    bool replaced = config_replace_file(path, text_slice(&rewrite.contents), error);
     free(rewrite.written);
     text_free(&rewrite.contents);
     text_free(&old);

@@ -4,12 +4,14 @@
 #include "keyspace/database.h"
 #include "keyspace/listing.h"
 #include "runtime/long_reply.h"
+#include "runtime/rights.h"
 
 enum {
     FEW_KEYS = 1000
 };
 
 struct direct_listing {
+    const struct client *limited; /* or NULL for one that may see every key that can match */
     struct output *out;
     struct slice pattern;
     size_t count;
@@ -17,14 +19,16 @@ struct direct_listing {
 
 static void list_if_matching(void *context, const struct object *object) {
     struct direct_listing *listing = context;
-    if (glob_match(listing->pattern, object_key(object), false)) {
+    const struct client *client = listing->limited;
+    if (glob_match(listing->pattern, object_key(object), false) &&
+        (!client || rights_allow_key(client, client->db, object_key(object), RIGHT_ANY))) {
         reply_bulk(listing->out, object_key(object));
         listing->count++;
     }
 }
 
-static void reply_at_once(struct call *call, struct slice pattern) {
-    struct direct_listing listing = {.out = call->out, .pattern = pattern};
+static void reply_at_once(struct call *call, struct slice pattern, bool sees_all) {
+    struct direct_listing listing = {.limited = sees_all ? NULL : call->client, .out = call->out, .pattern = pattern};
     struct output_mark mark = output_leave_mark(call->out);
     uint64_t cursor = 0;
     do
@@ -62,8 +66,9 @@ static size_t held_bytes(const struct long_reply *base) {
 }
 
 void key_names_reply(struct call *call, struct slice pattern) {
-    if (long_reply_is_whole(call) || database_size(call->keyspace, call->client->db).keys <= FEW_KEYS) {
-        reply_at_once(call, pattern);
+    bool sees_all = rights_allow_prefix(call, call->client->db, glob_literal_prefix(pattern), RIGHT_ANY);
+    if (!sees_all || long_reply_is_whole(call) || database_size(call->keyspace, call->client->db).keys <= FEW_KEYS) {
+        reply_at_once(call, pattern, sees_all);
         return;
     }
     struct names_reply reply = {.base = {.write = write_names, .release = close_listing, .held_bytes = held_bytes},
