@@ -3,6 +3,7 @@
  * pieces; as RDB wants each key in one run, what arrives meanwhile waits in a second lane, which follows it.
  */
 #include "persistence/image_stream.h"
+#include "persistence/rdb/sections.h"
 
 #include "base/metric.h"
 #include "keyspace/database.h"
@@ -239,6 +240,7 @@ static void begin_next(struct images *images) {
     if (!images->sink)
         return;
     rdb_encode_header(&images->encoder, &images->main.records, &header);
+    rdb_encode_sections(&images->encoder, &images->main.records.bytes, &images->storage->sections);
     images->is_swept = images->is_closed = images->snapshot.congested = false;
     images->began_us = images->instance->monotonic_us;
     for (uint32_t db = 0; db < database_count(keyspace); db++)

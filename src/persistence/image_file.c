@@ -1,4 +1,5 @@
 #include "persistence/image_file.h"
+#include "persistence/rdb/sections.h"
 
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
@@ -108,6 +109,7 @@ void image_file_write_now(struct image_file *file, int directory, const char *na
     struct rdb_header header = {.dialect = scan.encoder.dialect};
     file->begin(file, &header);
     rdb_encode_header(&scan.encoder, &scan.records, &header);
+    rdb_encode_sections(&scan.encoder, &scan.records.bytes, &storage->sections);
     write_keys(&scan, storage->instance->keyspace);
     rdb_encode_end(&scan.records.bytes, scan.checksum);
     flush(&scan);

@@ -8,6 +8,7 @@
 #include "base/metric.h"
 #include "keyspace/compression/compression.h"
 #include "keyspace/database.h"
+#include "persistence/sections.h"
 #include "runtime/admission.h"
 #include "runtime/call.h"
 #include "runtime/main_loop.h"
@@ -91,6 +92,7 @@ void loading_clear(struct loading *loading) {
     struct keyspace *keyspace = loading->instance->keyspace;
     for (uint32_t db = 0; db < database_count(keyspace); db++)
         database_flush(keyspace, db);
+    sections_clear(loading->storage);
     loading->has_cleared = true;
     loading_settle(loading);
 }
@@ -120,6 +122,7 @@ static bool report_progress(void *context, uint64_t offset) {
 bool loading_read_image(struct loading *loading, struct rdb_load *load, int fd, uint64_t size, struct text *error) {
     const struct storage *storage = loading->storage;
     load->keyspace = loading->instance->keyspace;
+    load->sections = &storage->sections;
     load->log = loading->instance->log;
     load->progress = report_progress;
     load->context = loading;
@@ -178,7 +181,7 @@ static const struct metric_row metric_rows[] = {
     {"persistence", "rdb_last_load_keys_evicted", METRIC_GAUGE, offsetof(struct loading, trimmed_keys),
      .help = "Keys that the last load evicted to fit maxmemory."},
     {"persistence", "rdb_last_load_keys_skipped", METRIC_GAUGE, offsetof(struct loading, skipped),
-     .help = "Keys and function libraries that the last load skipped as unsupported."},
+     .help = "Keys that the last load skipped as unsupported."},
 };
 
 struct loading *loading_create(struct storage *storage) {

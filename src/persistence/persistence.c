@@ -11,6 +11,7 @@
 #include "persistence/image_stream.h"
 #include "persistence/loading.h"
 #include "persistence/saving.h"
+#include "persistence/sections.h"
 #include "persistence/temp_file.h"
 #include "runtime/effects.h"
 
@@ -157,6 +158,7 @@ struct persistence *persistence_install(struct instance *instance) {
     storage_open(&persistence->storage, instance);
     persistence->saving = saving_create(&persistence->storage);
     persistence->aof = aof_create(&persistence->storage);
+    sections_install(&persistence->storage);
     dump_install(&persistence->storage);
     instance_add_service(instance, &persistence->service);
     return persistence;
@@ -176,6 +178,10 @@ bool persistence_is_logging(const struct persistence *persistence) {
 
 bool persistence_has_synced(const struct persistence *persistence, uint64_t position) {
     return aof_has_synced(persistence->aof, position);
+}
+
+void persistence_add_section(struct persistence *persistence, struct section *section) {
+    chain_append(&persistence->storage.sections, &section->link);
 }
 
 void persistence_set_position_source(struct persistence *persistence, struct position_source *source) {

@@ -3,6 +3,7 @@
 
 #include "persistence/rdb/rdb.h"
 #include "runtime/call.h"
+#include "runtime/section.h"
 
 struct persistence;
 struct rdb_feed;
@@ -10,6 +11,8 @@ struct rdb_feed;
 /* Its service loads the data when it starts. Install it after whatever listens, so that clients are told LOADING
    meanwhile, and before replication. */
 struct persistence *persistence_install(struct instance *instance);
+/* It is saved, loaded and sent to replicas with the keys. Add it before the services start. */
+void persistence_add_section(struct persistence *persistence, struct section *section);
 /* For image.h. */
 struct images *persistence_images(struct persistence *persistence);
 bool persistence_is_loading(const struct persistence *persistence);

@@ -79,6 +79,7 @@ static const struct option_row option_rows[] = {
 void storage_open(struct storage *storage, struct instance *instance) {
     storage->instance = instance;
     storage->verify_payloads = true;
+    chain_init(&storage->sections);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), storage);
     storage->disk = disk_create(instance->memory, instance->loop);
     storage->loading = loading_create(storage);

@@ -10,6 +10,7 @@ struct storage {
     struct disk *disk;
     struct images *images;
     struct loading *loading;
+    struct chain sections;
 
     char snapshot_name[FILE_NAME_SIZE];
     bool compress, verify_files, verify_payloads, skip_foreign;

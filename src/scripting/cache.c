@@ -47,20 +47,9 @@ struct script *script_cache_find_text(struct script_cache *cache, struct slice t
 }
 
 static bool parse_flag(struct call *call, struct slice name, unsigned *flags) {
-    static const struct {
-        const char *name;
-        unsigned flag;
-    } known[] = {{"no-writes", SCRIPT_NO_WRITES},
-                 {"allow-oom", SCRIPT_ALLOW_OOM},
-                 {"allow-stale", SCRIPT_ALLOW_STALE},
-                 {"no-cluster", 0},
-                 {"allow-cross-slot-keys", 0}};
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (slice_equal(name, slice_of(known[i].name))) {
-            *flags |= known[i].flag;
-            return true;
-        }
-    }
+    *flags |= routine_flag_named(name);
+    if (routine_flag_named(name))
+        return true;
     call_error(call, "ERR Unexpected flag in script shebang: %.*s", CALL_SHOWN(name));
     return false;
 }
@@ -98,7 +87,7 @@ static bool take_shebang(struct call *call, struct slice *text, unsigned *flags)
     for (size_t i = 1; valid && i < words.count; i++)
         valid = parse_shebang_option(call, words.items[i], flags);
     words_free(&words);
-    *flags |= SCRIPT_HAS_SHEBANG;
+    *flags |= SCRIPT_DECLARES_FLAGS;
     *text = (struct slice){end, text->length - line.length};
     return valid;
 }
@@ -111,14 +100,14 @@ static struct name_entry *enter(struct name_map *map, struct slice name, struct 
 
 static bool compile(struct call *call, lua_State *lua, struct slice text, struct script *script) {
     struct slice source = text;
-    if (!take_shebang(call, &source, &script->flags))
+    if (!take_shebang(call, &source, &script->routine.flags))
         return false;
     if (!interpreter_compile(lua, source, "@user_script")) {
         call_error(call, "ERR Error compiling script (new function): %s", lua_tostring(lua, -1));
         lua_pop(lua, 1);
         return false;
     }
-    script->function = luaL_ref(lua, LUA_REGISTRYINDEX);
+    script->routine.function = luaL_ref(lua, LUA_REGISTRYINDEX);
     return true;
 }
 
@@ -136,6 +125,8 @@ struct script *script_cache_add(struct script_cache *cache, struct call *call, l
     struct script *script = memory_allocate(call->memory, MEMORY_FIXED, sizeof *script);
     *script = compiled;
     script->by_digest = enter(&cache->by_digest, slice_of(digest), script);
+    script->routine.name = script->by_digest->name;
+    script->routine.is_one_line = !memchr(text.data, '\n', text.length);
     script->by_text = enter(&cache->by_text, text, script);
     chain_append(&cache->evictable, &script->link);
     cache->evictable_count++;
@@ -157,7 +148,7 @@ void script_cache_trim(struct script_cache *cache, lua_State *lua, size_t bytes)
     while (cache->evictable_count > EVICTABLE_MAX || (cache->evictable_bytes > bytes && cache->evictable_count > 1)) {
         struct script *script = CONTAINER_OF(cache->evictable.next, struct script, link);
         script_cache_pin(cache, script);
-        luaL_unref(lua, LUA_REGISTRYINDEX, script->function);
+        luaL_unref(lua, LUA_REGISTRYINDEX, script->routine.function);
         name_map_remove(&cache->by_digest, script->by_digest);
         name_map_remove(&cache->by_text, script->by_text);
         cache->count--;

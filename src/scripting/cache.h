@@ -6,23 +6,16 @@
 #include "base/chain.h"
 #include "memory/name_map.h"
 #include "runtime/call.h"
+#include "scripting/routine.h"
 
 enum {
     SCRIPT_DIGEST_LENGTH = 40
 };
 
-enum script_flag {
-    SCRIPT_HAS_SHEBANG = 1 << 0,
-    SCRIPT_NO_WRITES = 1 << 1,
-    SCRIPT_ALLOW_OOM = 1 << 2,
-    SCRIPT_ALLOW_STALE = 1 << 3,
-};
-
 struct script {
     struct chain link; /* among the evictable, or in no chain */
     struct name_entry *by_digest, *by_text;
-    int function; /* the registry's reference */
-    unsigned flags;
+    struct routine routine;
     size_t bytes;
 };
 

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "scripting/interpreter.h"
+#include "scripting/order.h"
 
 enum {
     DEPTH_MAX = 1000,
@@ -179,7 +180,9 @@ static bool write_keyed(struct writer *writer, int table, bool with_values) {
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1))
         count++;
     (with_values ? reply_map : reply_set)(writer->out, count);
-    for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) {
+    order_push(lua, table);
+    int order = lua_gettop(lua);
+    for (lua_pushnil(lua); order_next(lua, table, order); lua_pop(lua, 1)) {
         int value = lua_gettop(lua);
         if (!write_value(writer, value - 1) || (with_values && !write_value(writer, value)))
             return false;
@@ -272,7 +275,7 @@ static bool write_value(struct writer *writer, int index) {
     if (type == LUA_TSTRING)
         reply_bulk(writer->out, interpreter_slice_at(lua, index));
     else if (type == LUA_TNUMBER)
-        reply_integer(writer->out, interpreter_integer_of(lua_tonumber(lua, index)));
+        reply_integer(writer->out, coercion_truncate(lua_tonumber(lua, index)));
     else if (type == LUA_TBOOLEAN && writer->script_protocol == 3)
         reply_bool(writer->out, lua_toboolean(lua, index));
     else if (type == LUA_TBOOLEAN && lua_toboolean(lua, index))

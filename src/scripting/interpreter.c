@@ -10,7 +10,9 @@
 #include <stdio.h>
 
 #include "base/check.h"
+#include "base/random.h"
 #include "scripting/escapes.h"
+#include "scripting/rewriter.h"
 
 enum {
     /* A level of recursion through string.gsub takes 9 KiB of C stack in a few instructions. */
@@ -74,7 +76,8 @@ void interpreter_enforce_limits(lua_State *lua) {
 
 static void hook(lua_State *lua, lua_Debug *event) {
     (void)event;
-    interpreter_enforce_limits(lua);
+    if (interpreter_of(lua)->stack_base)
+        interpreter_enforce_limits(lua);
 }
 
 static void *allocate(void *context, void *block, size_t old_size, size_t size) {
@@ -113,13 +116,27 @@ char *interpreter_extend_scratch(lua_State *lua, size_t size) {
     return buffer_extend(scratch, size);
 }
 
+void interpreter_append_scratch(lua_State *lua, struct slice bytes) {
+    if (bytes.length)
+        memcpy(interpreter_extend_scratch(lua, bytes.length), bytes.data, bytes.length);
+}
+
+void interpreter_clear_scratch(lua_State *lua) {
+    interpreter_of(lua)->scratch.length = 0;
+}
+
+int interpreter_return_scratch(lua_State *lua) {
+    interpreter_push_slice(lua, buffer_slice(&interpreter_of(lua)->scratch));
+    return 1;
+}
+
 void interpreter_call_whole(lua_State *lua) {
     struct interpreter *interpreter = interpreter_of(lua);
     interpreter->grants_all = true;
     int status = lua_pcall(lua, 1, 1, 0);
     interpreter->grants_all = false;
     if (status != 0)
-        lua_error(lua);
+        luaL_error(lua, "%s", lua_tostring(lua, -1));
 }
 
 static int note_error_place(lua_State *lua) {
@@ -139,6 +156,14 @@ static int note_error_place(lua_State *lua) {
 /* Outside a call an error could not be caught, so no allocation is refused. */
 static void lift_cap(struct interpreter *interpreter) {
     interpreter->cap_bytes = interpreter->collect_at_bytes = SIZE_MAX;
+    interpreter->stack_base = 0;
+}
+
+static int return_upvalues(lua_State *lua) {
+    int count = 0;
+    while (!lua_isnone(lua, lua_upvalueindex(count + 1)))
+        lua_pushvalue(lua, lua_upvalueindex(++count));
+    return count;
 }
 
 struct interpreter *interpreter_create(struct memory *memory, void (*poll)(void *owner), void *owner) {
@@ -151,6 +176,9 @@ struct interpreter *interpreter_create(struct memory *memory, void (*poll)(void 
         return NULL;
     }
     luaJIT_setmode(interpreter->lua, 0, LUAJIT_MODE_ENGINE | LUAJIT_MODE_OFF);
+    memcpy(interpreter->random_state, &(uint64_t){random_seed()}, sizeof interpreter->random_state);
+    lua_pushcclosure(interpreter->lua, return_upvalues, rewriter_push_helpers(interpreter->lua));
+    interpreter->helpers = luaL_ref(interpreter->lua, LUA_REGISTRYINDEX);
     lua_pushcfunction(interpreter->lua, note_error_place);
     return interpreter;
 }
@@ -172,20 +200,39 @@ static int read_ffi_flag(lua_State *lua, const void *dump, size_t size, void *us
     return 1;
 }
 
-static bool load_text(lua_State *lua, struct slice source, const char *name) {
-    if (luaL_loadbufferx(lua, source.data, source.length, name, "t") == 0)
+/* `source` becomes the text that compiled, which may be in the scratch buffer. */
+static bool load_text(lua_State *lua, struct slice *source, const char *name) {
+    if (luaL_loadbufferx(lua, source->data, source->length, name, "t") == 0)
         return true;
     if (!strstr(lua_tostring(lua, -1), "invalid escape sequence"))
         return false;
     lua_pop(lua, 1);
     struct buffer *mended = &interpreter_of(lua)->scratch;
     mended->length = 0;
-    escapes_drop_unknown(source, mended);
+    escapes_drop_unknown(*source, mended);
+    *source = buffer_slice(mended);
     return luaL_loadbufferx(lua, mended->data, mended->length, name, "t") == 0;
 }
 
+/* Replaces the function on top by that of the amended source, unless this passes one of the compiler's limits. */
+static void amend(lua_State *lua, struct slice source, const char *name) {
+    struct interpreter *interpreter = interpreter_of(lua);
+    struct buffer amended = {.memory = interpreter->memory};
+    if (!rewriter_amend(source, &amended))
+        return;
+    int original = lua_gettop(lua), status = luaL_loadbufferx(lua, amended.data, amended.length, name, "t");
+    buffer_free(&amended);
+    if (status == 0) {
+        lua_rawgeti(lua, LUA_REGISTRYINDEX, interpreter->helpers);
+        lua_call(lua, 0, LUA_MULTRET);
+        if (lua_pcall(lua, lua_gettop(lua) - original - 1, 1, 0) == 0)
+            lua_replace(lua, original);
+    }
+    lua_settop(lua, original);
+}
+
 bool interpreter_compile(lua_State *lua, struct slice source, const char *name) {
-    if (!load_text(lua, source, name))
+    if (!load_text(lua, &source, name))
         return false;
     /* LuaJIT's literals 1LL and 1i are objects of its FFI, whether or not that library is open. */
     bool uses_ffi = false;
@@ -193,18 +240,20 @@ bool interpreter_compile(lua_State *lua, struct slice source, const char *name) 
     if (uses_ffi) {
         lua_pop(lua, 1);
         lua_pushliteral(lua, "malformed number: 64-bit and imaginary literals are not Lua 5.1");
+    } else {
+        amend(lua, source, name);
     }
     return !uses_ffi;
 }
 
-bool interpreter_call(struct interpreter *interpreter, size_t cap_bytes) {
+bool interpreter_call(struct interpreter *interpreter, int argument_count, size_t cap_bytes) {
     interpreter->cap_bytes = cap_bytes;
     interpreter->collect_at_bytes = cap_bytes / 8 * 7;
     interpreter->stack_base = (uintptr_t)__builtin_frame_address(0);
     interpreter->error_line = 0;
     if (UNLIKELY(lua_gethookcount(interpreter->lua) != INSTRUCTIONS_PER_HOOK))
         call_hook_every(interpreter, INSTRUCTIONS_PER_HOOK);
-    int status = lua_pcall(interpreter->lua, 0, 1, ERROR_HANDLER_INDEX);
+    int status = lua_pcall(interpreter->lua, argument_count, 1, ERROR_HANDLER_INDEX);
     lift_cap(interpreter);
     return status == 0 && !interpreter->stop_error;
 }

@@ -5,6 +5,7 @@
 #include <lua.h>
 
 #include "memory/buffer.h"
+#include "scripting/coercion.h"
 
 struct interpreter {
     lua_State *lua;
@@ -15,6 +16,7 @@ struct interpreter {
     void *owner;
     /* For C functions that build a string. Unlike their own memory, it is not lost when they raise an error. */
     struct buffer scratch;
+    unsigned short random_state[3]; /* of math.random */
     /* Of the last call: why it was stopped, or NULL; and where its error was raised, or line 0. */
     const char *stop_error;
     int error_line;
@@ -22,9 +24,10 @@ struct interpreter {
 
     /* The rest is the interpreter's own. */
     size_t cap_bytes, collect_at_bytes, settled_bytes;
-    uintptr_t stack_base;
+    uintptr_t stack_base; /* 0 outside a call */
     unsigned hook_calls;
     bool grants_all;
+    int helpers; /* the registry's reference to a function that returns the rewriter's */
 };
 
 /* NULL when Lua cannot start. The state has no libraries yet. */
@@ -34,9 +37,9 @@ struct interpreter *interpreter_of(lua_State *lua);
 
 /* Pushes the function, or an error message and returns false. Takes only the source text of plain Lua. */
 bool interpreter_compile(lua_State *lua, struct slice source, const char *name);
-/* Replaces the function on top by its first result, or by its error and returns false. The heap may grow to
+/* Replaces a function and its arguments by its first result, or by its error and returns false. The heap may grow to
    `cap_bytes`. A call that was stopped always fails. */
-bool interpreter_call(struct interpreter *interpreter, size_t cap_bytes);
+bool interpreter_call(struct interpreter *interpreter, int argument_count, size_t cap_bytes);
 /* Call after a result has been used: empties the stack, and gives back what a wasteful call left behind. */
 void interpreter_tidy(struct interpreter *interpreter);
 
@@ -55,6 +58,16 @@ void interpreter_check_room(lua_State *lua, size_t bytes);
 void interpreter_call_whole(lua_State *lua);
 /* Adds uninitialised bytes to `scratch`, as far as interpreter_check_room allows. */
 char *interpreter_extend_scratch(lua_State *lua, size_t size);
+void interpreter_append_scratch(lua_State *lua, struct slice bytes);
+void interpreter_clear_scratch(lua_State *lua);
+/* Pushes it as a string, and returns 1. */
+int interpreter_return_scratch(lua_State *lua);
+
+/* Runs the C function that is the caller's first upvalue, and has none itself, in the caller's frame. Its errors then
+   have the name that the script called, and the script's line. */
+static inline int interpreter_run_upvalue(lua_State *lua) {
+    return lua_tocfunction(lua, lua_upvalueindex(1))(lua);
+}
 
 static inline void interpreter_push_slice(lua_State *lua, struct slice bytes) {
     lua_pushlstring(lua, bytes.data, bytes.length);
@@ -63,6 +76,7 @@ static inline void interpreter_push_slice(lua_State *lua, struct slice bytes) {
 /* Of a string or a number. */
 static inline struct slice interpreter_slice_at(lua_State *lua, int index) {
     struct slice bytes;
+    coercion_to_string(lua, index);
     bytes.data = lua_tolstring(lua, index, &bytes.length);
     return bytes;
 }
@@ -70,6 +84,7 @@ static inline struct slice interpreter_slice_at(lua_State *lua, int index) {
 /* The same for an argument, raising an error for any other type. */
 static inline struct slice interpreter_check_slice(lua_State *lua, int argument) {
     struct slice bytes;
+    coercion_to_string(lua, argument);
     bytes.data = luaL_checklstring(lua, argument, &bytes.length);
     return bytes;
 }
@@ -80,9 +95,4 @@ static inline int interpreter_push_field(lua_State *lua, int index, const char *
     lua_pushstring(lua, name);
     lua_rawget(lua, index);
     return lua_type(lua, -1);
-}
-
-/* Truncates. What does not fit, NaN included, gives INT64_MIN, as it does in Redis on x86-64. */
-static inline int64_t interpreter_integer_of(double number) {
-    return number >= -0x1p63 && number < 0x1p63 ? (int64_t)number : INT64_MIN;
 }

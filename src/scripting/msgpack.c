@@ -6,6 +6,7 @@
 #include "base/check.h"
 #include "scripting/interpreter.h"
 #include "scripting/libraries.h"
+#include "scripting/order.h"
 
 /* The first byte of a value. Each of the sized ones is followed by the same for twice the size, and so on. */
 enum marker {
@@ -29,7 +30,7 @@ enum marker {
 enum {
     PACK_DEPTH_MAX = 16, /* a deeper table becomes nil, which is also how a cycle ends */
     UNPACK_DEPTH_MAX = 1000,
-    STACK_SLOTS_PER_LEVEL = 4,
+    STACK_SLOTS_PER_LEVEL = 8,
 };
 
 /* A marker, and then the lowest `size` bytes of the number, highest first. */
@@ -61,7 +62,7 @@ static void pack_float(lua_State *lua, double number) {
 }
 
 static void pack_number(lua_State *lua, double number) {
-    int64_t integer = interpreter_integer_of(number);
+    int64_t integer = coercion_truncate(number);
     uint64_t bits = (uint64_t)integer;
     if ((double)integer != number)
         pack_float(lua, number);
@@ -87,7 +88,7 @@ static bool is_array(lua_State *lua, int table, size_t *count) {
     int64_t highest = 0;
     for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1), ++*count) {
         double key = lua_type(lua, -2) == LUA_TNUMBER ? lua_tonumber(lua, -2) : 0;
-        int64_t index = interpreter_integer_of(key);
+        int64_t index = coercion_truncate(key);
         all_indexes &= index > 0 && (double)index == key;
         highest = MAX(highest, index);
     }
@@ -114,10 +115,12 @@ static void pack_table(lua_State *lua, int table, unsigned depth) {
         }
         return;
     }
-    for (lua_pushnil(lua); lua_next(lua, table); lua_pop(lua, 1)) {
-        pack_value(lua, top + 1, depth + 1);
+    order_push(lua, table);
+    for (lua_pushnil(lua); order_next(lua, table, top + 1); lua_pop(lua, 1)) {
         pack_value(lua, top + 2, depth + 1);
+        pack_value(lua, top + 3, depth + 1);
     }
+    lua_pop(lua, 1);
 }
 
 static void pack_value(lua_State *lua, int index, unsigned depth) {
@@ -249,17 +252,19 @@ static int unpack_all(lua_State *lua) {
 }
 
 static int unpack_with_offset(lua_State *lua, lua_Integer limit, lua_Integer offset) {
+    if (limit == 0 && offset == 0)
+        return unpack_all(lua);
     lua_pushinteger(lua, unpack_values(lua, limit, offset));
     lua_replace(lua, 1);
     return lua_gettop(lua);
 }
 
 static int unpack_one(lua_State *lua) {
-    return unpack_with_offset(lua, 1, luaL_optinteger(lua, 2, 0));
+    return unpack_with_offset(lua, 1, coercion_optional_integer(lua, 2, 0));
 }
 
 static int unpack_limit(lua_State *lua) {
-    return unpack_with_offset(lua, luaL_checkinteger(lua, 2), luaL_optinteger(lua, 3, 0));
+    return unpack_with_offset(lua, coercion_check_integer(lua, 2), coercion_optional_integer(lua, 3, 0));
 }
 
 void libraries_push_cmsgpack(lua_State *lua) {

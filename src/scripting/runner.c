@@ -7,8 +7,8 @@
 #include "runtime/dispatch.h"
 #include "runtime/effects.h"
 #include "runtime/main_loop.h"
+#include "runtime/unsupported.h"
 #include "scripting/conversion.h"
-#include "scripting/sandbox.h"
 
 enum {
     /* What a script is expected to store besides its arguments. */
@@ -16,25 +16,36 @@ enum {
     FIRST_KEY = 3,
 };
 
+static const char *killer_of(enum routine_kind kind) {
+    return kind == ROUTINE_SCRIPT ? "SCRIPT KILL" : "FUNCTION KILL";
+}
+
+static void reply_busy(struct call *call, enum routine_kind kind) {
+    call_error(call, "BUSY Redis is busy running a script. You can only call %s or SHUTDOWN NOSAVE.", killer_of(kind));
+}
+
 static enum verdict refuse_while_busy(struct gate *gate, struct call *call) {
-    (void)gate;
     if (call->client->flags & CLIENT_SCRIPT || call->flags & COMMAND_WHILE_BUSY)
         return VERDICT_PASS;
-    call_busy_error(call);
+    reply_busy(call, CONTAINER_OF(gate, struct runner, busy_gate)->kind);
     return VERDICT_REFUSE;
 }
 
-static void serve_others_if_slow(void *owner) {
-    struct runner *runner = owner;
+bool runner_refuse_for_other(const struct runner *runner, struct call *call) {
+    if (runner->run.call || !call->instance->execution->runs_script)
+        return false;
+    reply_busy(call, runner->kind == ROUTINE_SCRIPT ? ROUTINE_FUNCTION : ROUTINE_SCRIPT);
+    return true;
+}
+
+static void serve_others_if_slow(struct runner *runner) {
     struct instance *instance = runner->instance;
     if (LIKELY(!chain_is_linked(&runner->busy_gate.link))) {
         double elapsed_ms = (double)(int64_t)(clock_ticks() - runner->run.start_ticks) * instance->us_per_tick / 1000;
-        if (LIKELY(elapsed_ms < (double)runner->busy_threshold_ms || runner->busy_threshold_ms == 0))
+        if (LIKELY(elapsed_ms < (double)runner->limits->busy_threshold_ms || runner->limits->busy_threshold_ms == 0))
             return;
-        struct slice digest = runner->run.script->by_digest->name;
-        log_write(instance->log, LOG_LEVEL_WARNING,
-                  "Script %.*s is still running after %.0f ms; SCRIPT KILL may stop it", CALL_SHOWN(digest),
-                  elapsed_ms);
+        log_write(instance->log, LOG_LEVEL_WARNING, "Script %.*s is still running after %.0f ms; %s may stop it",
+                  CALL_SHOWN(runner->run.routine->name), elapsed_ms, killer_of(runner->kind));
         admission_add_gate(instance, &runner->busy_gate);
     }
     instance_serve_while_busy(instance);
@@ -42,7 +53,17 @@ static void serve_others_if_slow(void *owner) {
         interpreter_stop(runner->interpreter, "ERR Script stopped because the server is shutting down");
 }
 
+static void poll(void *owner) {
+    struct runner *runner = owner;
+    if (LIKELY(runner->run.call))
+        serve_others_if_slow(runner);
+    else if (clock_monotonic_us() > runner->load_deadline_us)
+        interpreter_stop(runner->interpreter, "ERR FUNCTION LOAD timeout");
+}
+
 void runner_kill(struct runner *runner, struct call *call) {
+    if (runner_refuse_for_other(runner, call))
+        return;
     if (!runner->run.call) {
         call_error(call, "NOTBUSY No scripts in execution right now.");
     } else if (runner->run.call->client->flags & CLIENT_REPLAYING) {
@@ -53,27 +74,30 @@ void runner_kill(struct runner *runner, struct call *call) {
                          "either wait the script termination or kill the server in a hard way using the SHUTDOWN "
                          "NOSAVE command.");
     } else {
-        interpreter_stop(runner->interpreter, "ERR Script killed by user with SCRIPT KILL...");
+        interpreter_stop(runner->interpreter, runner->kind == ROUTINE_SCRIPT
+                                                  ? "ERR Script killed by user with SCRIPT KILL..."
+                                                  : "ERR Script killed by user with FUNCTION KILL...");
         reply_ok(call->out);
     }
 }
 
-void runner_init(struct runner *runner, struct instance *instance) {
+void runner_init(struct runner *runner, struct instance *instance, enum routine_kind kind,
+                 const struct script_limits *limits) {
     *runner = (struct runner){.instance = instance,
+                              .kind = kind,
+                              .limits = limits,
                               .arguments.memory = instance->memory,
                               .busy_gate = {.place = GATE_BUSY, .check = refuse_while_busy}};
     output_init(&runner->replies, instance->memory);
 }
 
-lua_State *runner_open(struct runner *runner, struct call *call) {
+lua_State *runner_open(struct runner *runner) {
     if (LIKELY(runner->interpreter))
         return runner->interpreter->lua;
-    runner->interpreter = interpreter_create(call->memory, serve_others_if_slow, runner);
-    if (!runner->interpreter) {
-        call_error(call, "ERR The Lua interpreter could not be started");
+    runner->interpreter = interpreter_create(runner->instance->memory, poll, runner);
+    if (!runner->interpreter)
         return NULL;
-    }
-    runner->globals = sandbox_open(runner->interpreter->lua);
+    runner->sandbox = sandbox_open(runner->interpreter->lua, runner->kind);
     runner->client = client_create_internal(runner->instance, &runner->replies, CLIENT_SCRIPT);
     return runner->interpreter->lua;
 }
@@ -89,7 +113,7 @@ void runner_close(struct runner *runner) {
 
 size_t runner_cap_bytes(const struct runner *runner) {
     const struct keyspace *keyspace = runner->instance->keyspace;
-    size_t cap_bytes = (size_t)runner->memory_limit_bytes, free_bytes = room_free_bytes(keyspace);
+    size_t cap_bytes = (size_t)runner->limits->memory_bytes, free_bytes = room_free_bytes(keyspace);
     if (free_bytes >= cap_bytes)
         return cap_bytes;
     return MIN(cap_bytes, runner->interpreter->used_bytes + free_bytes + execution_reserve_bytes(keyspace));
@@ -103,7 +127,10 @@ static bool has_room(const struct script_run *run, const struct call *call) {
 }
 
 static bool is_allowed(const struct script_run *run, struct call *call) {
-    if (admission_is_unknown(call))
+    const char *feature = admission_is_unknown(call) ? unsupported_feature(call->argv[0]) : NULL;
+    if (feature)
+        call_error(call, "ERR Unknown Redis command called from script: Ebb does not support %s", feature);
+    else if (admission_is_unknown(call))
         call_error(call, "ERR Unknown Redis command called from script");
     else if (!command_accepts(call->command, call->argc))
         call_error(call, "ERR Wrong number of args calling Redis command from script");
@@ -141,10 +168,11 @@ static size_t argument_bytes(const struct call *call) {
     return bytes;
 }
 
-/* A script with a shebang has declared what it does, and is refused before it starts, like any such command. */
+/* A function, or a script with a shebang, has declared what it does, and is refused before it starts, like any such
+ * command. */
 static bool passes_gates(struct call *call, unsigned script_flags) {
     if (!(script_flags & SCRIPT_NO_WRITES))
-        call->flags |= script_flags & SCRIPT_HAS_SHEBANG ? COMMAND_WRITE : 0;
+        call->flags |= script_flags & SCRIPT_DECLARES_FLAGS ? COMMAND_WRITE : 0;
     if (!(script_flags & SCRIPT_ALLOW_STALE))
         call->flags &= ~(unsigned)COMMAND_WHILE_STALE;
     return admission_ask_gates(call) != VERDICT_REFUSE;
@@ -152,8 +180,8 @@ static bool passes_gates(struct call *call, unsigned script_flags) {
 
 static bool admit(struct script_run *run) {
     struct call *call = run->call;
-    unsigned flags = run->script->flags;
-    bool declares_writes = (flags & (SCRIPT_HAS_SHEBANG | SCRIPT_NO_WRITES)) == SCRIPT_HAS_SHEBANG;
+    unsigned flags = run->routine->flags;
+    bool declares_writes = (flags & (SCRIPT_DECLARES_FLAGS | SCRIPT_NO_WRITES)) == SCRIPT_DECLARES_FLAGS;
     run->read_only = call->command->row.flags & COMMAND_READONLY || flags & SCRIPT_NO_WRITES;
     if (declares_writes && run->read_only) {
         call_error(call, "ERR Can not execute a script with write flag using *_ro command.");
@@ -172,26 +200,26 @@ static bool admit(struct script_run *run) {
     return !call->failed;
 }
 
-/* Sets a field of the table on top to an array of the strings, or to nil without any array. */
-static void set_strings(lua_State *lua, const char *name, const struct slice *strings, size_t count) {
-    lua_pushstring(lua, name);
-    if (strings)
-        lua_createtable(lua, (int)count, 0);
-    else
-        lua_pushnil(lua);
-    for (size_t i = 0; strings && i < count; i++) {
+static void push_strings(lua_State *lua, const struct slice *strings, size_t count) {
+    lua_createtable(lua, (int)count, 0);
+    for (size_t i = 0; i < count; i++) {
         interpreter_push_slice(lua, strings[i]);
         lua_rawseti(lua, -2, (int)i + 1);
     }
-    lua_rawset(lua, -3);
 }
 
-static void set_arguments(const struct runner *runner, const struct slice *keys, size_t key_count, size_t count) {
+/* Takes the two values on top. */
+static void set_keys_and_argv(const struct runner *runner) {
     lua_State *lua = runner->interpreter->lua;
-    lua_rawgeti(lua, LUA_REGISTRYINDEX, runner->globals);
-    set_strings(lua, "KEYS", keys, key_count);
-    set_strings(lua, "ARGV", keys ? keys + key_count : NULL, count - key_count);
-    lua_pop(lua, 1);
+    int keys = lua_gettop(lua) - 1;
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, runner->sandbox.globals);
+    lua_pushliteral(lua, "KEYS");
+    lua_pushvalue(lua, keys);
+    lua_rawset(lua, -3);
+    lua_pushliteral(lua, "ARGV");
+    lua_pushvalue(lua, keys + 1);
+    lua_rawset(lua, -3);
+    lua_settop(lua, keys - 1);
 }
 
 static void reply_error_table(struct call *call, lua_State *lua, int table, const char *message) {
@@ -220,16 +248,16 @@ static void describe_error(const struct interpreter *interpreter, struct text *m
 
 static void reply_failure(const struct runner *runner) {
     const struct interpreter *interpreter = runner->interpreter;
-    const struct script *script = runner->run.script;
+    const struct routine *routine = runner->run.routine;
     lua_State *lua = interpreter->lua;
     int table = lua_istable(lua, -1) && !interpreter->stop_error ? lua_gettop(lua) : 0;
     struct text message = {0};
     describe_error(interpreter, &message);
-    text_printf(&message, " script: %.*s", CALL_SHOWN(script->by_digest->name));
+    text_printf(&message, " script: %.*s", CALL_SHOWN(routine->name));
     /* After `return f()` LuaJIT has no frame of the script left, and the line is known only if there is but one. */
     if (interpreter->error_line)
         text_printf(&message, ", on %s:%d.", interpreter->error_source, interpreter->error_line);
-    else if (!memchr(script->by_text->name.data, '\n', script->by_text->name.length))
+    else if (routine->is_one_line)
         text_printf(&message, ", on @user_script:1.");
     reply_error_table(runner->run.call, lua, table, message.data);
     text_free(&message);
@@ -275,7 +303,10 @@ static void end_session(struct runner *runner) {
     output_clear(&runner->replies);
     if (runner->arguments.capacity > MEMORY_PAGE_BYTES)
         buffer_free(&runner->arguments);
-    set_arguments(runner, NULL, 0, 0);
+    if (runner->kind == ROUTINE_SCRIPT) {
+        lua_settop(runner->interpreter->lua, lua_gettop(runner->interpreter->lua) + 2);
+        set_keys_and_argv(runner);
+    }
     interpreter_tidy(runner->interpreter);
 }
 
@@ -287,19 +318,47 @@ static void execute(struct runner *runner, size_t key_count) {
         return;
     }
     begin_session(runner, call->client, cap_bytes);
-    set_arguments(runner, call->argv + FIRST_KEY, key_count, call->argc - FIRST_KEY);
-    lua_rawgeti(runner->interpreter->lua, LUA_REGISTRYINDEX, runner->run.script->function);
+    lua_State *lua = runner->interpreter->lua;
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, runner->run.routine->function);
+    push_strings(lua, call->argv + FIRST_KEY, key_count);
+    push_strings(lua, call->argv + FIRST_KEY + key_count, call->argc - FIRST_KEY - key_count);
+    if (runner->kind == ROUTINE_SCRIPT)
+        set_keys_and_argv(runner);
     runner->run.start_ticks = clock_ticks();
-    if (interpreter_call(runner->interpreter, cap_bytes))
+    if (interpreter_call(runner->interpreter, runner->kind == ROUTINE_SCRIPT ? 0 : 2, cap_bytes))
         reply_result(runner);
     else
         reply_failure(runner);
     end_session(runner);
 }
 
-void runner_run(struct runner *runner, struct call *call, const struct script *script, size_t key_count) {
+bool runner_load(struct runner *runner, size_t cap_bytes, int64_t patience_ms, struct text *error) {
+    struct interpreter *interpreter = runner->interpreter;
+    runner->load_deadline_us = clock_monotonic_us() + patience_ms * 1000;
+    sandbox_show(interpreter->lua, runner->sandbox.loading_globals);
+    bool succeeded = interpreter_call(interpreter, 0, cap_bytes);
+    sandbox_show(interpreter->lua, runner->sandbox.globals);
+    if (!succeeded)
+        describe_error(interpreter, error);
+    interpreter_tidy(interpreter);
+    return succeeded;
+}
+
+bool runner_parse_key_count(struct call *call, const char *message, size_t *key_count) {
+    int64_t count;
+    if (!call_integer(call, call->argv[2], &count, message))
+        return false;
+    if (count > (int64_t)call->argc - FIRST_KEY)
+        call_error(call, "ERR Number of keys can't be greater than number of args");
+    else if (count < 0)
+        call_error(call, "ERR Number of keys can't be negative");
+    *key_count = (size_t)count;
+    return !call->failed;
+}
+
+void runner_run(struct runner *runner, struct call *call, const struct routine *routine, size_t key_count) {
     CHECK(!runner->run.call);
-    runner->run = (struct script_run){.call = call, .script = script};
+    runner->run = (struct script_run){.call = call, .routine = routine};
     call->instance->execution->runs_script = true;
     if (admit(&runner->run))
         execute(runner, key_count);

@@ -8,12 +8,14 @@
 #include <lualib.h>
 
 #include "base/check.h"
-#include "base/random.h"
 #include "scripting/interpreter.h"
 #include "scripting/libraries.h"
+#include "scripting/order.h"
+#include "scripting/standard.h"
 
 #define WRAPPED lua_upvalueindex(1)
 #define VIEWS lua_upvalueindex(2)
+#define ORDERS lua_upvalueindex(3) /* the cache of order_next_cached */
 
 static int refuse_write(lua_State *lua) {
     return luaL_error(lua, "Attempt to modify a readonly table");
@@ -41,23 +43,77 @@ static bool push_real_table(lua_State *lua) {
     return false;
 }
 
-static int write_unless_view(lua_State *lua) {
-    return push_real_table(lua) ? refuse_write(lua) : call_wrapped(lua);
+static void check_writable(lua_State *lua) {
+    if (push_real_table(lua))
+        refuse_write(lua);
 }
 
-/* A copy stands in for a view, as `pairs` returns its argument. */
-static int read_through_view(lua_State *lua) {
-    if (push_real_table(lua)) {
-        int real = lua_gettop(lua);
-        lua_newtable(lua);
+static void look_through_view(lua_State *lua) {
+    if (push_real_table(lua))
         lua_replace(lua, 1);
-        for (lua_pushnil(lua); lua_next(lua, real); lua_rawset(lua, 1)) {
-            lua_pushvalue(lua, -2);
-            lua_insert(lua, -2);
-        }
-        lua_pop(lua, 1);
-    }
-    return call_wrapped(lua);
+}
+
+static int set_raw(lua_State *lua) {
+    check_writable(lua);
+    return interpreter_run_upvalue(lua);
+}
+
+static int insert_element(lua_State *lua) {
+    check_writable(lua);
+    return standard_insert(lua);
+}
+
+static int set_metatable(lua_State *lua) {
+    check_writable(lua);
+    luaL_argcheck(lua, lua_istable(lua, 2) || lua_isnil(lua, 2), 2, "nil or table expected");
+    if (luaL_getmetafield(lua, 1, "__metatable"))
+        return luaL_error(lua, "cannot change a protected metatable");
+    lua_settop(lua, 2);
+    lua_setmetatable(lua, 1);
+    return 1;
+}
+
+static int get_raw(lua_State *lua) {
+    look_through_view(lua);
+    luaL_checkany(lua, 2);
+    lua_settop(lua, 2);
+    lua_rawget(lua, 1);
+    return 1;
+}
+
+static int return_entry(lua_State *lua, bool is_found) {
+    if (is_found)
+        return 2;
+    lua_pushnil(lua);
+    return 1;
+}
+
+static int next_in_order(lua_State *lua) {
+    look_through_view(lua);
+    lua_settop(lua, 2);
+    return return_entry(lua, order_next_cached(lua, 1, ORDERS));
+}
+
+/* Its upvalues are a table and its order. */
+static int continue_pairs(lua_State *lua) {
+    lua_settop(lua, 2);
+    return return_entry(lua, order_next(lua, lua_upvalueindex(1), lua_upvalueindex(2)));
+}
+
+/* Wraps LuaJIT's `next`, which is much faster, and serves wherever its order is the right one. */
+static int pairs_in_order(lua_State *lua) {
+    lua_settop(lua, MIN(lua_gettop(lua), 1));
+    bool is_view = push_real_table(lua);
+    if (!is_view)
+        lua_pushvalue(lua, 1);
+    order_push(lua, 2);
+    if (is_view || !lua_isnil(lua, 3))
+        lua_pushcclosure(lua, continue_pairs, 2);
+    else
+        lua_pushvalue(lua, WRAPPED);
+    lua_pushvalue(lua, 1);
+    lua_pushnil(lua);
+    return 3;
 }
 
 /* As in Lua 5.1. A chain of coroutines made of C functions would recurse without ever reaching the hook. */
@@ -68,9 +124,11 @@ static int start_lua_coroutine(lua_State *lua) {
 
 /* The collector's settings would outlast the script. */
 static int collect_garbage(lua_State *lua) {
-    const char *option = luaL_optstring(lua, 1, "collect");
-    if (strcmp(option, "stop") != 0 && strncmp(option, "set", 3) != 0)
-        return call_wrapped(lua);
+    static const char *const options[] = {"stop",    "setpause", "setstepmul", "restart",
+                                          "collect", "count",    "step",       NULL};
+    const int settings = 3;
+    if (luaL_checkoption(lua, 1, "collect", options) >= settings)
+        return interpreter_run_upvalue(lua);
     lua_pushinteger(lua, 0);
     return 1;
 }
@@ -79,7 +137,7 @@ static int collect_garbage(lua_State *lua) {
 static int to_string(lua_State *lua) {
     luaL_checkany(lua, 1);
     if (!luaL_getmetafield(lua, 1, "__tostring"))
-        return call_wrapped(lua);
+        return standard_describe(lua);
     interpreter_enforce_limits(lua);
     lua_pushvalue(lua, 1);
     lua_call(lua, 1, 1);
@@ -88,7 +146,7 @@ static int to_string(lua_State *lua) {
 
 static int sort_within_limits(lua_State *lua) {
     interpreter_enforce_limits(lua);
-    return call_wrapped(lua);
+    return interpreter_run_upvalue(lua);
 }
 
 static int return_status(lua_State *lua, int status) {
@@ -170,28 +228,25 @@ struct member {
 
 /* clang-format off */
 static const struct member base_members[] = {
-    AS_IS("_VERSION"), AS_IS("assert"), AS_IS("error"), AS_IS("gcinfo"), AS_IS("getmetatable"), AS_IS("ipairs"),
-    AS_IS("next"), AS_IS("rawequal"), AS_IS("select"), AS_IS("tonumber"), AS_IS("type"), AS_IS("unpack"),
-    {"collectgarbage", collect_garbage, NULL}, {"load", load_pieces, NULL}, {"loadstring", load_string, NULL},
-    {"pairs", read_through_view, NULL}, {"pcall", protected_call, NULL}, {"rawget", read_through_view, NULL},
-    {"rawset", write_unless_view, NULL}, {"setmetatable", write_unless_view, NULL}, {"tostring", to_string, NULL},
-    {"xpcall", protected_call_with_handler, NULL}, {0}};
+    AS_IS("_VERSION"), AS_IS("error"), AS_IS("gcinfo"), AS_IS("getmetatable"), AS_IS("ipairs"), AS_IS("rawequal"),
+    AS_IS("type"), {"collectgarbage", collect_garbage, NULL}, {"load", load_pieces, NULL},
+    {"loadstring", load_string, NULL}, {"next", next_in_order, NULL}, {"pairs", pairs_in_order, "next"},
+    {"pcall", protected_call, NULL}, {"rawget", get_raw, NULL}, {"rawset", set_raw, NULL},
+    {"setmetatable", set_metatable, NULL}, {"tostring", to_string, NULL}, {"xpcall", protected_call_with_handler, NULL},
+    {0}};
 static const struct member coroutine_members[] = {
     AS_IS("resume"), AS_IS("running"), AS_IS("status"), AS_IS("yield"),
     {"create", start_lua_coroutine, NULL}, {"wrap", start_lua_coroutine, NULL}, {0}};
 static const struct member table_members[] = {
-    AS_IS("concat"), AS_IS("foreach"), AS_IS("foreachi"), AS_IS("getn"), AS_IS("maxn"), AS_IS("remove"),
-    {"insert", write_unless_view, NULL}, {"sort", sort_within_limits, NULL}, {0}};
+    AS_IS("foreachi"), AS_IS("maxn"), {"insert", insert_element, NULL}, {"sort", sort_within_limits, NULL}, {0}};
 static const struct member string_members[] = {
-    AS_IS("byte"), AS_IS("char"), AS_IS("find"), AS_IS("format"), AS_IS("gmatch"), AS_IS("gsub"), AS_IS("len"),
-    AS_IS("lower"), AS_IS("match"), AS_IS("rep"), AS_IS("reverse"), AS_IS("sub"), AS_IS("upper"),
-    {"gfind", NULL, "gmatch"}, {0}};
+    {"find", standard_search, NULL}, {"match", standard_search, NULL}, {"gsub", standard_substitute, NULL},
+    {"gmatch", standard_match_all, NULL}, {"gfind", standard_match_all, "gmatch"}, {0}};
 static const struct member math_members[] = {
     AS_IS("abs"), AS_IS("acos"), AS_IS("asin"), AS_IS("atan"), AS_IS("atan2"), AS_IS("ceil"), AS_IS("cos"),
-    AS_IS("cosh"), AS_IS("deg"), AS_IS("exp"), AS_IS("floor"), AS_IS("fmod"), AS_IS("frexp"), AS_IS("huge"),
-    AS_IS("ldexp"), AS_IS("log"), AS_IS("log10"), AS_IS("max"), AS_IS("min"), AS_IS("modf"), AS_IS("pi"), AS_IS("pow"),
-    AS_IS("rad"), AS_IS("random"), AS_IS("randomseed"), AS_IS("sin"), AS_IS("sinh"), AS_IS("sqrt"), AS_IS("tan"),
-    AS_IS("tanh"), {"mod", NULL, "fmod"}, {0}};
+    AS_IS("cosh"), AS_IS("exp"), AS_IS("floor"), AS_IS("fmod"), AS_IS("frexp"), AS_IS("huge"), AS_IS("log10"),
+    AS_IS("modf"), AS_IS("pi"), AS_IS("pow"), AS_IS("sin"), AS_IS("sinh"), AS_IS("sqrt"), AS_IS("tan"), AS_IS("tanh"),
+    {"mod", NULL, "fmod"}, {0}};
 static const struct member bit_members[] = {
     AS_IS("arshift"), AS_IS("band"), AS_IS("bnot"), AS_IS("bor"), AS_IS("bswap"), AS_IS("bxor"), AS_IS("lshift"),
     AS_IS("rol"), AS_IS("ror"), AS_IS("rshift"), AS_IS("tobit"), AS_IS("tohex"), {0}};
@@ -201,20 +256,25 @@ static const struct member os_members[] = {AS_IS("clock"), {0}};
 /* Where the tables are on the stack while the sandbox is built. */
 struct site {
     lua_State *lua;
-    int views, globals, empty_view;
+    int views, orders, globals, empty_view;
 };
 
-/* Pushes a table with the chosen members of the library, which is one of the state's original globals. */
-static void push_members(const struct site *site, const char *library, const struct member *members) {
+/* Pushes a table with the chosen members of the library, which is one of the state's original globals, and with
+   `replacements` for others unless that is NULL. */
+static void push_members(const struct site *site, const char *library, const struct member *members,
+                         const luaL_Reg *replacements) {
     lua_State *lua = site->lua;
     lua_newtable(lua);
+    if (replacements)
+        luaL_register(lua, NULL, replacements);
     lua_getglobal(lua, library);
     for (const struct member *member = members; member->name; member++) {
         lua_getfield(lua, -1, member->original ? member->original : member->name);
         CHECK(!lua_isnil(lua, -1));
         if (member->wrapper) {
             lua_pushvalue(lua, site->views);
-            lua_pushcclosure(lua, member->wrapper, 2);
+            lua_pushvalue(lua, site->orders);
+            lua_pushcclosure(lua, member->wrapper, 3);
         }
         lua_setfield(lua, -3, member->name);
     }
@@ -250,7 +310,7 @@ static void publish_strings(const struct site *site) {
     lua_State *lua = site->lua;
     lua_pushliteral(lua, "");
     lua_getmetatable(lua, -1);
-    push_members(site, LUA_STRLIBNAME, string_members);
+    push_members(site, LUA_STRLIBNAME, string_members, standard_string_functions);
     lua_pushvalue(lua, -1);
     lua_setfield(lua, -3, "__index");
     publish(site, LUA_STRLIBNAME);
@@ -266,20 +326,19 @@ static void publish_libraries(const struct site *site) {
     static const struct {
         const char *name;
         const struct member *members;
-    } standard[] = {{LUA_COLIBNAME, coroutine_members},
-                    {LUA_TABLIBNAME, table_members},
-                    {LUA_MATHLIBNAME, math_members},
-                    {LUA_BITLIBNAME, bit_members},
-                    {LUA_OSLIBNAME, os_members}};
+        const luaL_Reg *replacements;
+    } standard[] = {{LUA_COLIBNAME, coroutine_members, NULL},
+                    {LUA_TABLIBNAME, table_members, standard_table_functions},
+                    {LUA_MATHLIBNAME, math_members, standard_math_functions},
+                    {LUA_BITLIBNAME, bit_members, NULL},
+                    {LUA_OSLIBNAME, os_members, NULL}};
     static const struct {
         const char *name;
         void (*push)(lua_State *lua);
-    } added[] = {{"cjson", libraries_push_cjson},
-                 {"cmsgpack", libraries_push_cmsgpack},
-                 {"struct", libraries_push_struct},
-                 {"redis", libraries_push_server}};
+    } added[] = {
+        {"cjson", libraries_push_cjson}, {"cmsgpack", libraries_push_cmsgpack}, {"struct", libraries_push_struct}};
     for (size_t i = 0; i < COUNT_OF(standard); i++) {
-        push_members(site, standard[i].name, standard[i].members);
+        push_members(site, standard[i].name, standard[i].members, standard[i].replacements);
         publish(site, standard[i].name);
     }
     publish_strings(site);
@@ -287,6 +346,11 @@ static void publish_libraries(const struct site *site) {
         added[i].push(site->lua);
         publish(site, added[i].name);
     }
+}
+
+/* Takes the table on top. */
+static void publish_server(const struct site *site) {
+    publish(site, "redis");
     lua_getfield(site->lua, site->globals, "redis");
     lua_setfield(site->lua, site->globals, "server");
 }
@@ -298,40 +362,70 @@ static void open_standard_libraries(lua_State *lua) {
         lua_pushcfunction(lua, openers[i]);
         lua_call(lua, 0, 0);
     }
-    lua_getglobal(lua, LUA_MATHLIBNAME);
-    lua_getfield(lua, -1, "randomseed");
-    lua_pushnumber(lua, (double)random_seed());
-    lua_call(lua, 1, 0);
-    lua_pop(lua, 1);
+}
+
+/* Of the table on top. */
+static void refuse_unknown_names(lua_State *lua) {
+    lua_newtable(lua);
+    lua_pushcfunction(lua, refuse_unknown_global);
+    lua_setfield(lua, -2, "__index");
+    lua_setmetatable(lua, -2);
 }
 
 /* From here on, whatever is compiled gets the view as its environment. */
 static void seal_globals(const struct site *site) {
     lua_State *lua = site->lua;
     lua_pushvalue(lua, site->globals);
+    refuse_unknown_names(lua);
     seal(site);
     lua_pushvalue(lua, -1);
     lua_setfield(lua, site->globals, "_G");
     lua_replace(lua, LUA_GLOBALSINDEX);
-    lua_newtable(lua);
-    lua_pushcfunction(lua, refuse_unknown_global);
-    lua_setfield(lua, -2, "__index");
-    lua_setmetatable(lua, site->globals);
 }
 
-int sandbox_open(lua_State *lua) {
+static int make_loading_globals(struct site site) {
+    lua_newtable(site.lua);
+    site.globals = lua_gettop(site.lua);
+    libraries_push_server_for_loading(site.lua);
+    refuse_unknown_names(site.lua);
+    publish_server(&site);
+    refuse_unknown_names(site.lua);
+    return luaL_ref(site.lua, LUA_REGISTRYINDEX);
+}
+
+static void push_weak_table(lua_State *lua) {
+    lua_newtable(lua);
+    lua_createtable(lua, 0, 1);
+    lua_pushliteral(lua, "kv");
+    lua_setfield(lua, -2, "__mode");
+    lua_setmetatable(lua, -2);
+}
+
+struct sandbox sandbox_open(lua_State *lua, enum routine_kind kind) {
     int bottom = lua_gettop(lua);
     open_standard_libraries(lua);
     lua_newtable(lua);
-    struct site site = {.lua = lua, .views = lua_gettop(lua)};
+    push_weak_table(lua);
+    struct site site = {.lua = lua, .views = bottom + 1, .orders = bottom + 2};
     lua_newtable(lua);
     seal(&site);
     site.empty_view = lua_gettop(lua);
-    push_members(&site, "_G", base_members);
+    push_members(&site, "_G", base_members, standard_base_functions);
     site.globals = lua_gettop(lua);
     publish_libraries(&site);
+    libraries_push_server(lua, kind);
+    publish_server(&site);
     seal_globals(&site);
-    int reference = luaL_ref(lua, LUA_REGISTRYINDEX);
+    struct sandbox sandbox = {luaL_ref(lua, LUA_REGISTRYINDEX), LUA_NOREF};
+    if (kind == ROUTINE_FUNCTION)
+        sandbox.loading_globals = make_loading_globals(site);
     lua_settop(lua, bottom);
-    return reference;
+    return sandbox;
+}
+
+void sandbox_show(lua_State *lua, int globals) {
+    lua_getmetatable(lua, LUA_GLOBALSINDEX);
+    lua_rawgeti(lua, LUA_REGISTRYINDEX, globals);
+    lua_setfield(lua, -2, "__index");
+    lua_pop(lua, 1);
 }

@@ -1,8 +1,15 @@
 /* What a script can see: a fixed list of globals, none of which it can change. */
 #pragma once
 
-#include <lua.h>
+#include "scripting/routine.h"
 
-/* Opens the libraries and seals them. Returns the registry's reference to the table behind the globals, through which
-   the server can still set them. */
-int sandbox_open(lua_State *lua);
+/* The registry's references to the tables that can stand behind the globals, and through which the server sets them. */
+struct sandbox {
+    int globals;
+    int loading_globals; /* for functions only: all that a library's code sees while it is loaded */
+};
+
+/* Opens the libraries and seals them, and shows `globals`. */
+struct sandbox sandbox_open(lua_State *lua, enum routine_kind kind);
+/* To all code, whenever it was compiled. */
+void sandbox_show(lua_State *lua, int globals);

@@ -2,7 +2,8 @@
 
 #include "base/metric.h"
 #include "base/option.h"
-#include "scripting/runner.h"
+#include "scripting/cache.h"
+#include "scripting/functions.h"
 
 enum {
     /* Of the cap on the Lua heap: the most that one script's text may take, and all those that EVAL has left. */
@@ -13,21 +14,10 @@ enum {
 
 struct scripting {
     struct service service;
+    struct script_limits limits;
     struct runner runner;
     struct script_cache cache;
 };
-
-static bool parse_key_count(struct call *call, size_t *key_count) {
-    int64_t count;
-    if (!call_integer(call, call->argv[2], &count, NULL))
-        return false;
-    if (count > (int64_t)call->argc - 3)
-        call_error(call, "ERR Number of keys can't be greater than number of args");
-    else if (count < 0)
-        call_error(call, "ERR Number of keys can't be negative");
-    *key_count = (size_t)count;
-    return !call->failed;
-}
 
 /* NULL after an error reply. */
 static struct script *find_or_compile(struct call *call, struct slice text) {
@@ -35,9 +25,11 @@ static struct script *find_or_compile(struct call *call, struct slice text) {
     struct script *script = script_cache_find_text(&scripting->cache, text);
     if (script)
         return script;
-    lua_State *lua = runner_open(&scripting->runner, call);
-    if (!lua)
+    lua_State *lua = runner_open(&scripting->runner);
+    if (!lua) {
+        call_error(call, RUNNER_OPEN_ERROR);
         return NULL;
+    }
     size_t most_bytes = runner_cap_bytes(&scripting->runner) / TEXT_SHARE;
     if (text.length > most_bytes) {
         call_error(call, "OOM script is larger than script-memory-limit and maxmemory allow");
@@ -51,12 +43,13 @@ static struct script *find_or_compile(struct call *call, struct slice text) {
 static void run_script(struct call *call, struct script *script, size_t key_count) {
     struct scripting *scripting = call->module;
     script_cache_note_use(&scripting->cache, script);
-    runner_run(&scripting->runner, call, script, key_count);
+    runner_run(&scripting->runner, call, &script->routine, key_count);
 }
 
 static void run_eval(struct call *call) {
     size_t key_count;
-    struct script *script = parse_key_count(call, &key_count) ? find_or_compile(call, call->argv[1]) : NULL;
+    struct script *script =
+        runner_parse_key_count(call, NULL, &key_count) ? find_or_compile(call, call->argv[1]) : NULL;
     if (script)
         run_script(call, script, key_count);
 }
@@ -68,7 +61,7 @@ static void reply_no_script(struct call *call) {
 static void run_evalsha(struct call *call) {
     struct scripting *scripting = call->module;
     size_t key_count = 0;
-    if (call->argv[1].length == SCRIPT_DIGEST_LENGTH && !parse_key_count(call, &key_count))
+    if (call->argv[1].length == SCRIPT_DIGEST_LENGTH && !runner_parse_key_count(call, NULL, &key_count))
         return;
     struct script *script = script_cache_find(&scripting->cache, call->argv[1]);
     if (script)
@@ -80,7 +73,7 @@ static void run_evalsha(struct call *call) {
 static bool has_room_to_pin(struct call *call, struct slice text) {
     struct scripting *scripting = call->module;
     size_t bytes = scripting->cache.bytes - scripting->cache.evictable_bytes + text.length;
-    if (bytes <= (size_t)scripting->runner.memory_limit_bytes / TEXT_SHARE)
+    if (bytes <= (size_t)scripting->limits.memory_bytes / TEXT_SHARE)
         return bytes <= FREE_CACHE_BYTES || call_make_room(call, 2 * text.length);
     call_error(call, "OOM loaded scripts take all that script-memory-limit allows; SCRIPT FLUSH removes them");
     return false;
@@ -133,6 +126,15 @@ static void run_script_kill(struct call *call) {
     runner_kill(&scripting->runner, call);
 }
 
+static void run_script_debug(struct call *call) {
+    if (slice_is(call->argv[2], "no"))
+        reply_ok(call->out);
+    else if (slice_is(call->argv[2], "yes") || slice_is(call->argv[2], "sync"))
+        call_error(call, "ERR Ebb does not support the Lua debugger");
+    else
+        call_error(call, "ERR Use SCRIPT DEBUG YES/SYNC/NO");
+}
+
 enum {
     MANAGES = COMMAND_NO_SCRIPT | COMMAND_WHILE_STALE,
     RUNS = MANAGES | COMMAND_MAY_REPLICATE,
@@ -172,20 +174,22 @@ static const struct command_row command_rows[] = {
      "Forgets all scripts."},
     {"script|kill", run_script_kill, 2, MANAGES | COMMAND_WHILE_BUSY, NO_KEYS, "",
      "Stops the script that is running, unless it has written."},
+    {"script|debug", run_script_debug, 3, COMMAND_NO_SCRIPT, NO_KEYS, "NO",
+     "Succeeds: there is no debugger to turn on."},
 };
 
 static const struct option_row option_rows[] = {
     {.name = "busy-reply-threshold",
      .alias = "lua-time-limit",
      .type = OPTION_INTEGER,
-     .offset = offsetof(struct runner, busy_threshold_ms),
+     .offset = offsetof(struct script_limits, busy_threshold_ms),
      .least = 0,
      .most = INT64_MAX,
      .initial = "5000",
      .help = "Milliseconds after which other clients are told BUSY and may kill a running script; 0 for never."},
     {.name = "script-memory-limit",
      .type = OPTION_SIZE,
-     .offset = offsetof(struct runner, memory_limit_bytes),
+     .offset = offsetof(struct script_limits, memory_bytes),
      .least = 8 * MIB,
      .most = GIB,
      .initial = "512mb",
@@ -214,13 +218,14 @@ static void destroy(struct service *service) {
     memory_free(scripting->runner.instance->memory, scripting);
 }
 
-void scripting_install(struct instance *instance) {
+struct section *scripting_install(struct instance *instance) {
     struct scripting *scripting = memory_allocate_zeroed(instance->memory, sizeof *scripting);
     scripting->service.destroy = destroy;
-    runner_init(&scripting->runner, instance);
+    runner_init(&scripting->runner, instance, ROUTINE_SCRIPT, &scripting->limits);
     script_cache_init(&scripting->cache, instance->memory);
     instance_add_service(instance, &scripting->service);
     command_table_add(instance->commands, "scripting", command_rows, COUNT_OF(command_rows), scripting);
-    options_declare(instance->options, option_rows, COUNT_OF(option_rows), &scripting->runner);
+    options_declare(instance->options, option_rows, COUNT_OF(option_rows), &scripting->limits);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), scripting);
+    return functions_install(instance, &scripting->limits);
 }

@@ -1,6 +1,8 @@
-/* Lua scripts: EVAL, EVALSHA and SCRIPT. */
+/* Lua scripts: EVAL, EVALSHA and SCRIPT; and functions. */
 #pragma once
 
 #include "runtime/instance.h"
+#include "runtime/section.h"
 
-void scripting_install(struct instance *instance);
+/* Returns the section of snapshots that holds the libraries of functions. */
+struct section *scripting_install(struct instance *instance);

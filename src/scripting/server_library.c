@@ -5,9 +5,11 @@
 #include "base/number.h"
 #include "commands/connection/sessions.h"
 #include "runtime/effects.h"
+#include "runtime/rights.h"
+#include "scripting/cache.h"
 #include "scripting/conversion.h"
 #include "scripting/libraries.h"
-#include "scripting/runner.h"
+#include "scripting/registration.h"
 
 static struct runner *runner_of(lua_State *lua) {
     return interpreter_of(lua)->owner;
@@ -25,7 +27,7 @@ static int raise_error(lua_State *lua, const char *message) {
 
 /* Lua's own format would lose digits. */
 static struct slice format_number(char to[NUMBER_DOUBLE_SIZE], double number) {
-    int64_t integer = interpreter_integer_of(number);
+    int64_t integer = coercion_truncate(number);
     return (double)integer == number ? number_format_integer(to, integer) : number_format_double(to, number);
 }
 
@@ -113,7 +115,7 @@ static int write_log(lua_State *lua) {
         return raise_error(lua, "ERR redis.log() requires two arguments or more.");
     if (!lua_isnumber(lua, 1))
         return raise_error(lua, "ERR First argument must be a number (log level).");
-    int64_t level = interpreter_integer_of(lua_tonumber(lua, 1));
+    int64_t level = coercion_truncate(lua_tonumber(lua, 1));
     if (level < LOG_LEVEL_DEBUG || level > LOG_LEVEL_WARNING)
         return raise_error(lua, "ERR Invalid debug level.");
     struct buffer *line = &interpreter_of(lua)->scratch;
@@ -134,7 +136,7 @@ static int write_log(lua_State *lua) {
 static int set_protocol(lua_State *lua) {
     if (lua_gettop(lua) != 1)
         return raise_error(lua, "ERR redis.setresp() requires one argument.");
-    int64_t version = interpreter_integer_of(lua_tonumber(lua, 1));
+    int64_t version = coercion_truncate(lua_tonumber(lua, 1));
     if (version != 2 && version != 3)
         return raise_error(lua, "ERR RESP version must be 2 or 3.");
     runner_of(lua)->replies.protocol = (int)version;
@@ -144,7 +146,7 @@ static int set_protocol(lua_State *lua) {
 static int set_replication(lua_State *lua) {
     if (lua_gettop(lua) != 1)
         return raise_error(lua, "ERR redis.set_repl() requires one argument.");
-    int64_t routes = interpreter_integer_of(lua_tonumber(lua, 1));
+    int64_t routes = coercion_truncate(lua_tonumber(lua, 1));
     if (routes < 0 || routes > EFFECTS_TO_ALL)
         return raise_error(lua, "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.");
     effects_route(runner_of(lua)->instance->effects, (unsigned)routes);
@@ -157,56 +159,77 @@ static int replicate_commands(lua_State *lua) {
     return 1;
 }
 
-/* The one user may run every command. */
 static int check_permission(lua_State *lua) {
     struct runner *runner = runner_of(lua);
     size_t argc = (size_t)lua_gettop(lua);
-    const struct slice *argv = argc ? collect_arguments(lua, &runner->arguments, argc) : NULL;
-    if (!argv || !command_table_resolve(runner->instance->commands, argv, argc))
+    if (argc == 0)
+        return raise_error(lua, "ERR Please specify at least one argument for this redis lib call");
+    const struct slice *argv = collect_arguments(lua, &runner->arguments, argc);
+    if (!argv)
+        return raise_error(lua, "ERR Lua redis lib command arguments must be strings or integers");
+    const struct command *command = command_table_resolve(runner->instance->commands, argv, argc);
+    if (!command || (command->subcommands && argc > 1))
         return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
-    lua_pushboolean(lua, true);
+    if (!command_accepts(command, argc))
+        return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
+    lua_pushboolean(lua, rights_allow_request(runner->client, command, argv, argc));
     return 1;
 }
 
-/* As in Redis outside its debugger. */
+/* These two are as in Redis outside its debugger. */
+static int return_false(lua_State *lua) {
+    lua_pushboolean(lua, false);
+    return 1;
+}
+
 static int do_nothing(lua_State *lua) {
     (void)lua;
     return 0;
 }
 
-void libraries_push_server(lua_State *lua) {
+static void set_number(lua_State *lua, const char *name, int value) {
+    lua_pushinteger(lua, value);
+    lua_setfield(lua, -2, name);
+}
+
+static void push_with_log(lua_State *lua) {
+    lua_newtable(lua);
+    lua_pushcfunction(lua, write_log);
+    lua_setfield(lua, -2, "log");
+    set_number(lua, "LOG_DEBUG", LOG_LEVEL_DEBUG);
+    set_number(lua, "LOG_VERBOSE", LOG_LEVEL_VERBOSE);
+    set_number(lua, "LOG_NOTICE", LOG_LEVEL_NOTICE);
+    set_number(lua, "LOG_WARNING", LOG_LEVEL_WARNING);
+    set_number(lua, "REDIS_VERSION_NUM", SESSION_REDIS_VERSION_NUMBER);
+    lua_pushliteral(lua, SESSION_REDIS_VERSION);
+    lua_setfield(lua, -2, "REDIS_VERSION");
+}
+
+void libraries_push_server(lua_State *lua, enum routine_kind kind) {
     static const luaL_Reg functions[] = {{"call", call_or_raise},
                                          {"pcall", call_or_return_error},
                                          {"error_reply", make_error_reply},
                                          {"status_reply", make_status_reply},
                                          {"sha1hex", sha1_in_hex},
-                                         {"log", write_log},
                                          {"setresp", set_protocol},
                                          {"set_repl", set_replication},
-                                         {"replicate_commands", replicate_commands},
                                          {"acl_check_cmd", check_permission},
-                                         {"debug", do_nothing},
-                                         {"breakpoint", do_nothing},
                                          {NULL, NULL}};
-    static const struct {
-        const char *name;
-        int value;
-    } constants[] = {{"LOG_DEBUG", LOG_LEVEL_DEBUG},
-                     {"LOG_VERBOSE", LOG_LEVEL_VERBOSE},
-                     {"LOG_NOTICE", LOG_LEVEL_NOTICE},
-                     {"LOG_WARNING", LOG_LEVEL_WARNING},
-                     {"REPL_NONE", 0},
-                     {"REPL_AOF", EFFECTS_TO_LOG},
-                     {"REPL_REPLICA", EFFECTS_TO_REPLICAS},
-                     {"REPL_SLAVE", EFFECTS_TO_REPLICAS},
-                     {"REPL_ALL", EFFECTS_TO_ALL},
-                     {"REDIS_VERSION_NUM", SESSION_REDIS_VERSION_NUMBER}};
-    lua_newtable(lua);
+    static const luaL_Reg for_scripts[] = {
+        {"replicate_commands", replicate_commands}, {"debug", do_nothing}, {"breakpoint", return_false}, {NULL, NULL}};
+    push_with_log(lua);
     luaL_register(lua, NULL, functions);
-    for (size_t i = 0; i < COUNT_OF(constants); i++) {
-        lua_pushinteger(lua, constants[i].value);
-        lua_setfield(lua, -2, constants[i].name);
-    }
-    lua_pushliteral(lua, SESSION_REDIS_VERSION);
-    lua_setfield(lua, -2, "REDIS_VERSION");
+    if (kind == ROUTINE_SCRIPT)
+        luaL_register(lua, NULL, for_scripts);
+    set_number(lua, "REPL_NONE", 0);
+    set_number(lua, "REPL_AOF", EFFECTS_TO_LOG);
+    set_number(lua, "REPL_REPLICA", EFFECTS_TO_REPLICAS);
+    set_number(lua, "REPL_SLAVE", EFFECTS_TO_REPLICAS);
+    set_number(lua, "REPL_ALL", EFFECTS_TO_ALL);
+}
+
+void libraries_push_server_for_loading(lua_State *lua) {
+    push_with_log(lua);
+    lua_pushcfunction(lua, registration_register);
+    lua_setfield(lua, -2, "register_function");
 }

@@ -95,7 +95,7 @@ static uint64_t bits_of(char letter, double number) {
         return (union number_bits){.narrow = (float)number}.narrow_bits;
     if (letter == 'd')
         return (union number_bits){.wide = number}.bits;
-    return number >= 0x1p63 && number < 0x1p64 ? (uint64_t)number : (uint64_t)interpreter_integer_of(number);
+    return coercion_truncate_unsigned(number);
 }
 
 static double number_of(const struct layout *layout, uint64_t bits) {
@@ -118,7 +118,7 @@ static void pack_field(const struct layout *layout, int argument) {
         memcpy(interpreter_extend_scratch(lua, size), string.data, size);
         return;
     }
-    uint64_t bits = bits_of(layout->letter, luaL_checknumber(lua, argument));
+    uint64_t bits = bits_of(layout->letter, coercion_check_number(lua, argument));
     char *field = interpreter_extend_scratch(lua, layout->size);
     for (size_t weight = 0; weight < layout->size; weight++, bits >>= 8)
         field[place_of(layout, weight)] = (char)bits;
@@ -142,7 +142,7 @@ static int pack(lua_State *lua) {
 static size_t take_previous_as_size(lua_State *lua, int first_result) {
     if (lua_gettop(lua) < first_result || !lua_isnumber(lua, -1))
         luaL_error(lua, "format 'c0' needs a previous size");
-    size_t size = (size_t)interpreter_integer_of(lua_tonumber(lua, -1));
+    size_t size = (size_t)coercion_truncate(lua_tonumber(lua, -1));
     lua_pop(lua, 1);
     return size;
 }
@@ -171,7 +171,7 @@ static size_t unpack_field(const struct layout *layout, struct slice rest, int f
 /* Returns the values, and then the position after them. */
 static int unpack(lua_State *lua) {
     struct slice data = interpreter_check_slice(lua, 2);
-    lua_Integer position = luaL_optinteger(lua, 3, 1);
+    lua_Integer position = coercion_optional_integer(lua, 3, 1);
     luaL_argcheck(lua, position > 0, 3, "offset must be 1 or greater");
     size_t offset = (size_t)position - 1;
     int arguments = lua_gettop(lua);

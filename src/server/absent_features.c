@@ -6,15 +6,6 @@ static void list_nothing(struct call *call) {
     reply_array(call->out, 0);
 }
 
-static void flush_functions(struct call *call) {
-    if (call->argc > 3)
-        call_subcommand_error(call);
-    else if (call->argc == 3 && !slice_is(call->argv[2], "sync") && !slice_is(call->argv[2], "async"))
-        call_error(call, "ERR FUNCTION FLUSH only supports SYNC|ASYNC option");
-    else
-        reply_ok(call->out);
-}
-
 static void refuse_cluster(struct call *call) {
     call_error(call, "ERR This instance has cluster support disabled");
 }
@@ -46,9 +37,6 @@ static const struct command_row server_rows[] = {
     {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, NO_KEYS, "subcommand [arg ...]",
      "Fails: there is no cluster mode."},
     {"asking", refuse_cluster, 1, COMMAND_FAST, NO_KEYS, "", "Fails: there is no cluster mode."},
-    {"function|list", list_nothing, -2, QUESTION, NO_KEYS, "", "An empty list: there are no functions."},
-    {"function|flush", flush_functions, -2, QUESTION | COMMAND_REPLAYABLE, NO_KEYS, "[ASYNC|SYNC]",
-     "Succeeds: there are no functions."},
 };
 
 static const struct command_row connection_rows[] = {

@@ -35,9 +35,10 @@ struct process *modules_install(struct instance *instance, const struct configur
     struct auditor *auditor = auditor_install(instance, machine_usable_bytes);
     listening_install(instance, dashboard_install(instance, auditor));
     families_install(instance);
-    scripting_install(instance);
+    struct section *functions = scripting_install(instance);
     install_administration(instance, configuration);
     struct persistence *persistence = persistence_install(instance);
+    persistence_add_section(persistence, functions);
     replication_install(instance, persistence);
     debug_install(instance, persistence);
 

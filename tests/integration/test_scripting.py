@@ -194,8 +194,8 @@ def test_memory_is_capped_and_comes_back(start_ebb):
                    "cjson.decode('[' .. ('[],'):rep(5e5) .. '1]')", "return #cjson.encode(('\\1'):rep(1.4e6))"]:
         assert failure(wire, script).startswith("OOM script")
         assert ebb.client().info("memory")["used_memory_lua"] < MB
-    assert "too large" in failure(wire, doubled + "cjson.encode(t)")
-    assert "too large" in failure(wire, "cjson.encode_sparse_array(false, 0) cjson.encode({[2^30] = 1})")
+    assert failure(wire, doubled + "cjson.encode(t)").startswith("OOM")
+    assert failure(wire, "cjson.encode_sparse_array(false, 0) cjson.encode({[2^30] = 1})").startswith("OOM")
     assert run(wire, "local kept = ('k'):rep(2e6) for i = 1, 300 do local s = ('x'):rep(1e5) .. i end return 1") == 1
 
 

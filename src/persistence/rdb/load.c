@@ -13,6 +13,7 @@
 #include "persistence/rdb/decode.h"
 #include "persistence/rdb/foreign.h"
 #include "persistence/rdb/format.h"
+#include "persistence/rdb/sections.h"
 #include "types/value.h"
 
 enum {
@@ -283,8 +284,7 @@ static bool read_opcode(struct loader *loader, unsigned opcode) {
             rdb_read_length(input);
         break;
     case RDB_OPCODE_FUNCTION:
-        meet_foreign(loader, "there is a library of functions");
-        rdb_skip_string(input);
+        rdb_read_record(input, rdb_find_section(loader->load->sections, opcode), loader->load->merges);
         break;
     case RDB_OPCODE_MODULE_DATA:
         /* Redis's bundled modules write this even when they are unused. Their keys are met one by one. */

@@ -5,11 +5,13 @@
 #include "persistence/rdb/input.h"
 #include "persistence/rdb/rdb.h"
 
+struct chain;
 struct log;
 
 struct rdb_load {
     struct keyspace *keyspace;
-    struct log *log;                                  /* optional: hears of what is skipped */
+    const struct chain *sections; /* optional: those of modules, whose records are otherwise skipped */
+    struct log *log;              /* optional: hears of what is skipped */
     bool (*progress)(void *context, uint64_t offset); /* optional: false stops the load */
     void *context;
     struct rdb_feed *feed; /* optional: rdb_load_file reads this in place of its file */

@@ -156,7 +156,7 @@ FAMILIES = {
         (SET string text|RPUSH list text|(FLUSHDB|FLUSHALL) [ASYNC|SYNC]|DBSIZE)""",
     "scripts": """
         ((EVAL|EVAL_RO) script|(EVALSHA|EVALSHA_RO) digest) (0|#{string}) [{text}]
-        SCRIPT (LOAD script|EXISTS {digest}|SHOW digest|FLUSH [ASYNC|SYNC]|KILL)""",
+        SCRIPT (LOAD script|EXISTS {digest}|SHOW digest|FLUSH [ASYNC|SYNC]|KILL|DEBUG NO)""",
     "server": """
         (PING [text]|ECHO text|TIME|LASTSAVE|INFO 'server'|EXEC|DISCARD)
         AUTH [DEFAULT|'default'] text
@@ -186,6 +186,7 @@ LEFT_OUT = {
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
     "test_hyperloglog_and_geo.py": "pfselftest",
+    "test_functions.py": "fcall fcall_ro function",
     "test_valkey_ways.py": "client|capa",
     "test_process.py": "shutdown",
     "test_replication*.py": "replicaof slaveof psync sync replconf role failover wait waitaof",
