@@ -26,5 +26,6 @@ void zsets_install_algebra(struct instance *instance);
 void hyperloglog_install(struct instance *instance);
 void geo_install(struct instance *instance);
 void geo_install_search(struct instance *instance);
+void streams_install(struct instance *instance);
 void rules_install(struct instance *instance);
 void capacity_install(struct instance *instance);

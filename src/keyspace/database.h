@@ -8,6 +8,7 @@ struct database_size {
     uint64_t keys, keys_with_deadline, hashes_with_deadlines;
     uint64_t bytes; /* of keys and values, without the index */
     int64_t mean_ttl_ms;
+    uint64_t newer_streams; /* see object_is_newer_stream */
 };
 
 uint32_t database_count(const struct keyspace *keyspace);

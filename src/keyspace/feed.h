@@ -12,6 +12,7 @@ enum change_class {
     CHANGE_SET = 1 << 3,
     CHANGE_HASH = 1 << 4,
     CHANGE_ZSET = 1 << 5,
+    CHANGE_STREAM = 1 << 20,
     /* Announced by the keyspace, which also sends "hexpired" and then "del" for a hash whose fields expire. */
     CHANGE_EXPIRED = 1 << 6, /* with `object`, just before it goes */
     CHANGE_EVICTED = 1 << 7, /* likewise */
@@ -27,9 +28,9 @@ enum change_class {
     CHANGE_RULED = 1 << 14,
 };
 
-#define CHANGE_ANY_WRITE                                                                                      \
-    (CHANGE_GENERIC | CHANGE_STRING | CHANGE_LIST | CHANGE_SET | CHANGE_HASH | CHANGE_ZSET | CHANGE_EXPIRED | \
-     CHANGE_EVICTED)
+#define CHANGE_ANY_WRITE                                                                                     \
+    (CHANGE_GENERIC | CHANGE_STRING | CHANGE_LIST | CHANGE_SET | CHANGE_HASH | CHANGE_ZSET | CHANGE_STREAM | \
+     CHANGE_EXPIRED | CHANGE_EVICTED)
 
 /* The event of a change that Redis publishes no notification for. */
 #define CHANGE_UNNAMED ""

@@ -9,8 +9,13 @@
 #include "base/clock.h"
 #include "base/metric.h"
 #include "base/number.h"
+#include "keyspace/expiry/timeline.h"
 #include "runtime/client_lists.h"
 #include "runtime/dispatch.h"
+
+enum {
+    PAUSED_RETRY_MS = 10
+};
 
 struct blocking {
     struct service service;
@@ -20,7 +25,7 @@ struct blocking {
     struct client_lists keys[TYPE_COUNT]; /* by the type that is waited for */
     struct chain ready;                   /* lists of any of them */
     struct chain waiters;
-    uint64_t timed_count;
+    uint64_t timed_count, conditional_count, reconsidering_count;
 };
 
 struct waiter {
@@ -32,7 +37,12 @@ struct waiter {
     struct command *command;
     struct request *request;
     enum object_type type;
-    bool timed;
+    bool timed, reconsiders;
+    /* With a condition. */
+    int64_t (*delay_ms)(const struct awakening *awakening);
+    struct timer retry;
+    int64_t retry_at_ms; /* monotonic; INT64_MAX while that timer is off */
+    max_align_t state[];
 };
 
 bool blocking_parse_timeout(struct call *call, struct slice text, int64_t *timeout_ms) {
@@ -55,6 +65,20 @@ bool blocking_parse_timeout(struct call *call, struct slice text, int64_t *timeo
     return true;
 }
 
+static void update_listener(struct blocking *blocking) {
+    unsigned classes = CHANGE_GENERIC | CHANGE_LIST | CHANGE_ZSET | CHANGE_SWAPPING;
+    if (blocking->conditional_count)
+        classes |= CHANGE_ANY_WRITE | CHANGE_FLUSHING;
+    feed_listen(blocking->instance->keyspace, &blocking->listener, chain_is_empty(&blocking->waiters) ? 0 : classes);
+}
+
+static void mark_ready(struct blocking *blocking, struct client_list *list) {
+    if (!list || chain_is_linked(&list->queue_link))
+        return;
+    chain_append(&blocking->ready, &list->queue_link);
+    instance_defer(blocking->instance, &blocking->task);
+}
+
 /* Ends the wait, and hands over the request. */
 static struct request *dismiss(struct waiter *waiter) {
     struct instance *instance = waiter->client->instance;
@@ -64,8 +88,10 @@ static struct request *dismiss(struct waiter *waiter) {
     loop_stop_timer(instance->loop, &waiter->timer);
     blocking->timed_count -= waiter->timed;
     chain_remove(&waiter->link);
-    if (chain_is_empty(&blocking->waiters))
-        feed_listen(instance->keyspace, &blocking->listener, 0);
+    loop_stop_timer(instance->loop, &waiter->retry);
+    blocking->conditional_count -= waiter->delay_ms != NULL;
+    blocking->reconsidering_count -= waiter->reconsiders;
+    update_listener(blocking);
     client_resume(waiter->client);
     memory_free(instance->memory, waiter);
     return request;
@@ -100,8 +126,32 @@ static void time_out(struct timer *timer) {
     interrupt(&CONTAINER_OF(timer, struct waiter, timer)->suspension, WAKE_TIMEOUT);
 }
 
+static void retry(struct timer *timer) {
+    struct waiter *waiter = CONTAINER_OF(timer, struct waiter, retry);
+    struct instance *instance = waiter->client->instance;
+    waiter->retry_at_ms = INT64_MAX;
+    CHAIN_EACH (link, &waiter->member.entries)
+        mark_ready(instance->blocking, CONTAINER_OF(link, struct client_list_entry, member_link)->list);
+    instance_run_tasks(instance);
+}
+
+static void retry_within(struct waiter *waiter, int64_t delay_ms) {
+    struct instance *instance = waiter->client->instance;
+    int64_t at_ms;
+    if (__builtin_add_overflow(instance->monotonic_us / 1000, delay_ms, &at_ms) || at_ms >= waiter->retry_at_ms)
+        return;
+    waiter->retry_at_ms = at_ms;
+    loop_start_timer(instance->loop, &waiter->retry, delay_ms);
+}
+
 void blocking_wait(struct call *call, const struct slice *keys, size_t count, enum object_type type,
                    int64_t timeout_ms) {
+    blocking_wait_until(call, keys, count, type, timeout_ms,
+                        &(struct wait_condition){.state = "", .argv = call->argv, .first_delay_ms = INT64_MAX});
+}
+
+void blocking_wait_until(struct call *call, const struct slice *keys, size_t count, enum object_type type,
+                         int64_t timeout_ms, const struct wait_condition *condition) {
     struct blocking *blocking = call->instance->blocking;
     if (!call->client->connection || call_is_replayed(call)) {
         reply_null_array(call->out);
@@ -109,14 +159,20 @@ void blocking_wait(struct call *call, const struct slice *keys, size_t count, en
     }
     if (!call_may_hold(call, 0, client_lists_bytes_for(keys, count)))
         return;
-    struct waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter);
+    struct waiter *waiter = memory_allocate(call->memory, MEMORY_FIXED, sizeof *waiter + condition->state_bytes);
     *waiter = (struct waiter){.suspension.interrupt = interrupt,
                               .timer.fire = time_out,
                               .client = call->client,
                               .command = call->command,
-                              .request = request_copy(call->memory, call->argv, call->argc),
+                              .request = request_copy(call->memory, condition->argv, call->argc),
                               .type = type,
-                              .timed = timeout_ms > 0};
+                              .timed = timeout_ms > 0,
+                              .reconsiders = condition->is_timed,
+                              .delay_ms = condition->delay_ms,
+                              .retry.fire = retry,
+                              .retry_at_ms = INT64_MAX};
+    memcpy(waiter->state, condition->state, condition->state_bytes);
+    retry_within(waiter, condition->first_delay_ms);
     client_list_member_init(&waiter->member);
     for (size_t i = 0; i < count; i++)
         client_lists_join(&blocking->keys[type], &waiter->member, call->client->db, keys[i]);
@@ -124,7 +180,9 @@ void blocking_wait(struct call *call, const struct slice *keys, size_t count, en
         loop_start_timer(call->instance->loop, &waiter->timer, timeout_ms);
     blocking->timed_count += waiter->timed;
     chain_append(&blocking->waiters, &waiter->link);
-    feed_listen(call->keyspace, &blocking->listener, CHANGE_GENERIC | CHANGE_LIST | CHANGE_ZSET | CHANGE_SWAPPING);
+    blocking->conditional_count += waiter->delay_ms != NULL;
+    blocking->reconsidering_count += waiter->reconsiders;
+    update_listener(blocking);
     client_suspend(call->client, &waiter->suspension);
     call->flags |= COMMAND_SKIP_SLOWLOG; /* until it is served */
 }
@@ -152,6 +210,37 @@ static void serve(struct waiter *waiter) {
     request_free(call.memory, request);
 }
 
+static struct waiter *waiter_at(const struct chain *link) {
+    return CONTAINER_OF(CONTAINER_OF(link, struct client_list_entry, list_link)->member, struct waiter, member);
+}
+
+static void consider(struct waiter *waiter, const struct client_list *list) {
+    struct keyspace *keyspace = waiter->client->instance->keyspace;
+    struct entry entry;
+    keyspace_find(keyspace, list->db, client_list_name(list), FIND_QUIETLY, &entry);
+    int64_t delay_ms =
+        waiter->delay_ms(&(struct awakening){keyspace, waiter->state, waiter->request->argv, entry.key, entry.object});
+    /* Time alone may wake a write while writes are paused. */
+    if (!delay_ms && waiter->command->row.flags & COMMAND_WRITE && timeline_is_held(keyspace) &&
+        !waiter->client->instance->is_replica)
+        delay_ms = PAUSED_RETRY_MS;
+    if (delay_ms)
+        retry_within(waiter, delay_ms);
+    else
+        serve(waiter);
+}
+
+/* The list goes with its last waiter. */
+static void consider_all(struct client_list *list) {
+    chain_remove(&list->queue_link);
+    struct chain *link = list->entries.next;
+    for (size_t left = list->entry_count; left; left--) {
+        struct waiter *waiter = waiter_at(link);
+        link = link->next;
+        consider(waiter, list);
+    }
+}
+
 static void serve_ready(struct task *task) {
     struct blocking *blocking = CONTAINER_OF(task, struct blocking, task);
     /* A key may have come due during the transaction or script that filled it. */
@@ -159,29 +248,32 @@ static void serve_ready(struct task *task) {
     while (!chain_is_empty(&blocking->ready)) {
         /* The list stays first until its key runs out, or it goes with its last waiter. */
         struct client_list *list = CONTAINER_OF(blocking->ready.next, struct client_list, queue_link);
-        struct client_list_member *first =
-            CONTAINER_OF(list->entries.next, struct client_list_entry, list_link)->member;
-        struct waiter *waiter = CONTAINER_OF(first, struct waiter, member);
+        struct waiter *waiter = waiter_at(list->entries.next);
         struct entry entry;
-        if (keyspace_find(blocking->instance->keyspace, list->db, client_list_name(list), FIND_QUIETLY, &entry) &&
-            object_type(entry.object) == waiter->type)
+        if (waiter->delay_ms)
+            consider_all(list);
+        else if (keyspace_find(blocking->instance->keyspace, list->db, client_list_name(list), FIND_QUIETLY, &entry) &&
+                 object_type(entry.object) == waiter->type)
             serve(waiter);
         else
             chain_remove(&list->queue_link);
     }
 }
 
-static void mark_ready(struct blocking *blocking, struct client_list *list) {
-    if (!list || chain_is_linked(&list->queue_link))
+void blocking_reconsider(struct call *call, struct slice key) {
+    struct blocking *blocking = call->instance->blocking;
+    if (LIKELY(!blocking->reconsidering_count))
         return;
-    chain_append(&blocking->ready, &list->queue_link);
-    instance_defer(blocking->instance, &blocking->task);
+    for (int type = 0; type < TYPE_COUNT; type++)
+        mark_ready(blocking, client_lists_find(&blocking->keys[type], call->client->db, key));
 }
 
 static void notify(struct feed_listener *listener, const struct change *change) {
     struct blocking *blocking = CONTAINER_OF(listener, struct blocking, listener);
     for (struct client_lists *keys = blocking->keys; keys < blocking->keys + TYPE_COUNT; keys++) {
-        if (change->class != CHANGE_SWAPPING) {
+        if (!keys->list_count)
+            continue;
+        if (!(change->class & (CHANGE_SWAPPING | CHANGE_FLUSHING))) {
             mark_ready(blocking, client_lists_find(keys, change->db, change->key));
             continue;
         }

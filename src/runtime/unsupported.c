@@ -5,8 +5,6 @@
 static const struct {
     const char *name, *commands;
 } features[] = {
-    {"streams",
-     "xack xadd xautoclaim xclaim xdel xgroup xinfo xlen xpending xrange xread xreadgroup xrevrange xsetid xtrim"},
     {"functions", "fcall fcall_ro function"},
     {"ACL users", "acl"},
     {"modules", "module"},

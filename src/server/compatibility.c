@@ -45,8 +45,6 @@ static const struct option_row inert_rows[] = {
     {"zset-max-listpack-entries", "zset-max-ziplist-entries", COUNT("128")},
     {"zset-max-listpack-value", "zset-max-ziplist-value", SIZE("64")},
     {"hll-sparse-max-bytes", SIZE("3000")},
-    {"stream-node-max-bytes", SIZE("4096")},
-    {"stream-node-max-entries", COUNT("100")},
     {"tracking-table-max-keys", COUNT("1000000")},
     {"acllog-max-len", COUNT("128")},
     {"acl-pubsub-default", TEXT("resetchannels")},

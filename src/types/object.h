@@ -25,6 +25,7 @@ enum object_type {
     TYPE_SET,
     TYPE_ZSET,
     TYPE_HASH,
+    TYPE_STREAM,
     TYPE_COUNT
 };
 
@@ -95,6 +96,11 @@ static inline bool object_has_deadline(const struct object *object) {
 
 static inline bool object_has_timed_fields(const struct object *object) {
     return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_HASH | OBJECT_VARIANT);
+}
+
+/* A stream that holds what only Redis 8.8's format can: released entries, or idempotent IDs. */
+static inline bool object_is_newer_stream(const struct object *object) {
+    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_STREAM | OBJECT_VARIANT);
 }
 
 static inline size_t object_deadline_size(unsigned flags) {

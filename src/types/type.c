@@ -21,7 +21,7 @@ static const struct value_type string_type = {"string", &blob_storage, string_en
 
 const struct value_type *const value_types[TYPE_COUNT] = {
     [TYPE_STRING] = &string_type, [TYPE_LIST] = &list_type, [TYPE_SET] = &set_type,
-    [TYPE_ZSET] = &zset_type,     [TYPE_HASH] = &hash_type,
+    [TYPE_ZSET] = &zset_type,     [TYPE_HASH] = &hash_type, [TYPE_STREAM] = &stream_type,
 };
 
 static size_t unshared_blob_bytes(const void *target) {

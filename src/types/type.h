@@ -31,7 +31,7 @@ struct value_type {
     const struct collection_type *collection;
 };
 
-extern const struct value_type list_type, set_type, zset_type, hash_type;
+extern const struct value_type list_type, set_type, zset_type, hash_type, stream_type;
 extern const struct value_type *const value_types[TYPE_COUNT];
 
 static inline const struct value_type *value_type_of(const struct object *object) {

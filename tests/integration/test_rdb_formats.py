@@ -169,22 +169,16 @@ def test_what_ebb_cannot_hold_stops_the_load_or_is_reported(start_ebb, start_pee
     peer = start_peer(name)
     fill(peer, large=130)
     expected = contents(peer)
-    run_all(peer, [("XADD", "events", "1-1", "a", "b"), ("XADD", "events", "2-1", "c", "d"),
-                   ("XGROUP", "CREATE", "events", "group", 0),
-                   ("XREADGROUP", "GROUP", "group", "consumer", "STREAMS", "events", ">")])
-    assert 'the key "events" of database 0 is a stream' in refusal(start_ebb(dir=folder_with(saved(peer)), wait=False))
-
     more = [("FUNCTION", "LOAD", "#!lua name=library\nredis.register_function('f', function() return 1 end)")]
     if name == "redis":
-        more += [("XNACK", "events", "group", "FAIL", "IDS", 1, "1-1"),
-                 ("XADD", "events", "IDMP", "producer", "id", "*", "e", "f"),
-                 ("ARSET", "array", 0, "a", 5, 3.5, "a rather longer string"), ("ARINSERT", "array", "x"),
+        more += [("ARSET", "array", 0, "a", 5, 3.5, "a rather longer string"), ("ARINSERT", "array", "x"),
                  ("VADD", "vectors", "VALUES", 2, 1, 2, "point")]
     run_all(peer, more)
+    assert "which Ebb cannot hold" in refusal(start_ebb(dir=folder_with(saved(peer)), wait=False))
     ebb = start_ebb("--rdb-skip-unsupported", "yes", dir=folder_with(saved(peer)))
     assert contents(ebb) == expected
-    assert ebb.client().info()["rdb_last_load_keys_skipped"] == (4 if name == "redis" else 2)
-    assert 'Skipped: the key "events"' in ebb.log()
+    assert ebb.client().info()["rdb_last_load_keys_skipped"] == (3 if name == "redis" else 1)
+    assert name != "redis" or 'Skipped: the key "array"' in ebb.log()
 
 
 DAMAGED = {

@@ -261,7 +261,7 @@ static bool arrange(struct sorter *sorter, struct ranks *ranks) {
     if (!call_find_to_read(call, call->argv[1], &entry))
         return true;
     enum object_type type = object_type(entry.object);
-    if (type == TYPE_STRING || type == TYPE_HASH) {
+    if (!value_types[type]->collection || value_types[type]->collection->has_values) {
         call_type_error(call);
         return false;
     }

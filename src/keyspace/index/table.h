@@ -29,7 +29,7 @@ struct table {
     uint64_t seed;
     struct memory *memory;
 
-    uint64_t key_count, deadline_count, timed_hash_count;
+    uint64_t key_count, deadline_count, timed_hash_count, newer_stream_count;
     size_t bytes; /* of all objects */
     size_t index_bytes;
     __int128_t deadline_sum_ms;

@@ -5,6 +5,7 @@
 #include "keyspace/expiry/timeline.h"
 #include "persistence/rdb/format.h"
 #include "persistence/rdb/packed.h"
+#include "persistence/rdb/stream_decode.h"
 #include "types/collection.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
@@ -44,6 +45,7 @@ struct encoding {
     void (*read_item)(struct build *build);
     enum packed_format format;
     bool is_timed, has_earliest;
+    bool has_tail; /* one more item follows the counted ones */
 };
 
 static void add_all(struct build *build, const struct element *elements, size_t count) {
@@ -195,6 +197,14 @@ static void read_node(struct build *build) {
         rdb_input_fail(build->input, "a list has a node of an unknown kind");
 }
 
+static void read_stream_part(struct build *build) {
+    const struct rdb_partial *partial = &build->decoder->partial;
+    if (partial->items_left > 1)
+        rdb_stream_read_node(build->input, build->object);
+    else
+        rdb_stream_read_tail(build->input, partial->type, build->object);
+}
+
 /* NULL for a string, too. */
 static const struct encoding *collection_encoding(const struct rdb_decoder *decoder, unsigned type) {
     static const struct encoding valkey_timed = {.type = TYPE_HASH, .read_item = read_valkey_field};
@@ -218,8 +228,13 @@ static const struct encoding *collection_encoding(const struct rdb_decoder *deco
         [RDB_HASH_TIMED] = {TYPE_HASH, read_field, .is_timed = true, .has_earliest = true},
         [RDB_HASH_TIMED_LISTPACK_DRAFT] = {TYPE_HASH, .format = PACKED_LISTPACK, .is_timed = true},
         [RDB_HASH_TIMED_LISTPACK] = {TYPE_HASH, .format = PACKED_LISTPACK, .is_timed = true, .has_earliest = true},
+        [RDB_STREAM_1] = {TYPE_STREAM, read_stream_part, .has_tail = true},
+        [RDB_STREAM_2] = {TYPE_STREAM, read_stream_part, .has_tail = true},
+        [RDB_STREAM_3] = {TYPE_STREAM, read_stream_part, .has_tail = true},
+        [RDB_STREAM_4] = {TYPE_STREAM, read_stream_part, .has_tail = true},
+        [RDB_STREAM_5] = {TYPE_STREAM, read_stream_part, .has_tail = true},
     };
-    if (decoder->is_valkey && type >= RDB_VALKEY_HASH_TIMED)
+    if (decoder->is_valkey && type >= RDB_VALKEY_HASH_TIMED && type != RDB_STREAM_5)
         return type == RDB_VALKEY_HASH_TIMED ? &valkey_timed : NULL;
     return type < COUNT_OF(encodings) && encodings[type].type != TYPE_STRING ? &encodings[type] : NULL;
 }
@@ -244,7 +259,7 @@ static void begin_collection(struct rdb_decoder *decoder, unsigned type, struct 
     decoder->partial.type = type;
     decoder->partial.object = object_create(input->memory, encoding->type, key, 0, deadline_ms);
     decoder->partial.earliest_ms = encoding->has_earliest ? rdb_read_signed(input, 8) : 0;
-    decoder->partial.items_left = encoding->read_item ? rdb_read_count(input) : 1;
+    decoder->partial.items_left = encoding->read_item ? rdb_read_count(input) + encoding->has_tail : 1;
 }
 
 /* Reads items until the input has reached this offset. */
@@ -254,8 +269,13 @@ static bool continue_collection(struct rdb_decoder *decoder, uint64_t end_offset
     const struct encoding *encoding = collection_encoding(decoder, partial->type);
     struct batch batch;
     batch.count = batch.length = 0;
-    struct build build = {
-        decoder, input, encoding, collection_type_of(partial->object), &partial->object, &batch, partial->earliest_ms};
+    struct build build = {decoder,
+                          input,
+                          encoding,
+                          value_type_of(partial->object)->collection,
+                          &partial->object,
+                          &batch,
+                          partial->earliest_ms};
     for (; partial->items_left && !input->failed && (end_offset == UINT64_MAX || rdb_input_offset(input) < end_offset);
          partial->items_left--)
         (encoding->read_item ? encoding->read_item : read_packed)(&build);

@@ -1,4 +1,4 @@
-/* Values of the five types, in every encoding, as objects. */
+/* Values of every type, in every encoding, as objects. */
 #pragma once
 
 #include "keyspace/loose_object.h"

@@ -9,6 +9,7 @@
 #include "keyspace/expiry/timeline.h"
 #include "persistence/rdb/format.h"
 #include "persistence/rdb/output.h"
+#include "persistence/rdb/stream_encode.h"
 #include "types/dictionary/hash_expiry.h"
 #include "types/pages.h"
 #include "types/string/string_value.h"
@@ -42,17 +43,22 @@ static void select_db(struct rdb_records *to, uint32_t db) {
     put_length(&to->bytes, db);
 }
 
-static unsigned version_for(const struct rdb_encoder *encoder, bool has_field_deadlines) {
+static unsigned version_for(const struct rdb_encoder *encoder, bool has_field_deadlines, bool has_newer_streams) {
+    if (has_newer_streams && !(has_field_deadlines && encoder->dialect == RDB_DIALECT_VALKEY))
+        return RDB_VERSION_NEWEST;
     if (!has_field_deadlines)
         return RDB_VERSION_PLAIN;
     return encoder->dialect == RDB_DIALECT_VALKEY ? RDB_VERSION_VALKEY : RDB_VERSION_FIELD_DEADLINES;
 }
 
 static void put_magic(const struct rdb_encoder *encoder, struct buffer *to) {
-    bool has_field_deadlines = false;
-    for (uint32_t db = 0; db < database_count(encoder->keyspace); db++)
-        has_field_deadlines |= database_size(encoder->keyspace, db).hashes_with_deadlines > 0;
-    unsigned version = version_for(encoder, has_field_deadlines);
+    bool has_field_deadlines = false, has_newer_streams = false;
+    for (uint32_t db = 0; db < database_count(encoder->keyspace); db++) {
+        struct database_size size = database_size(encoder->keyspace, db);
+        has_field_deadlines |= size.hashes_with_deadlines > 0;
+        has_newer_streams |= size.newer_streams > 0;
+    }
+    unsigned version = version_for(encoder, has_field_deadlines, has_newer_streams);
     char magic[RDB_MAGIC_BYTES + 1];
     snprintf(magic, sizeof magic, version == RDB_VERSION_VALKEY ? "VALKEY%03u" : "REDIS%04u", version);
     buffer_append(to, magic, RDB_MAGIC_BYTES);
@@ -218,6 +224,7 @@ static const struct saver savers[TYPE_COUNT] = {
     [TYPE_SET] = {RDB_SET, NULL, put_collection_piece},
     [TYPE_ZSET] = {RDB_ZSET, NULL, put_collection_piece},
     [TYPE_HASH] = {RDB_HASH, choose_hash_type, put_collection_piece},
+    [TYPE_STREAM] = {RDB_STREAM_2, rdb_stream_type, rdb_stream_put_piece},
 };
 
 static uint64_t put_compressed_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
@@ -260,7 +267,7 @@ unsigned rdb_payload_type(const struct rdb_encoder *encoder, const struct object
 }
 
 uint16_t rdb_payload_version(const struct rdb_encoder *encoder, const struct object *object) {
-    return (uint16_t)version_for(encoder, has_field_deadlines(object));
+    return (uint16_t)version_for(encoder, has_field_deadlines(object), object_is_newer_stream(object));
 }
 
 void rdb_encode_payload(struct rdb_encoder *encoder, struct buffer *to, const struct object *object) {

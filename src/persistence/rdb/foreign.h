@@ -3,7 +3,7 @@
 
 #include "persistence/rdb/input.h"
 
-/* Such as "a stream". NULL for Ebb's own types, and for those that cannot even be skipped. */
+/* Such as "an array". NULL for Ebb's own types, and for those that cannot even be skipped. */
 const char *rdb_foreign_name(unsigned type, bool is_valkey);
 /* For a type that has such a name. */
 void rdb_skip_foreign(struct rdb_input *input, unsigned type);

@@ -72,6 +72,7 @@ int64_t rdb_read_signed(struct rdb_input *input, size_t size);
 uint64_t rdb_read_length(struct rdb_input *input);
 /* A length that counts items of at least a byte each. */
 uint64_t rdb_read_count(struct rdb_input *input);
+#define EACH_COUNTED(left, input) for (uint64_t left = rdb_read_count(input); (left) && !(input)->failed; (left)--)
 /* A large one is a blob; it is empty if room for it was refused. */
 struct slice rdb_read_string(struct rdb_input *input, struct rdb_string *string);
 /* The same for `length` bytes as they lie. */
