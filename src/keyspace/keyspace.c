@@ -5,6 +5,7 @@
 #include "keyspace/expiry/expiry.h"
 #include "keyspace/index/resize.h"
 #include "keyspace/key_hash.h"
+#include "keyspace/loose_object.h"
 #include "keyspace/reclaim.h"
 #include "keyspace/snapshot.h"
 #include "keyspace/state.h"
@@ -23,11 +24,28 @@ static bool repoint(struct chain *tables, uint64_t hash, const struct object *fr
     return false;
 }
 
+void loose_object_hold(struct keyspace *keyspace, struct loose_object *hold, struct object **place) {
+    hold->place = place;
+    chain_append(&keyspace->loose_objects, &hold->link);
+}
+
+static bool repoint_loose(struct keyspace *keyspace, const struct object *from, struct object *to) {
+    CHAIN_EACH (link, &keyspace->loose_objects) {
+        struct object **place = CONTAINER_OF(link, struct loose_object, link)->place;
+        if (*place == from) {
+            *place = to;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* An object does not say which database it is in, but one hash serves them all. */
 static bool move_object(void *context, void *from, void *to) {
     struct keyspace *keyspace = context;
     uint64_t hash = key_hash(keyspace, object_key(to));
-    return repoint(&keyspace->live_tables, hash, from, to) || repoint(&keyspace->reclaim.tables, hash, from, to);
+    return repoint(&keyspace->live_tables, hash, from, to) || repoint(&keyspace->reclaim.tables, hash, from, to) ||
+           repoint_loose(keyspace, from, to);
 }
 
 struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
@@ -38,6 +56,7 @@ struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
     keyspace->seed = seed;
     keyspace->random.state = hashing_of(SLICE("generator"), seed);
     chain_init(&keyspace->live_tables);
+    chain_init(&keyspace->loose_objects);
     chain_init(&keyspace->reclaim.tables);
     chain_init(&keyspace->listeners);
     memory_set_mover(memory, MEMORY_OBJECT, move_object, keyspace);

@@ -31,7 +31,7 @@ struct keyspace {
     struct random random;
     struct table **tables; /* by database; NULL before the first key */
     uint32_t database_count;
-    struct chain live_tables;
+    struct chain live_tables, loose_objects;
     bool editing;
     const struct coming_key *offered;
     struct timeline time;
@@ -55,6 +55,7 @@ struct keyspace {
     struct {
         bool running;
         struct snapshot_sink *sink;
+        size_t held_bytes; /* as of the last snapshot_review */
     } snapshot;
     struct {
         int64_t next_cycle_ms, cycle_end_ms;

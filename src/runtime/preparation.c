@@ -32,6 +32,7 @@ struct preparing {
     struct command *command;
     struct request *request;
     struct object **views;
+    uint64_t errors_at_finish;
     bool is_overdue; /* it was finished at the last tick already */
     alignas(16) unsigned char state[];
 };
@@ -51,6 +52,7 @@ static void ignore_progress(void *context) {
 static void finish(struct preparing *preparing) {
     chain_remove(&preparing->link);
     chain_append(&preparing->preparations->finished, &preparing->link);
+    preparing->errors_at_finish = preparing->client->instance->stats.errors;
     chain_remove(&preparing->client->postponed_link);
     connection_end_long_reply(preparing->client->connection);
 }
@@ -179,6 +181,7 @@ struct preparation *preparation_take(struct call *call) {
         struct preparing *preparing = preparing_of(link);
         if (preparing->client == call->client && is_request_of(preparing->request, call)) {
             chain_remove(link);
+            state_of(preparing)->may_be_late = preparing->errors_at_finish != call->instance->stats.errors;
             return state_of(preparing);
         }
     }

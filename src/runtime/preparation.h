@@ -24,6 +24,7 @@ struct preparation {
     struct keyspace *keyspace;
     const struct slice *argv; /* a copy of the request's */
     bool lacks_room;          /* it was cut short, as its result cannot fit */
+    bool may_be_late;         /* its request may have been refused since, and this be a later one with the same words */
 };
 
 /* False inside a transaction or a script, and for a replayed command: those have to do all at once. */

@@ -9,30 +9,35 @@ static const struct {
 } traits[TYPE_COUNT] = {[TYPE_LIST] = {CHANGE_LIST, 4}, [TYPE_SET] = {CHANGE_SET, 8}, [TYPE_ZSET] = {CHANGE_ZSET, 28}};
 
 static struct result create(struct call *call, enum object_type type, struct slice key, size_t granted_bytes) {
-    return (struct result){call, object_create(call->memory, type, key, 0, NO_DEADLINE), granted_bytes, 0};
+    return (struct result){call, call->keyspace, object_create(call->memory, type, key, 0, NO_DEADLINE), granted_bytes,
+                           0};
 }
 
 struct result result_for_reply(struct call *call, enum object_type type) {
     return create(call, type, SLICE(""), SIZE_MAX);
 }
 
+struct result result_unbounded(struct call *call, enum object_type type, struct slice key) {
+    return create(call, type, key, SIZE_MAX);
+}
+
 void result_discard(struct result *result) {
-    keyspace_discard(result->call->keyspace, result->object);
+    keyspace_discard(result->keyspace, result->object);
 }
 
 void result_add(struct result *result, const struct element *element) {
-    struct call *call = result->call;
+    struct memory *memory = keyspace_memory(result->keyspace);
     size_t length = element->member.length;
     size_t bytes =
         length + MIN(length / 8, MEMORY_PAGE_BYTES) + traits[object_type(result->object)].element_overhead_bytes;
-    if (result->missing_bytes || (room_free_bytes(call->keyspace) < bytes + MEMORY_PAGE_BYTES &&
-                                  value_bytes(call->memory, result->object) + bytes > result->granted_bytes))
+    if (result->missing_bytes || (room_free_bytes(result->keyspace) < bytes + MEMORY_PAGE_BYTES &&
+                                  value_bytes(memory, result->object) + bytes > result->granted_bytes))
         result->missing_bytes += bytes;
     else
-        collection_type_of(result->object)->add(call->memory, &result->object, element);
+        collection_type_of(result->object)->add(memory, &result->object, element);
 }
 
-static void put_in_place(struct result *result, struct slice key, const char *event) {
+void result_put_in_place(struct result *result, struct slice key, const char *event) {
     struct call *call = result->call;
     size_t count = collection_type_of(result->object)->count(result->object);
     enum change_class class = traits[object_type(result->object)].class;
@@ -59,7 +64,7 @@ void result_store(struct call *call, struct slice key, enum object_type type, co
         struct result result = create(call, type, key, granted_bytes);
         bool built = build(&result, context);
         if (built && !result.missing_bytes) {
-            put_in_place(&result, key, event);
+            result_put_in_place(&result, key, event);
             return;
         }
         size_t needed_bytes = value_bytes(call->memory, result.object) + result.missing_bytes + MEMORY_PAGE_BYTES;

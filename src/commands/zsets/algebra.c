@@ -2,9 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "commands/common/result.h"
+#include "commands/common/large_result.h"
 #include "commands/installers.h"
 #include "commands/zsets/zsets.h"
+#include "runtime/long_reply.h"
 #include "types/dictionary/set.h"
 
 enum operation {
@@ -46,6 +47,9 @@ struct algebra {
     struct source *sources;
     size_t source_count;
     bool sources_are_found;
+    bool strikes_out;
+    size_t turn;     /* the source that is being walked, */
+    uint64_t cursor; /* and how far */
     const struct source *walked;
     struct result *result; /* NULL when only counting */
     int64_t matches, match_limit;
@@ -173,17 +177,6 @@ static void emit(struct algebra *algebra, struct slice member, double score) {
         algebra->matches++;
 }
 
-static void walk(struct algebra *algebra, size_t index, element_visitor *visit) {
-    const struct object *object = algebra->sources[index].object;
-    if (!object)
-        return;
-    algebra->walked = &algebra->sources[index];
-    uint64_t cursor = 0;
-    do
-        cursor = collection_type_of(object)->walk(object, cursor, WALK_STEP, visit, algebra);
-    while (cursor && !has_enough(algebra));
-}
-
 /* Looks only in the last few of the sources that have been walked. */
 static bool came_before(const struct algebra *algebra, struct slice member) {
     size_t walked = (size_t)(algebra->walked - algebra->sources);
@@ -216,7 +209,7 @@ static void unite_many(void *context, const struct element *element) {
     if (zset_find(result->object, element->member, &place)) {
         score = combine(algebra->aggregate, place.score, score);
         if (score != place.score)
-            zset_put(algebra->call->memory, &result->object, &place, score);
+            zset_put(keyspace_memory(result->keyspace), &result->object, &place, score);
     } else if (!result->missing_bytes || !came_before(algebra, element->member)) {
         emit(algebra, element->member, score);
     }
@@ -251,25 +244,47 @@ static void strike_out(void *context, const struct element *element) {
     struct algebra *algebra = context;
     struct zset_place place;
     if (zset_find(algebra->result->object, element->member, &place))
-        zset_remove(algebra->call->memory, &algebra->result->object, &place);
+        zset_remove(keyspace_memory(algebra->result->keyspace), &algebra->result->object, &place);
 }
 
-/* Looks each member of the first source up in the others, unless they are so many that going through them is quicker.
- */
-static void subtract(struct algebra *algebra) {
+/* A difference looks each member of the first source up in the others, unless they are so many that going through them
+   is quicker. */
+static bool strikes_out(const struct algebra *algebra) {
     enum {
         REMOVAL_COST = 4 /* in look-ups */
     };
     size_t total = 0;
     for (size_t i = 0; i < algebra->source_count; i++)
         total += algebra->sources[i].count;
-    if (algebra->sources[0].count * (algebra->source_count - 1) <= REMOVAL_COST * total) {
-        walk(algebra, 0, keep_if_unique);
-        return;
+    return algebra->sources[0].count * (algebra->source_count - 1) > REMOVAL_COST * total;
+}
+
+/* What is done with the elements of the source whose turn it is. NULL: there is no more to do. */
+static element_visitor *visitor_for(const struct algebra *algebra) {
+    if (algebra->turn == algebra->source_count || has_enough(algebra))
+        return NULL;
+    if (algebra->operation == UNION)
+        return algebra->source_count <= FEW_SOURCES ? unite_few : unite_many;
+    if (algebra->strikes_out)
+        return algebra->turn ? strike_out : keep;
+    return algebra->turn ? NULL : algebra->operation == INTERSECTION ? intersect : keep_if_unique;
+}
+
+/* Returns whether there may be more. */
+static bool advance(struct algebra *algebra) {
+    element_visitor *visit = visitor_for(algebra);
+    if (!visit)
+        return false;
+    algebra->walked = &algebra->sources[algebra->turn];
+    const struct object *object = algebra->walked->object;
+    if (object) {
+        size_t look_ups =
+            visit == intersect || visit == keep_if_unique || visit == unite_few ? algebra->source_count : 1;
+        size_t count = MIN(long_reply_step_elements(object), WALK_STEP / look_ups + 1);
+        algebra->cursor = collection_type_of(object)->walk(object, algebra->cursor, count, visit, algebra);
     }
-    walk(algebra, 0, keep);
-    for (size_t i = 1; i < algebra->source_count; i++)
-        walk(algebra, i, strike_out);
+    algebra->turn += !algebra->cursor;
+    return true;
 }
 
 /* Redis adds scores up in this order, on which their rounding depends. */
@@ -280,40 +295,95 @@ static int smallest_first(const void *left, const void *right) {
     return (a->key_at > b->key_at) - (a->key_at < b->key_at);
 }
 
+static void begin(struct algebra *algebra) {
+    if (algebra->operation != DIFFERENCE)
+        qsort(algebra->sources, algebra->source_count, sizeof *algebra->sources, smallest_first);
+    algebra->strikes_out = algebra->operation == DIFFERENCE && strikes_out(algebra);
+    algebra->turn = algebra->cursor = 0;
+}
+
 static bool compute(struct result *result, void *context) {
     struct algebra *algebra = context;
     if (!algebra->sources_are_found && !find_sources(algebra))
         return false;
     algebra->sources_are_found = false; /* room is made before another attempt */
-    if (algebra->operation != DIFFERENCE)
-        qsort(algebra->sources, algebra->source_count, sizeof *algebra->sources, smallest_first);
+    begin(algebra);
     algebra->result = result;
-    if (algebra->operation == DIFFERENCE) {
-        subtract(algebra);
-    } else if (algebra->operation == INTERSECTION) {
-        walk(algebra, 0, intersect);
-    } else {
-        for (size_t i = 0; i < algebra->source_count; i++)
-            walk(algebra, i, algebra->source_count <= FEW_SOURCES ? unite_few : unite_many);
+    while (advance(algebra)) {
     }
     algebra->result = NULL;
     return true;
 }
 
+struct large_algebra {
+    struct computation base;
+    struct algebra algebra;
+    struct source sources[];
+};
+
+static bool compute_some(struct computation *base, const struct object *const *objects, struct result *result) {
+    struct large_algebra *large = CONTAINER_OF(base, struct large_algebra, base);
+    struct algebra *algebra = &large->algebra;
+    /* Frozen objects stay where they are. */
+    for (size_t i = 0; algebra->sources != large->sources && i < algebra->source_count; i++)
+        large->sources[i].object = objects[i];
+    algebra->sources = large->sources;
+    algebra->result = algebra->outlet == OUTLET_COUNT ? NULL : result;
+    bool has_more = advance(algebra);
+    base->count = algebra->matches;
+    return has_more;
+}
+
+static void reply_with(struct algebra *algebra, struct result *result) {
+    struct call *call = algebra->call;
+    if (algebra->outlet == OUTLET_COUNT)
+        reply_integer(call->out, algebra->matches);
+    else
+        zsets_reply(call, result->object, (struct ranks){0, zset_count(result->object)}, ZSET_ASCENDING,
+                    zsets_layout_for(call, algebra->with_scores));
+    result_discard(result);
+}
+
+/* False when it is to be done at once. */
+static bool deliver_large(struct algebra *algebra) {
+    struct call *call = algebra->call;
+    size_t count = algebra->source_count, size = sizeof(struct large_algebra) + count * sizeof(struct source);
+    begin(algebra);
+    struct large_algebra *large = memory_allocate(call->memory, MEMORY_FIXED, size);
+    const struct object **objects = memory_allocate(call->memory, MEMORY_FIXED, count * sizeof(struct object *));
+    *large = (struct large_algebra){{.step = compute_some}, *algebra};
+    large->algebra.call = NULL;
+    large->algebra.sources = NULL;
+    struct large_task task = {&large->base, size, objects, count, 0, TYPE_ZSET};
+    for (size_t i = 0; i < count; i++) {
+        large->sources[i] = algebra->sources[i];
+        objects[i] = algebra->sources[i].object;
+        task.elements += algebra->sources[algebra->operation == UNION ? i : 0].count;
+    }
+    struct result result;
+    enum large_outcome outcome = LARGE_DECLINED;
+    if (algebra->outlet != OUTLET_STORE)
+        outcome = large_result_obtain(call, &task, &result, &algebra->matches);
+    else if (large_result_store(call, &task, call->argv[1], call->command->row.name))
+        outcome = LARGE_STARTED;
+    if (outcome == LARGE_DONE)
+        reply_with(algebra, &result);
+    memory_free(call->memory, objects);
+    memory_free(call->memory, large);
+    return outcome != LARGE_DECLINED;
+}
+
 static void deliver(struct algebra *algebra) {
     struct call *call = algebra->call;
+    if (deliver_large(algebra))
+        return;
     if (algebra->outlet == OUTLET_STORE) {
         result_store(call, call->argv[1], TYPE_ZSET, call->command->row.name, compute, algebra);
-    } else if (algebra->outlet == OUTLET_COUNT) {
-        compute(NULL, algebra);
-        reply_integer(call->out, algebra->matches);
-    } else {
-        struct result result = result_for_reply(call, TYPE_ZSET);
-        compute(&result, algebra);
-        zsets_reply(call, result.object, (struct ranks){0, zset_count(result.object)}, ZSET_ASCENDING,
-                    zsets_layout_for(call, algebra->with_scores));
-        result_discard(&result);
+        return;
     }
+    struct result result = result_for_reply(call, TYPE_ZSET);
+    compute(algebra->outlet == OUTLET_COUNT ? NULL : &result, algebra);
+    reply_with(algebra, &result);
 }
 
 static void run(struct call *call, enum operation operation, enum outlet outlet) {

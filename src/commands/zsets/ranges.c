@@ -1,8 +1,9 @@
 /* The commands that read, count, copy or remove a range of a sorted set. Every range is first turned into ranks. */
 #include "base/number.h"
-#include "commands/common/result.h"
+#include "commands/common/large_result.h"
 #include "commands/installers.h"
 #include "commands/zsets/zsets.h"
+#include "runtime/long_reply.h"
 
 enum range_kind {
     BY_RANK,
@@ -182,9 +183,38 @@ static bool copy_range(struct result *result, void *context) {
     return true;
 }
 
+struct range_copy {
+    struct computation base;
+    struct ranks ranks; /* those that are left */
+};
+
+static bool copy_some(struct computation *base, const struct object *const *sources, struct result *result) {
+    struct ranks *ranks = &CONTAINER_OF(base, struct range_copy, base)->ranks;
+    struct zset_reader reader;
+    zsets_read(&reader, sources[0], *ranks, ZSET_ASCENDING);
+    for (size_t bytes = 0; ranks->count > 0 && bytes < LONG_REPLY_STEP_BYTES; ranks->first++, ranks->count--) {
+        struct element element = {0};
+        element.member = zset_next(&reader, &element.score);
+        result_add(result, &element);
+        bytes += element.member.length + LONG_REPLY_STEP_BYTES / LONG_REPLY_STEP_ELEMENTS;
+    }
+    return ranks->count;
+}
+
+static bool store_large_range(struct call *call, const struct range_query *query) {
+    struct entry entry;
+    if (!keyspace_find(call->keyspace, call->client->db, query->key, FIND_QUIETLY, &entry) ||
+        object_type(entry.object) != TYPE_ZSET)
+        return false;
+    struct range_copy copy = {{.step = copy_some}, ranks_wanted(entry.object, query)};
+    struct large_task task = {&copy.base, sizeof copy,      &(const struct object *){entry.object},
+                              1,          copy.ranks.count, TYPE_ZSET};
+    return large_result_store(call, &task, call->argv[1], "zrangestore");
+}
+
 static void run_zrangestore(struct call *call) {
     struct range_query query = {.range.kind = BY_RANK, .direction = ZSET_ASCENDING};
-    if (parse_query(call, FORM_STORE, &query))
+    if (parse_query(call, FORM_STORE, &query) && !store_large_range(call, &query))
         result_store(call, call->argv[1], TYPE_ZSET, "zrangestore", copy_range, &query);
 }
 
