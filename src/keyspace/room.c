@@ -19,6 +19,7 @@ enum {
     CHARGED_BUFFER_BYTES = 32 * KIB,
     /* Further above the limit than this, a write frees only what it needs and leaves the rest to upkeep. */
     CATCH_UP_BYTES = 256 * KIB,
+    SNAPSHOT_CREDIT_SHARE = 128,
     EVICTIONS_PER_STEP = 64,
     /* Work is counted in evictions. Every other step costs about as much as a step of those. */
     WORK_PER_SLICE = 8 * EVICTIONS_PER_STEP,
@@ -32,7 +33,8 @@ size_t room_committed_bytes(const struct keyspace *keyspace) {
     const size_t *blocks = keyspace->usage->block_bytes;
     size_t bytes = keyspace->room.lent_bytes + keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] +
                    blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] + blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
-    return bytes - MIN(bytes, keyspace->reclaim.pending_bytes + keyspace->room.uncharged_bytes);
+    return bytes -
+           MIN(bytes, keyspace->reclaim.pending_bytes + keyspace->room.uncharged_bytes + keyspace->snapshot.held_bytes);
 }
 
 /* Addresses count too, as far as they are taken beyond those that the limit leaves over. */
@@ -111,10 +113,17 @@ static bool spend(int64_t *work_left, int64_t cost) {
     return true;
 }
 
+static bool evict(struct keyspace *keyspace) {
+    bool has_evicted = eviction_evict(keyspace);
+    if (UNLIKELY(keyspace->snapshot.sink))
+        snapshot_review(keyspace);
+    return has_evicted;
+}
+
 static bool remove_keys(struct keyspace *keyspace, int64_t *work_left) {
     if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
         return spend(work_left, EVICTIONS_PER_STEP);
-    if (eviction_evict(keyspace))
+    if (evict(keyspace))
         return spend(work_left, 1);
     return enforcement_unpin_step(keyspace) && spend(work_left, EVICTIONS_PER_STEP);
 }
@@ -129,13 +138,27 @@ static bool recover_pages(struct keyspace *keyspace, int64_t *work_left) {
            spend(work_left, EVICTIONS_PER_STEP);
 }
 
+/* When all that is missing is held by a snapshot. A write that cannot wait passes the limit until that is written. */
+static enum room_answer await_snapshot(const struct keyspace *keyspace, size_t bytes, int64_t work_left) {
+    size_t limit_bytes = keyspace->room.limit_bytes;
+    bool may_wait = work_left <= WORK_PER_SLICE;
+    return may_wait && charged_bytes(keyspace) + bytes > limit_bytes + limit_bytes / SNAPSHOT_CREDIT_SHARE ? ROOM_LATER
+                                                                                                           : ROOM_READY;
+}
+
 static enum room_answer charge_at_most(struct keyspace *keyspace, size_t target_bytes, size_t block_bytes,
                                        int64_t *work_left) {
     commit_at_most(keyspace, target_bytes, work_left);
     while (charged_bytes(keyspace) > target_bytes || !memory_can_allocate(keyspace->memory, block_bytes)) {
         if (*work_left <= 0)
             return ROOM_LATER;
-        if (!recover_pages(keyspace, work_left) && !remove_keys(keyspace, work_left))
+        if (recover_pages(keyspace, work_left))
+            continue;
+        snapshot_review(keyspace);
+        if (keyspace->snapshot.held_bytes && charged_bytes(keyspace) <= target_bytes + keyspace->snapshot.held_bytes &&
+            memory_can_allocate(keyspace->memory, block_bytes))
+            return await_snapshot(keyspace, block_bytes, *work_left);
+        if (!remove_keys(keyspace, work_left))
             return ROOM_NEVER;
     }
     return ROOM_READY;
@@ -224,12 +247,12 @@ bool room_step(struct keyspace *keyspace) {
     while (may_remove && removals < EVICTIONS_PER_STEP && room_committed_bytes(keyspace) > limit_bytes) {
         if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
             return true;
-        may_remove = eviction_evict(keyspace);
+        may_remove = evict(keyspace);
         removals += may_remove;
     }
     if (removals || memory_release_step(keyspace->memory) || memory_compact_step(keyspace->memory))
         return true;
-    return may_remove && !keyspace->reclaim.pending_bytes &&
+    return may_remove && !keyspace->reclaim.pending_bytes && !keyspace->snapshot.held_bytes &&
            used_bytes - keyspace->usage->resident_bytes[MEMORY_BUFFER] - keyspace->room.uncharged_bytes > limit_bytes &&
            remove_keys(keyspace, &(int64_t){0});
 }

@@ -81,12 +81,18 @@ bool snapshot_step(struct keyspace *keyspace) {
         sweep(keyspace, live);
     } else if (!flushed) {
         keyspace->snapshot.running = false;
-        keyspace->snapshot.sink = NULL;
+        snapshot_abandon(keyspace);
     }
     return keyspace->snapshot.running;
 }
 
+void snapshot_review(struct keyspace *keyspace) {
+    struct snapshot_sink *sink = keyspace->snapshot.sink;
+    keyspace->snapshot.held_bytes = sink && sink->held_bytes ? sink->held_bytes(sink) : 0;
+}
+
 void snapshot_abandon(struct keyspace *keyspace) {
+    keyspace->snapshot.held_bytes = 0;
     keyspace->snapshot.sink = NULL;
 }
 

@@ -1,6 +1,7 @@
 /*
  * Small keys are encoded the moment that the snapshot hands them over. A large one is frozen instead, and streamed in
- * pieces; as RDB wants each key in one run, what arrives meanwhile waits in a second lane, which follows it.
+ * pieces; as RDB wants each key in one run, what arrives meanwhile waits in a second lane, which follows it. Where
+ * memory is short, that lane overflows to disk.
  */
 #include "persistence/image_stream.h"
 #include "persistence/rdb/sections.h"
@@ -9,11 +10,13 @@
 #include "keyspace/database.h"
 #include "keyspace/room.h"
 #include "keyspace/snapshot.h"
+#include "net/spill.h"
 #include "persistence/loading.h"
 #include "persistence/rdb/format.h"
 #include "persistence/rdb/value_stream.h"
 #include "runtime/admission.h"
 #include "runtime/call.h"
+#include "runtime/frozen_keys.h"
 #include "types/collection.h"
 #include "types/pages.h"
 #include "types/value.h"
@@ -46,12 +49,15 @@ struct images {
     struct task beginning;
     struct timer waking;
     struct gate gate;
-    bool has_postponed, awaits_large_keys;
+    bool has_postponed, awaits_large_keys, was_queue_full;
 
     struct image_sink *sink; /* of the running image */
     struct snapshot_sink snapshot;
     struct rdb_encoder encoder;
     struct lane main, later;
+    struct spill *overflow; /* the start of `later`, or NULL */
+    struct spill_file *spill_file;
+    struct spill_account spill_account;
     struct chain large_keys;
     size_t large_key_count;
     struct rdb_value_stream stream; /* of the first large key */
@@ -79,18 +85,80 @@ static size_t old_value_bytes(const struct images *images) {
     return backlog_bytes(images) + (images->large_key_count ? value_unshared_bytes(first_large_key(images)->view) : 0);
 }
 
-/* Old values may take what memory is free, within reason; when none is, only a small queue's worth. */
-static bool is_over_budget(const struct images *images) {
-    size_t queue_bytes = storage_queue_bytes(images->storage);
-    size_t spare_bytes = room_free_bytes(images->instance->keyspace) / 2;
-    size_t bytes = backlog_bytes(images) + images->large_key_count * MEMORY_PAGE_BYTES;
-    if (bytes > queue_bytes + MIN(spare_bytes, ROOMY_BACKLOG_BYTES))
-        return true;
-    if (spare_bytes > queue_bytes)
-        return false;
+static size_t held_by_views(struct snapshot_sink *snapshot) {
+    struct images *images = CONTAINER_OF(snapshot, struct images, snapshot);
+    size_t bytes = 0;
     CHAIN_EACH (link, &images->large_keys)
         bytes += value_unshared_bytes(CONTAINER_OF(link, struct frozen_key, link)->view);
-    return bytes > queue_bytes + spare_bytes;
+    return bytes;
+}
+
+/* Old values may take what memory is free, within reason; when none is, only a small queue's worth. That goes for the
+   queue, and again for what views hold. */
+static bool queue_is_full(const struct images *images) {
+    size_t spare_bytes = MIN(room_free_bytes(images->instance->keyspace) / 2, ROOMY_BACKLOG_BYTES);
+    size_t bytes = backlog_bytes(images) + images->large_key_count * MEMORY_PAGE_BYTES +
+                   spill_file_writes(images->spill_file) * SPILL_EXTENT_BYTES;
+    return bytes > storage_queue_bytes(images->storage) + spare_bytes;
+}
+
+static bool views_hold_too_much(struct images *images) {
+    size_t queue_bytes = storage_queue_bytes(images->storage);
+    size_t spare_bytes = room_free_bytes(images->instance->keyspace) / 2;
+    return spare_bytes <= queue_bytes && held_by_views(&images->snapshot) > queue_bytes + spare_bytes;
+}
+
+static bool is_over_budget(struct images *images) {
+    return queue_is_full(images) || views_hold_too_much(images);
+}
+
+static void note_readable(void *images) {
+    images_wake(images);
+}
+
+/* A huge key takes long to write, and others must not wait for it just because the second lane is full. */
+static void relieve_later_lane(struct images *images) {
+    struct instance *instance = images->instance;
+    if (output_size(&images->later.queue) < MAX(storage_queue_bytes(images->storage) / 4, SPILL_EXTENT_BYTES) ||
+        room_free_bytes(instance->keyspace) / 2 > MAX(backlog_bytes(images), storage_queue_bytes(images->storage)) ||
+        !spill_file_is_usable(images->spill_file))
+        return;
+    if (!images->overflow)
+        images->overflow = spill_create(images->spill_file, note_readable, images);
+    spill_take(images->overflow, &images->later.queue);
+}
+
+static void merge_lanes(struct images *images) {
+    if (images->later.records.db == RDB_NO_DB)
+        return;
+    spill(&images->main);
+    spill(&images->later);
+    output_transfer(&images->main.queue, &images->later.queue);
+    images->main.records.db = images->later.records.db;
+    images->later.records.db = RDB_NO_DB;
+}
+
+static void stop(struct images *images);
+
+/* The part of the second lane that is on disk comes first. False while it has to wait. */
+static bool read_overflow(struct images *images) {
+    struct slice bytes = spill_peek(images->overflow);
+    if (spill_is_broken(images->overflow)) {
+        struct image_sink *sink = images->sink;
+        stop(images);
+        if (sink->fail)
+            sink->fail(sink, "old values could not be read back from disk");
+        return false;
+    }
+    buffer_append(&images->main.records.bytes, bytes.data, bytes.length);
+    if (bytes.length)
+        spill_consume(images->overflow, bytes.length);
+    if (spill_size(images->overflow))
+        return bytes.length;
+    spill_destroy(images->overflow);
+    images->overflow = NULL;
+    merge_lanes(images);
+    return true;
 }
 
 static void queue_large_key(struct images *images, uint32_t db, const struct object *object) {
@@ -130,11 +198,12 @@ static void save_key(struct snapshot_sink *snapshot, uint32_t db, const struct o
         queue_large_key(images, db, object);
         return;
     }
-    struct lane *lane = images->is_streaming ? &images->later : &images->main;
+    struct lane *lane = images->is_streaming || images->overflow ? &images->later : &images->main;
     rdb_encode_key(&images->encoder, &lane->records, db, object);
     rdb_encode_value(&images->encoder, &lane->records.bytes, object);
     if (UNLIKELY(lane->records.bytes.length > 2 * WRITE_BYTES)) {
         spill(lane);
+        relieve_later_lane(images);
         snapshot->congested = is_over_budget(images);
     }
 }
@@ -151,13 +220,8 @@ static void stream_large_key(struct images *images, struct frozen_key *key) {
         buffer_append(&images->main.records.bytes, piece.data, piece.length);
     else
         rdb_value_stream_close(&images->stream);
-    if (!key->is_written || images->later.records.db == RDB_NO_DB)
-        return;
-    spill(&images->main);
-    spill(&images->later);
-    output_transfer(&images->main.queue, &images->later.queue);
-    images->main.records.db = images->later.records.db;
-    images->later.records.db = RDB_NO_DB;
+    if (key->is_written && !images->overflow)
+        merge_lanes(images);
 }
 
 static void release_writers(struct images *images) {
@@ -186,17 +250,24 @@ static bool would_copy_too_much(struct images *images, struct call *call) {
     return images->large_key_count && ((const struct pages *)object_external(entry.object))->older;
 }
 
+/* A script need not keep to the keys that it names. */
+static bool may_copy_pages(struct call *call) {
+    return (call->flags & COMMAND_MAY_REPLICATE && !(call->flags & COMMAND_RUNS_QUEUE)) ||
+           frozen_keys_object(call, NULL, NULL);
+}
+
 static enum verdict check_call(struct gate *gate, struct call *call) {
     struct images *images = CONTAINER_OF(gate, struct images, gate);
     if (!storage_call_may_write(call))
         return VERDICT_PASS;
-    if (is_over_budget(images))
+    if (queue_is_full(images) || (views_hold_too_much(images) && may_copy_pages(call)))
         images->snapshot.congested = true;
     else if (would_copy_too_much(images, call))
         images->awaits_large_keys = true;
     else
         return VERDICT_PASS;
     images->has_postponed = true;
+    images->was_queue_full |= queue_is_full(images);
     return VERDICT_POSTPONE;
 }
 
@@ -218,6 +289,8 @@ static void stop(struct images *images) {
         drop_large_key(images, first_large_key(images));
     clear_lane(&images->main);
     clear_lane(&images->later);
+    spill_destroy(images->overflow);
+    images->overflow = NULL;
     images->sink = NULL;
     if (images->is_streaming)
         rdb_value_stream_close(&images->stream);
@@ -288,6 +361,8 @@ static bool advance(struct images *images) {
     } else if (bytes->length >= WRITE_BYTES) {
         emit(images, buffer_slice(bytes));
         bytes->length = 0;
+    } else if (images->overflow && !images->is_streaming) {
+        return read_overflow(images);
     } else if (images->large_key_count) {
         struct frozen_key *key = first_large_key(images);
         (key->is_written ? thaw_large_key : stream_large_key)(images, key);
@@ -312,7 +387,12 @@ bool images_step(struct images *images) {
     if (!images->sink)
         return !chain_is_empty(&images->waiting);
     images->sink->peak_bytes = MAX(images->sink->peak_bytes, old_value_bytes(images));
-    images->snapshot.congested = is_over_budget(images);
+    snapshot_review(images->instance->keyspace);
+    bool was_full = images->was_queue_full;
+    images->was_queue_full = queue_is_full(images);
+    images->snapshot.congested = images->was_queue_full || views_hold_too_much(images);
+    if (was_full && !images->was_queue_full)
+        client_retry_postponed(images->instance);
     if (!images->snapshot.congested && !(images->awaits_large_keys && images->large_key_count))
         release_writers(images);
     return may_go_on;
@@ -339,7 +419,7 @@ bool images_are_busy(const struct images *images) {
     return images->sink || !chain_is_empty(&images->waiting);
 }
 
-bool images_hold_writes(const struct images *images) {
+bool images_hold_writes(struct images *images) {
     return images->sink && is_over_budget(images);
 }
 
@@ -389,7 +469,9 @@ struct images *images_create(struct storage *storage) {
                               .beginning = {.run = run_beginning},
                               .waking = {.fire = wake},
                               .gate = {.place = GATE_SNAPSHOT, .check = check_call},
-                              .snapshot = {.save = save_key}};
+                              .spill_account.limit_bytes = INT64_MAX,
+                              .snapshot = {.held_bytes = held_by_views, .save = save_key}};
+    images->spill_file = spill_file_create(instance->memory, instance->loop, instance->log, &images->spill_account);
     chain_init(&images->waiting);
     chain_init(&images->large_keys);
     open_lane(&images->main, instance->memory);
@@ -401,6 +483,7 @@ struct images *images_create(struct storage *storage) {
 void images_destroy(struct images *images) {
     if (images->sink)
         stop(images);
+    spill_file_destroy(images->spill_file);
     chain_remove(&images->beginning.link);
     loop_stop_timer(images->instance->loop, &images->waking);
     memory_free(images->instance->memory, images);

@@ -23,6 +23,8 @@ struct image_sink {
     bool (*is_full)(struct image_sink *sink);
     /* All has been written. The sink is its owner's again. */
     void (*end)(struct image_sink *sink);
+    /* Optional. In place of `end`, when the image cannot be completed. */
+    void (*fail)(struct image_sink *sink, const char *cause);
     uint64_t peak_bytes; /* the most that old values have taken while its image ran */
 };
 
@@ -35,4 +37,4 @@ void images_wake(struct images *images);
 /* Whether an image is running or waiting. */
 bool images_are_busy(const struct images *images);
 /* Whether writes are being postponed. No gate holds a primary's stream back, so its reader should wait too. */
-bool images_hold_writes(const struct images *images);
+bool images_hold_writes(struct images *images);

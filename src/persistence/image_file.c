@@ -4,6 +4,7 @@
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "persistence/rdb/format.h"
+#include "persistence/rdb/value_stream.h"
 #include "persistence/temp_file.h"
 
 enum {
@@ -39,6 +40,11 @@ static void conclude(struct image_file *file) {
     text_free(&error);
 }
 
+static void fail(struct image_sink *sink, const char *cause) {
+    image_file_cancel(file_of(sink));
+    file_of(sink)->ended(file_of(sink), cause);
+}
+
 static void note_progress(void *context) {
     struct image_file *file = context;
     if (temp_file_error(file->temp_file) || temp_file_is_committed(file->temp_file))
@@ -48,7 +54,8 @@ static void note_progress(void *context) {
 void image_file_start(struct image_file *file, int directory, const char *name) {
     CHECK(!file->temp_file);
     file->temp_file = temp_file_open(file->storage, directory, name, note_progress, file);
-    file->sink = (struct image_sink){.begin = begin, .write = write_bytes, .is_full = is_full, .end = end};
+    file->sink =
+        (struct image_sink){.begin = begin, .write = write_bytes, .is_full = is_full, .end = end, .fail = fail};
     images_request(file->storage->images, &file->sink);
 }
 
@@ -76,15 +83,24 @@ static void flush(struct file_scan *scan) {
     scan->records.bytes.length = 0;
 }
 
+static void flush_if_long(struct file_scan *scan) {
+    if (scan->records.bytes.length >= WRITE_BYTES)
+        flush(scan);
+}
+
 static void write_key(void *context, const struct object *object) {
     struct file_scan *scan = context;
     rdb_encode_key(&scan->encoder, &scan->records, scan->db, object);
-    uint64_t cursor = 0;
-    do {
-        cursor = rdb_encode_piece(&scan->encoder, &scan->records.bytes, object, cursor);
-        if (scan->records.bytes.length >= WRITE_BYTES)
-            flush(scan);
-    } while (cursor);
+    if (!object_is_external(object)) {
+        rdb_encode_value(&scan->encoder, &scan->records.bytes, object);
+    } else {
+        struct rdb_value_stream stream;
+        rdb_value_stream_open(&stream, scan->records.bytes.memory);
+        for (struct slice piece; rdb_value_stream_next(&stream, &scan->encoder, object, &piece); flush_if_long(scan))
+            buffer_append(&scan->records.bytes, piece.data, piece.length);
+        rdb_value_stream_close(&stream);
+    }
+    flush_if_long(scan);
 }
 
 /* Due keys are written too, as a snapshot has them: a log or a primary may yet refer to them. */

@@ -8,6 +8,6 @@ struct pages;
 /* Returns whether the request has to wait because of this collection, which has a view. */
 typedef bool frozen_key_judge(void *context, const struct pages *pages);
 
-/* Asks `judge` of each frozen collection that the request changes in place; NULL objects to all. A transaction, or a
-   script that names no key, may change any: they are objected to without a judge. */
+/* Asks `judge` of each frozen collection that the request, or the transaction that it runs, changes in place. NULL
+   objects to all of them, and to a script that names no key. */
 bool frozen_keys_object(struct call *call, frozen_key_judge *judge, void *context);

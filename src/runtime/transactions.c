@@ -34,6 +34,11 @@ static const struct queued *queued_at(const struct transaction *transaction, siz
     return (const struct queued *)(const void *)transaction->queue.data + index;
 }
 
+const struct request *transaction_request(const struct client *client, size_t index, const struct command **command) {
+    *command = queued_at(client->transaction, index)->command;
+    return queued_at(client->transaction, index)->request;
+}
+
 static void free_transaction(struct memory *memory, struct transaction *transaction) {
     if (!transaction)
         return;

@@ -6,5 +6,7 @@
 /* The commands that are queued, and the memory that they hold. */
 size_t transaction_length(const struct client *client);
 size_t transaction_bytes(const struct client *client);
+/* One of those commands; `index` is below the length. */
+const struct request *transaction_request(const struct client *client, size_t index, const struct command **command);
 
 void transactions_install(struct instance *instance);
