@@ -7,6 +7,7 @@
 #include "keyspace/settings.h"
 #include "replication/audience.h"
 #include "runtime/execution.h"
+#include "runtime/sharding.h"
 
 enum {
     BACKLOG_MIN_BYTES = 16 * KIB,
@@ -31,6 +32,9 @@ static void record(struct effect_sink *sink, const struct effect *effect) {
 }
 
 void history_signal(struct replication *replication, const struct slice *argv, size_t argc) {
+    /* The heir of a manual failover waits for one exact offset. */
+    if (replication->instance->sharding && replication->instance->sharding->holds_writes)
+        return;
     CHECK(!replication->instance->execution && !replication->instance->is_replica && history_is_open(replication));
     record(&replication->history.sink, &(struct effect){.db = EFFECT_ANY_DB, .argv = argv, .argc = argc});
 }

@@ -106,6 +106,8 @@ static void run_replicaof(struct call *call) {
     struct replication *replication = role->replication;
     struct endpoint primary = {0};
     bool is_no_one = slice_is(call->argv[1], "no") && slice_is(call->argv[2], "one");
+    if (call_refuse_in_cluster(call, "REPLICAOF"))
+        return;
     if (role->handover) {
         call_error(call, "ERR REPLICAOF not allowed while failing over.");
     } else if (!is_no_one && !endpoint_parse(&primary, call->argv[1], call->argv[2])) {
@@ -209,6 +211,8 @@ static bool may_fail_over(struct call *call, struct role *role, int64_t *timeout
 static void run_failover(struct call *call) {
     struct role *role = call->module;
     int64_t timeout_ms = 0;
+    if (call_refuse_in_cluster(call, "FAILOVER"))
+        return;
     if (call->argc == 2 && slice_is(call->argv[1], "abort")) {
         if (role->handover)
             role_end_handover(role, "FAILOVER ABORT was given");

@@ -187,6 +187,16 @@ void blocking_wait_until(struct call *call, const struct slice *keys, size_t cou
     call->flags |= COMMAND_SKIP_SLOWLOG; /* until it is served */
 }
 
+void blocking_recheck_all(struct blocking *blocking) {
+    CHAIN_EACH (link, &blocking->waiters) {
+        struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+        struct call call;
+        prepare_call(&call, waiter);
+        if (!admission_recheck(&call))
+            request_free(call.memory, dismiss(waiter));
+    }
+}
+
 void blocking_release_all(struct blocking *blocking) {
     CHAIN_EACH (link, &blocking->waiters) {
         struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);

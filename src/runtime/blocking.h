@@ -37,5 +37,7 @@ void blocking_reconsider(struct call *call, struct slice key);
 
 /* Fails every wait for a key, for when the server becomes a replica. */
 void blocking_release_all(struct blocking *blocking);
+/* Ends the waits that would no longer be admitted, as when their slot has moved. Only between commands. */
+void blocking_recheck_all(struct blocking *blocking);
 
 void blocking_install(struct instance *instance);

@@ -77,6 +77,12 @@ void call_busy_error(struct call *call) {
     call_error(call, "BUSY Redis is busy running a script. You can only call SCRIPT KILL or SHUTDOWN NOSAVE.");
 }
 
+bool call_refuse_in_cluster(struct call *call, const char *what) {
+    if (call->instance->sharding)
+        call_error(call, "ERR %s not allowed in cluster mode", what);
+    return call->instance->sharding;
+}
+
 bool call_integer(struct call *call, struct slice text, int64_t *value, const char *message) {
     if (number_parse_integer(text, value))
         return true;

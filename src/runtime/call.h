@@ -56,6 +56,8 @@ void call_subcommand_error(struct call *call);
 void call_type_error(struct call *call);
 void call_memory_error(struct call *call);
 void call_busy_error(struct call *call);
+/* In cluster mode, replies "ERR <what> not allowed in cluster mode" and returns true. */
+bool call_refuse_in_cluster(struct call *call, const char *what);
 
 /* Arguments. `message`, a whole error or NULL, replaces the usual ones. */
 bool call_integer(struct call *call, struct slice text, int64_t *value, const char *message);

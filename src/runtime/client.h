@@ -19,7 +19,8 @@ enum client_flag {
     CLIENT_REPLY_SKIP = 1 << 12, /* the next command's reply is dropped */
     CLIENT_READONLY = 1 << 13,
     CLIENT_FOLLOWS_REDIRECTS = 1 << 14,
-    CLIENT_WAIT_MUTED = 1 << 29,      /* replies were off for the request that it waits in */
+    CLIENT_WAIT_MUTED = 1 << 29, /* replies were off for the request that it waits in */
+    CLIENT_ASKING = 1 << 27,
     CLIENT_WAITED_FOR_ROOM = 1 << 30, /* for its present request; see room_queue.h */
 };
 

@@ -20,6 +20,9 @@ struct execution {
     bool has_written; /* set for nested commands only */
     bool has_flushed_all;
     bool is_aborted;
+    /* In cluster mode: whether the running script must stay in one slot, and that slot plus one, or 0. */
+    bool keeps_to_slot;
+    unsigned script_slot;
 };
 
 /* What a script may take beyond maxmemory, for its writes and for Lua's heap each. */

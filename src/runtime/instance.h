@@ -94,6 +94,7 @@ struct instance {
     struct access *access;
     struct pubsub *pubsub;
     struct blocking *blocking;
+    struct sharding *sharding; /* in cluster mode only */
 
     struct chain services, gates, observers, tasks;
     struct chain clients;

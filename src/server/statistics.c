@@ -92,7 +92,8 @@ static void write_identity(void *owner, struct text *to) {
     CHECK(uname(&system) == 0);
     text_printf(to, "redis_version:" SESSION_REDIS_VERSION "\r\nebb_version:" EBB_VERSION "\r\n");
     text_printf(to, "redis_git_sha1:00000000\r\nredis_git_dirty:0\r\n"); /* Redis's way to say "unknown" */
-    text_printf(to, "redis_mode:standalone\r\nos:%s %s %s\r\n", system.sysname, system.release, system.machine);
+    text_printf(to, "redis_mode:%s\r\nos:%s %s %s\r\n", instance->sharding ? "cluster" : "standalone", system.sysname,
+                system.release, system.machine);
     text_printf(to, "arch_bits:%zu\r\nmultiplexing_api:epoll\r\nprocess_id:%d\r\n", sizeof(void *) * CHAR_BIT,
                 getpid());
     text_printf(to, "run_id:%016" PRIx64 "%016" PRIx64 "%08" PRIx64 "\r\n", run_id[0], run_id[1], run_id[2] >> 32);

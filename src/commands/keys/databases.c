@@ -97,7 +97,8 @@ static void run_flushall(struct call *call) {
 static void run_swapdb(struct call *call) {
     int64_t number;
     uint32_t first, second;
-    if (!call_integer_between(call, call->argv[1], INT32_MIN, INT32_MAX, &number, "ERR invalid first DB index") ||
+    if (call_refuse_in_cluster(call, "SWAPDB is") ||
+        !call_integer_between(call, call->argv[1], INT32_MIN, INT32_MAX, &number, "ERR invalid first DB index") ||
         !call_integer_between(call, call->argv[2], INT32_MIN, INT32_MAX, &number, "ERR invalid second DB index") ||
         !call_database(call, call->argv[1], &first) || !call_database(call, call->argv[2], &second))
         return;

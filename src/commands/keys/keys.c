@@ -100,7 +100,8 @@ static bool is_elsewhere(struct call *call, uint32_t db, struct slice key) {
 static void run_move(struct call *call) {
     uint32_t db;
     struct slice key = call->argv[1];
-    if (!call_database(call, call->argv[2], &db) || !is_elsewhere(call, db, key))
+    if (call_refuse_in_cluster(call, "MOVE is") || !call_database(call, call->argv[2], &db) ||
+        !is_elsewhere(call, db, key))
         return;
     struct entry source, target;
     bool moves =
@@ -126,7 +127,8 @@ static bool parse_copy_options(struct call *call, struct key_copy *copy) {
         } else if (i + 1 == call->argc || !slice_is(call->argv[i], "db")) {
             call_syntax_error(call);
             return false;
-        } else if (!call_database(call, call->argv[++i], &copy->db)) {
+        } else if (!call_database(call, call->argv[++i], &copy->db) ||
+                   (copy->db && call_refuse_in_cluster(call, "Copying to another database is"))) {
             return false;
         }
     }

@@ -1,6 +1,7 @@
 /* SORT and SORT_RO. */
 #include <stdlib.h>
 
+#include "base/hash_slot.h"
 #include "base/number.h"
 #include "commands/common/ranks.h"
 #include "commands/common/result.h"
@@ -67,6 +68,18 @@ static struct pattern parse_pattern(struct slice text) {
     return pattern;
 }
 
+/* In a cluster, the keys that a pattern forms must be in the source's slot: its hash tag comes before its star. */
+static bool stays_in_slot(struct call *call, const struct pattern *pattern, const char *option) {
+    if (!call->instance->sharding || call_is_replayed(call) || pattern->kind != PATTERN_KEY ||
+        (hash_slot_tag(pattern->prefix).length < pattern->prefix.length &&
+         hash_slot_of(pattern->prefix) == hash_slot_of(call->argv[1])))
+        return true;
+    call_error(
+        call, "ERR %s option of SORT denied in Cluster mode when keys formed by the pattern may be in different slots.",
+        option);
+    return false;
+}
+
 static bool parse(struct sort_query *query, bool may_store) {
     struct call *call = query->call;
     for (size_t at = 2; at < call->argc; at++) {
@@ -85,9 +98,13 @@ static bool parse(struct sort_query *query, bool may_store) {
             query->destination = &call->argv[++at];
         } else if (left >= 1 && slice_is(word, "by")) {
             query->by = parse_pattern(call->argv[++at]);
+            if (!stays_in_slot(call, &query->by, "BY"))
+                return false;
             query->unsorted |= query->by.kind != PATTERN_KEY;
         } else if (left >= 1 && slice_is(word, "get")) {
             struct pattern pattern = parse_pattern(call->argv[++at]);
+            if (!stays_in_slot(call, &pattern, "GET"))
+                return false;
             buffer_append(&query->gets, &pattern, sizeof pattern);
         } else {
             call_syntax_error(call);

@@ -20,6 +20,7 @@ int64_t timeline_to_unix(const struct keyspace *keyspace, int64_t deadline_ms);
 enum expiry_holder {
     HOLD_FOR_REPLICA = 1 << 0,
     HOLD_FOR_PAUSE = 1 << 1,
+    HOLD_FOR_FAILOVER = 1 << 7,
     HOLD_FOR_LOADING = 1 << 2
 };
 void timeline_hold(struct keyspace *keyspace, enum expiry_holder holder, bool held);
