@@ -1,25 +1,9 @@
 # shellcheck shell=bash
 # ./dev lint. Every check runs even after one has failed, so that a single run shows all there is to mend.
 
-# A folder of src/ includes only from itself and from those before it here.
-layers="base memory types keyspace audit protocol net runtime access commands scripting persistence replication cluster dashboard server tool"
-
-check_include_direction() {
-    awk -v layers="$layers" '
-        BEGIN { for (count = split(layers, names); count > 0; count--) rank[names[count]] = count }
-        function fail(cause) { print FILENAME ":" FNR ": " cause; failed = 1 }
-        FNR == 1 {
-            split(FILENAME, path, "/")
-            own = path[2]
-            if (!(own in rank)) fail("src/" own " has no place among the layers in scripts/lint.sh")
-        }
-        /^[ \t]*#[ \t]*include/ {
-            split($0, path, /["<\/]/)
-            if ($0 ~ /\.\.\//) fail("name the header from src/, not through ..")
-            else if (path[2] in rank && own in rank && rank[path[2]] > rank[own])
-                fail(own " may not include from " path[2])
-        }
-        END { exit failed }' "$@"
+# All of src/ is checked, whichever files are named.
+check_structure() {
+    python3 scripts/check_structure.py
 }
 
 run_clang_tidy() {
@@ -60,7 +44,7 @@ lint() {
         return 1
     fi
     check '\.[ch]$' clang-format "${format[@]}"
-    check '^src/.*\.[ch]$' check_include_direction
+    check '^src/.*\.[ch]$' check_structure
     check '\.py$' flake8
     check '^(bench|packaging|scripts|src)/.*\.py$' mypy --no-error-summary
     check '^dev$|^\.ci/run$|\.(ba)?sh$|/(pre|post)(inst|rm)$' shellcheck --external-sources

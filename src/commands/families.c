@@ -4,6 +4,7 @@
 #include "runtime/blocking.h"
 #include "runtime/pubsub.h"
 #include "runtime/transactions.h"
+#include "runtime/notifications.h"
 
 void families_install(struct instance *instance) {
     sessions_install(instance);
@@ -32,6 +33,7 @@ void families_install(struct instance *instance) {
     blocking_install(instance);
     transactions_install(instance);
     pubsub_install(instance);
+    notifications_install(instance);
     rules_install(instance);
     capacity_install(instance);
 }

@@ -131,6 +131,8 @@ static void propagate(const struct restore *restore, struct slice payload) {
 static void announce(const struct restore *restore, const struct object *object) {
     struct call *call = restore->call;
     call_changed(call, CHANGE_GENERIC, "restore", restore->key);
+    if (call_is_replayed(call))
+        effects_note_relayed(call->instance->effects, call->command, peers_that_cannot_read(call->argv[3]));
     if (!call_has_followers(call))
         return;
     if (object_has_timed_fields(object) && effects_audience(call->instance->effects) & PEERS_FOREIGN) {

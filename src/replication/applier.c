@@ -25,9 +25,10 @@ static struct output *destination(struct applier *applier, const struct command 
 static bool apply(struct applier *applier, const struct command *command, const struct request *request) {
     if (command && command->row.flags & COMMAND_RUNS_QUEUE)
         output_transfer(&applier->replication->history.backlog.fresh, &applier->transaction);
+    if (!replay_apply(&applier->replay, command, request))
+        return text_fail(applier->error, "%s", applier->replay.failure.data);
     audience_note_relayed(applier->replication, command, output_size(&applier->transaction));
-    return replay_apply(&applier->replay, command, request) ||
-           text_fail(applier->error, "%s", applier->replay.failure.data);
+    return true;
 }
 
 static bool is_out_of_time(const struct applier *applier) {

@@ -3,7 +3,7 @@
 #include "base/log.h"
 #include "base/number.h"
 #include "persistence/effect_stream.h"
-#include "replication/replicas.h"
+#include "replication/replica.h"
 
 enum {
     /* Lua's `unpack` takes about 8,000 values. */
@@ -99,4 +99,7 @@ void audience_write(struct replication *replication, const struct effect *effect
 void audience_note_relayed(struct replication *replication, const struct command *command, size_t held_bytes) {
     if (UNLIKELY(command && command->unknown_to))
         shut_out(replication, command->unknown_to, command, held_bytes);
+    unsigned unknown_to = effects_take_relayed(replication->instance->effects, &command);
+    if (UNLIKELY(unknown_to))
+        shut_out(replication, unknown_to, command, held_bytes);
 }

@@ -13,7 +13,6 @@
 #include "replication/handshake.h"
 #include "replication/history.h"
 #include "replication/replicas.h"
-#include "replication/role.h"
 #include "runtime/main_loop.h"
 
 enum {
@@ -30,6 +29,7 @@ enum {
 struct link {
     struct replication *replication;
     struct instance *instance;
+    void (*handed_over)(struct role *role, const char *failure);
     enum link_stage stage;
     bool asks_to_take_over, has_lost_data;
     struct timer retry;
@@ -94,7 +94,7 @@ static void end_handover(struct link *link, const char *failure) {
     bool was_asked = link->asks_to_take_over;
     link->asks_to_take_over = false;
     if (was_asked)
-        role_end_handover(link->replication->role, failure);
+        link->handed_over(link->replication->role, failure);
 }
 
 static void fail(struct link *link, const char *cause) {
@@ -467,12 +467,12 @@ void link_report(const struct link *link, struct text *to) {
     text_printf(to, "\r\n");
 }
 
-struct link *link_create(struct replication *replication) {
+struct link *link_create(struct replication *replication, void (*handed_over)(struct role *role, const char *failure)) {
     struct instance *instance = replication->instance;
     struct link *link = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *link);
     *link = (struct link){.replication = replication,
                           .instance = instance,
-                          .retry.fire = dial,
+                          .handed_over = handed_over, .retry.fire = dial,
                           .dialer = {.network = instance->network, .done = greet},
                           .transport.fd = -1,
                           .watch = {.fd = -1, .ready = ready},

@@ -15,7 +15,8 @@ enum link_stage {
     LINK_STOPPED, /* by a command that could not be applied; only link_follow goes on */
 };
 
-struct link *link_create(struct replication *replication);
+/* `handed_over` hears how asking a replica to take over has ended; `failure` is NULL if it has. */
+struct link *link_create(struct replication *replication, void (*handed_over)(struct role *role, const char *failure));
 void link_destroy(struct link *link);
 
 /* Follows the primary that the settings name, or none. With `asks_to_take_over`, the first try is the last step of a

@@ -7,7 +7,6 @@
 #include "persistence/disk.h"
 #include "persistence/storage.h"
 #include "replication/history.h"
-#include "replication/waits.h"
 #include "runtime/admission.h"
 
 enum {
@@ -245,7 +244,7 @@ void replica_confirm(struct replica *replica, int64_t offset, int64_t synced_off
     replica->confirmed_offset = MAX(replica->confirmed_offset, offset);
     replica->synced_offset = synced_offset;
     replica->heard_us = replica->client->instance->monotonic_us;
-    waits_review(replica->replication->waits);
+    replica->replication->replicas->confirmed(replica->replication->waits);
 }
 
 bool replicas_are_congested(const struct replicas *replicas) {
@@ -391,11 +390,11 @@ int64_t replicas_count_good(const struct replicas *replicas) {
     return count;
 }
 
-struct replicas *replicas_create(struct replication *replication) {
+struct replicas *replicas_create(struct replication *replication, void (*confirmed)(struct waits *waits)) {
     struct instance *instance = replication->instance;
     struct replicas *replicas = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *replicas);
     *replicas = (struct replicas){.replication = replication,
-                                  .disk = disk_create(instance->memory, instance->loop),
+                                  .confirmed = confirmed, .disk = disk_create(instance->memory, instance->loop),
                                   .gate = {.place = GATE_REPLICAS, .check = check_call},
                                   .pinged_us = instance->monotonic_us,
                                   .attended_us = instance->monotonic_us};

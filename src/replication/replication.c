@@ -148,9 +148,9 @@ void replication_install(struct instance *instance, struct persistence *persiste
                                         .persistence = persistence};
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), replication);
     history_init(replication);
-    replication->replicas = replicas_create(replication);
+    replication->replicas = replicas_create(replication, waits_review);
     replication->waits = waits_create(replication);
-    replication->link = link_create(replication);
+    replication->link = link_create(replication, role_end_handover);
     replication->role = role_create(replication);
     sync_commands_install(replication);
     report_install(replication);

@@ -16,7 +16,8 @@ struct effects {
     struct feed_listener listener;
     uint64_t position;
     struct buffer pending; /* of struct pending_effect: those of the running execution */
-    unsigned routes, audience;
+    unsigned routes, audience, relayed_unknown_to;
+    const struct command *relayed;
 };
 
 static void deliver(struct effects *effects, const struct effect *effect) {
@@ -142,6 +143,18 @@ unsigned effects_audience(const struct effects *effects) {
 
 void effects_set_audience(struct effects *effects, unsigned peers) {
     effects->audience = peers;
+}
+
+void effects_note_relayed(struct effects *effects, const struct command *command, unsigned unknown_to) {
+    effects->relayed_unknown_to |= unknown_to;
+    effects->relayed = unknown_to ? command : effects->relayed;
+}
+
+unsigned effects_take_relayed(struct effects *effects, const struct command **command) {
+    unsigned unknown_to = effects->relayed_unknown_to;
+    effects->relayed_unknown_to = 0;
+    *command = effects->relayed;
+    return unknown_to;
 }
 
 void effects_mute(struct effects *effects, bool muted) {

@@ -37,6 +37,10 @@ bool effects_have_sinks(const struct effects *effects);
 /* The kinds of replica that listen, or may come back to the backlog: a handler may choose its words by them. */
 unsigned effects_audience(const struct effects *effects);
 void effects_set_audience(struct effects *effects, unsigned peers);
+/* For a replayed command, which goes on to this server's replicas as it came: these kinds lack its form. */
+void effects_note_relayed(struct effects *effects, const struct command *command, unsigned unknown_to);
+/* Returns and forgets what was noted, and the last command that it was noted for. */
+unsigned effects_take_relayed(struct effects *effects, const struct command **command);
 /* While the log is replayed: its sinks have had those effects already. */
 void effects_mute(struct effects *effects, bool muted);
 void effects_emit(struct effects *effects, const struct effect *effect);

@@ -29,6 +29,7 @@ void instance_calibrate_clock(struct instance *instance) {
 }
 
 void instance_read_clock(struct instance *instance) {
+    uint64_t old_ticks = instance->clock_ticks;
     for (int tries = 0; tries < READING_TRIES; tries++) {
         uint64_t before_ticks = clock_ticks();
         instance->wall_us = clock_wall_us();
@@ -37,8 +38,11 @@ void instance_read_clock(struct instance *instance) {
         if ((double)(clock_ticks() - before_ticks) * instance->us_per_tick < READING_MAX_US)
             break;
     }
-    if (instance->execution)
+    if (instance->execution) {
+        /* The keyspace's time stands still, so the next command must not take this reading for a fresh one. */
+        instance->clock_ticks = old_ticks;
         return;
+    }
     int64_t step_ms = timeline_set(instance->keyspace, instance->wall_us / 1000, instance->monotonic_us / 1000);
     if (UNLIKELY(step_ms)) {
         log_write(instance->log, LOG_LEVEL_WARNING, "The system clock stepped %s by %.3f s",

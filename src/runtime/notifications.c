@@ -5,6 +5,7 @@
 #include "keyspace/feed.h"
 #include "memory/buffer.h"
 #include "runtime/pubsub.h"
+#include "runtime/module.h"
 
 /* Settings other than the feed's classes. Streams and modules have letters, which are only kept. */
 enum {
@@ -38,7 +39,8 @@ static const struct {
 };
 
 struct notifications {
-    struct instance *instance;
+    struct module module;
+    struct task refreshing;
     struct feed_listener listener;
     unsigned flags;
 };
@@ -60,13 +62,15 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     if (slice_equal(event, SLICE(CHANGE_UNNAMED)))
         return;
     if (notifications->flags & NOTIFY_KEYSPACE)
-        publish(notifications->instance, SLICE("__keyspace@"), change->db, change->key, event);
+        publish(notifications->module.instance, SLICE("__keyspace@"), change->db, change->key, event);
     if (notifications->flags & NOTIFY_KEYEVENT)
-        publish(notifications->instance, SLICE("__keyevent@"), change->db, event, change->key);
+        publish(notifications->module.instance, SLICE("__keyevent@"), change->db, event, change->key);
 }
 
-void notifications_refresh(struct notifications *notifications) {
-    struct instance *instance = notifications->instance;
+/* The feed is heard only while someone could get a notification. */
+static void refresh(struct task *task) {
+    struct notifications *notifications = CONTAINER_OF(task, struct notifications, refreshing);
+    struct instance *instance = notifications->module.instance;
     bool heard = notifications->flags & (NOTIFY_KEYSPACE | NOTIFY_KEYEVENT) && pubsub_has_audience(instance->pubsub);
     feed_listen(instance->keyspace, &notifications->listener, heard ? notifications->flags & NOTIFY_CLASSES : 0);
 }
@@ -89,7 +93,7 @@ static bool parse_events(void *owner, const struct slice *words, size_t count, s
         flags |= more;
     }
     notifications->flags = flags;
-    notifications_refresh(notifications);
+    refresh(&notifications->refreshing);
     return true;
 }
 
@@ -112,15 +116,17 @@ static const struct option_row option_rows[] = {
      .format = format_events},
 };
 
-struct notifications *notifications_create(struct instance *instance) {
-    struct notifications *notifications = memory_allocate_zeroed(instance->memory, sizeof *notifications);
-    notifications->instance = instance;
-    notifications->listener.notify = notify;
-    options_declare(instance->options, option_rows, COUNT_OF(option_rows), notifications);
-    return notifications;
+static void destroy(struct service *service) {
+    struct notifications *notifications = module_of(service);
+    feed_listen(notifications->module.instance->keyspace, &notifications->listener, 0);
+    pubsub_watch_audience(notifications->module.instance->pubsub, NULL);
+    module_free(service);
 }
 
-void notifications_destroy(struct notifications *notifications) {
-    feed_listen(notifications->instance->keyspace, &notifications->listener, 0);
-    memory_free(notifications->instance->memory, notifications);
+void notifications_install(struct instance *instance) {
+    struct notifications *notifications = module_create(instance, sizeof *notifications, (struct service){.destroy = destroy});
+    notifications->listener.notify = notify;
+    notifications->refreshing.run = refresh;
+    pubsub_watch_audience(instance->pubsub, &notifications->refreshing);
+    options_declare(instance->options, option_rows, COUNT_OF(option_rows), notifications);
 }

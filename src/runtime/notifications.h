@@ -3,8 +3,5 @@
 
 #include "runtime/instance.h"
 
-/* Declares notify-keyspace-events. */
-struct notifications *notifications_create(struct instance *instance);
-void notifications_destroy(struct notifications *notifications);
-/* Call when pubsub_has_audience may have changed: the feed is heard only while it holds. */
-void notifications_refresh(struct notifications *notifications);
+/* After pubsub_install. */
+void notifications_install(struct instance *instance);

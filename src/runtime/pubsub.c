@@ -5,12 +5,11 @@
 #include "runtime/call.h"
 #include "runtime/client_lists.h"
 #include "runtime/effects.h"
-#include "runtime/notifications.h"
 
 struct pubsub {
     struct service service;
     struct instance *instance;
-    struct notifications *notifications;
+    struct task *audience_watcher;
     struct client_lists lists_by_kind[SUBSCRIPTION_KIND_COUNT];
     uint64_t client_count;
 };
@@ -90,7 +89,8 @@ static struct client_list_member *begin_changes(struct pubsub *pubsub, struct cl
 }
 
 static void end_changes(struct pubsub *pubsub, struct client *client) {
-    notifications_refresh(pubsub->notifications);
+    if (pubsub->audience_watcher)
+        pubsub->audience_watcher->run(pubsub->audience_watcher);
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++) {
         if (pubsub_subscription_count(client, kind) > 0)
             return;
@@ -340,10 +340,13 @@ static void forget_client(struct service *service, struct client *client) {
 
 static void destroy(struct service *service) {
     struct pubsub *pubsub = CONTAINER_OF(service, struct pubsub, service);
-    notifications_destroy(pubsub->notifications);
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++)
         client_lists_destroy(&pubsub->lists_by_kind[kind]);
     memory_free(pubsub->instance->memory, pubsub);
+}
+
+void pubsub_watch_audience(struct pubsub *pubsub, struct task *watcher) {
+    pubsub->audience_watcher = watcher;
 }
 
 void pubsub_install(struct instance *instance) {
@@ -352,7 +355,6 @@ void pubsub_install(struct instance *instance) {
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++)
         client_lists_init(&pubsub->lists_by_kind[kind], instance->memory, random_seed());
     instance->pubsub = pubsub;
-    pubsub->notifications = notifications_create(instance);
     instance_add_service(instance, &pubsub->service);
     command_table_add(instance->commands, "pubsub", command_rows, COUNT_OF(command_rows), pubsub);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), pubsub);

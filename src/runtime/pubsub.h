@@ -14,6 +14,8 @@ enum subscription_kind {
 size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message);
 /* Whether pubsub_publish could reach anyone. */
 bool pubsub_has_audience(const struct pubsub *pubsub);
+/* Runs `watcher` at once whenever that may have changed. */
+void pubsub_watch_audience(struct pubsub *pubsub, struct task *watcher);
 size_t pubsub_subscription_count(const struct client *client, enum subscription_kind kind);
 
 void pubsub_install(struct instance *instance);

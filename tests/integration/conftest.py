@@ -1,5 +1,7 @@
 """Fixtures that start real servers. A test fails if one of its servers crashed or a sanitizer reported."""
 import contextlib
+import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -9,6 +11,14 @@ import pytest
 from support import EBB_SERVER, EBB_TOOL, Server, find_peer
 from support.server import SANITIZER_REPORT, reserve_port
 from support.waiting import PATIENCE_S
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """In CI, a peer or a client library that is missing is a failure."""
+    report = (yield).get_result()
+    if os.environ.get("CI") and report.skipped and re.search("not (installed|on PATH)", str(report.longrepr)):
+        report.outcome = "failed"
 
 
 @pytest.fixture

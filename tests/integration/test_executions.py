@@ -8,8 +8,7 @@ from support import OK, Error, Status, encode, wait_until
 from support.memory import MB, cap
 from support.replicas import catch_up, follow, status
 
-SPIN = "local t = redis.call('TIME') repeat local n = redis.call('TIME') " \
-       "until (n[1] - t[1]) * 1000 + (n[2] - t[2]) / 1000 > {} "
+SPIN = "local start = os.clock() repeat until (os.clock() - start) * 1000 > {} "
 TRANSFER = "redis.call('DECRBY', 'from', 10) {} redis.call('INCRBY', 'to', 10)"
 LOGGED = ("--appendonly", "yes", "--appendfsync", "always")
 
@@ -47,7 +46,7 @@ def test_a_script_that_is_stopped_leaves_none_of_its_writes(start_ebb, stop, in_
 
 def test_a_signal_lets_a_script_end_and_then_saves(start_ebb):
     server = start_ebb("--busy-reply-threshold", 10, "--save", "3600 1")
-    start_transfer(server, SPIN.format(700))
+    start_transfer(server, "local start = redis.call('TIME')[1] repeat until redis.call('TIME')[1] - start > 1")
     assert balances(server.restart()) == [b"90", b"10"]
 
 

@@ -14,12 +14,25 @@ from support.replicas import catch_up, follow, is_up
 PASSWORD = "sesame"
 
 
-def start_sentinel(start_peer, tmp_path, primary):
+def start_sentinel(start_peer, tmp_path, primary, name="redis7"):
     config = tmp_path / "sentinel.conf"
     config.write_text(f"sentinel monitor cache 127.0.0.1 {primary.port} 1\n"
                       "sentinel down-after-milliseconds cache 2000\n"
                       "sentinel failover-timeout cache 5000\n")
-    return start_peer("redis7", "--sentinel", config=config)
+    return start_peer(name, "--sentinel", config=config)
+
+
+def test_valkeys_sentinel_coordinates_a_failover(start_ebb, start_peer, tmp_path):
+    for name in ("old.conf", "new.conf"):
+        (tmp_path / name).write_text("")
+    old = start_ebb(config=tmp_path / "old.conf")
+    new = follow(start_ebb(config=tmp_path / "new.conf"), old)
+    old.wire().call("SET", "k", 1)
+    sentinel = start_sentinel(start_peer, tmp_path, old, "valkey").wire()
+    wait_until(lambda: sentinel.call("SENTINEL", "FAILOVER", "cache", "COORDINATED") == OK)
+    wait_until(lambda: int(sentinel.call("SENTINEL", "GET-MASTER-ADDR-BY-NAME", "cache")[1]) == new.port)
+    wait_until(lambda: is_up(old))
+    assert new.wire().call("INCR", "k") == 2
 
 
 def test_sentinel_promotes_a_replica_and_no_confirmed_write_is_lost(start_ebb, start_peer, tmp_path):

@@ -14,6 +14,7 @@ from support.programs import is_sanitized
 from support.replicas import NO_DELAY, catch_up, follow, status, syncs
 
 SECONDS = float(os.environ.get("EBB_SOAK_SECONDS", 4))
+LONG_RUN_SECONDS = 60
 LIMIT = (64 if SECONDS >= 60 else 16) * MB
 # TTLs end within seconds or outlast the run, so that the data comes to rest and can be compared.
 SHORT_TTL_MAX_MS, LONG_TTL_MS = 10000 if SECONDS >= 60 else 1000, 10 ** 9
@@ -193,5 +194,6 @@ def test_a_full_server_stays_level_and_leaks_nothing(start_ebb):
         assert is_sanitized() or bytes_after <= bytes_before + 2 * MB
     if not is_sanitized():
         assert max(levels[0]) <= 1.02
-        # A short run on a busy machine may be mostly one sync, whose buffers are allowed to pass the limit.
-        assert SECONDS < 60 or (max(levels[0]) - min(levels[0]) <= 0.03 and max(levels[1]) <= 1.2)
+    # Only a long run shows a trend: a short one on a busy machine may be mostly one sync.
+    if SECONDS >= LONG_RUN_SECONDS and not is_sanitized():
+        assert max(levels[0]) - min(levels[0]) <= 0.03 and max(levels[1]) <= 1.2

@@ -355,6 +355,12 @@ static void adjust_set_key(struct key_run *run, const struct slice *argv, size_t
     run->flags = KEY_REPLACED;
 }
 
+static void adjust_delex_key(struct key_run *run, const struct slice *argv, size_t argc) {
+    (void)argv;
+    if (argc == 2)
+        run->flags = KEY_REMOVED;
+}
+
 static const struct command_row command_rows[] = {
     {"set",
      run_set,
@@ -416,7 +422,7 @@ static const struct command_row command_rows[] = {
      run_delex,
      -2,
      COMMAND_WRITE | COMMAND_FAST,
-     {KEY(1, KEY_TRIMMED)},
+     {{.flags = KEY_TRIMMED | KEY_VARIABLE, .first = 1, .step = 1, .adjust = adjust_delex_key}},
      "key [" COMPARISONS "]",
      "Removes a key if its value passes the comparison."},
     {"digest",

@@ -1,6 +1,5 @@
 #include "keyspace/index/bounds.h"
 
-#include "keyspace/index/resize.h"
 #include "types/value.h"
 
 static void set_segment_bound(struct table *table, struct segment *segment, int64_t bound_ms) {
@@ -11,11 +10,9 @@ static void set_segment_bound(struct table *table, struct segment *segment, int6
         heap_set(&table->heap, &segment->heap_place, bound_ms);
 }
 
-void bounds_lower(struct table *table, struct position *position, int64_t deadline_ms) {
-    if (UNLIKELY(!position->segment->has_bounds))
-        position->segment = resize_add_bounds(table, position->segment);
-    struct segment *segment = position->segment;
-    int64_t *bound = &segment_bounds(segment)[position->bucket];
+void bounds_lower(struct table *table, struct position position, int64_t deadline_ms) {
+    struct segment *segment = position.segment;
+    int64_t *bound = &segment_bounds(segment)[position.bucket];
     *bound = MIN(*bound, deadline_ms);
     if (deadline_ms < segment->bound_ms)
         set_segment_bound(table, segment, deadline_ms);

@@ -7,7 +7,8 @@
 
 #include "keyspace/index/table.h"
 
-void bounds_lower(struct table *table, struct position *position, int64_t deadline_ms);
+/* The segment must have bounds. */
+void bounds_lower(struct table *table, struct position position, int64_t deadline_ms);
 /* For an object whose next deadline, which was `old_ms`, is now later or gone. */
 void bounds_relax(struct table *table, struct position position, int64_t old_ms);
 /* Makes a bucket's bound exact. Its segment's stays as it is. */
@@ -16,18 +17,6 @@ void bounds_repair_bucket(const struct table *table, struct segment *segment, un
 void bounds_repair_segment(struct table *table, struct segment *segment);
 /* The slots whose objects may have a deadline of any kind. */
 unsigned bounds_timed_slots(const struct segment *segment, unsigned bucket);
-
-/* With jittered TTLs it is a coin toss which of the two deadlines is earlier, so the usual path does not ask. */
-static inline void bounds_update(struct table *table, struct position *position, int64_t old_ms, int64_t new_ms) {
-    if (old_ms != NO_DEADLINE && new_ms != NO_DEADLINE && LIKELY(!table->exact_bounds)) {
-        if (new_ms < segment_bounds(position->segment)[position->bucket])
-            bounds_lower(table, position, new_ms);
-    } else if (new_ms < old_ms) {
-        bounds_lower(table, position, new_ms);
-    } else if (new_ms > old_ms) {
-        bounds_relax(table, *position, old_ms);
-    }
-}
 
 /* The segment at a place of the heap, from 1 to its count. The first has the least bound. */
 static inline struct segment *bounds_segment(const struct table *table, uint32_t heap_place) {

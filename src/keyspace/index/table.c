@@ -120,6 +120,20 @@ static uint64_t slot_value(const struct table *table, const struct object *objec
            (object_has_deadline(object) ? SLOT_HAS_DEADLINE : 0);
 }
 
+/* With jittered TTLs it is a coin toss which of the two deadlines is earlier, so the usual path does not ask. */
+static inline void update_bounds(struct table *table, struct position *position, int64_t old_ms, int64_t new_ms) {
+    if (old_ms != NO_DEADLINE && new_ms != NO_DEADLINE && LIKELY(!table->exact_bounds)) {
+        if (new_ms < segment_bounds(position->segment)[position->bucket])
+            bounds_lower(table, *position, new_ms);
+    } else if (new_ms < old_ms) {
+        if (UNLIKELY(!position->segment->has_bounds))
+            position->segment = resize_add_bounds(table, position->segment);
+        bounds_lower(table, *position, new_ms);
+    } else if (new_ms > old_ms) {
+        bounds_relax(table, *position, old_ms);
+    }
+}
+
 struct position table_insert(struct table *table, uint64_t hash, struct object *object) {
     struct segment *segment = table_segment(table, table_order(table, hash));
     while (UNLIKELY(segment->key_count >= segment->bucket_count * FULL_KEYS_PER_BUCKET)) {
@@ -133,7 +147,7 @@ struct position table_insert(struct table *table, uint64_t hash, struct object *
         table->slots[place_slot(hash_place(hash))].key_count++;
     tally(table, segment, &footprint, 1);
     table_list_in_pools(table, segment);
-    bounds_update(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
+    update_bounds(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
     return position;
 }
 
@@ -145,7 +159,7 @@ void table_remove(struct table *table, struct position position, uint64_t hash) 
         table->slots[place_slot(hash_place(hash))].key_count--;
     tally(table, position.segment, &footprint, -1);
     table_list_in_pools(table, position.segment);
-    bounds_update(table, &position, footprint.next_deadline_ms, NO_DEADLINE);
+    update_bounds(table, &position, footprint.next_deadline_ms, NO_DEADLINE);
     resize_note_removal(table, position.segment);
 }
 
@@ -161,12 +175,12 @@ void table_replace(struct table *table, struct position *position, struct object
     tally(table, position->segment, before, -1);
     tally(table, position->segment, &after, 1);
     table_list_in_pools(table, position->segment);
-    bounds_update(table, position, before->next_deadline_ms, after.next_deadline_ms);
+    update_bounds(table, position, before->next_deadline_ms, after.next_deadline_ms);
 }
 
 void table_note_deadline(struct table *table, struct position position, int64_t old_ms, int64_t new_ms) {
     table->deadline_sum_ms += (__int128_t)new_ms - old_ms;
-    bounds_update(table, &position, old_ms, new_ms);
+    update_bounds(table, &position, old_ms, new_ms);
 }
 
 /* Visits the keys with an order from `cursor` to `end`, whose homes are the buckets from `first` to `end_bucket`. */

@@ -1,7 +1,7 @@
 /* Traces in tables, quoted as in RFC 4180. Start from {0}. Private to trace/. */
 #pragma once
 
-#include "tool/trace/trace.h"
+#include "tool/trace/request.h"
 
 #define CSV_DELIMITERS ",;\t|"
 

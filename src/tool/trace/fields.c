@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "base/number.h"
-#include "tool/trace/trace.h"
+#include "tool/trace/request.h"
 
 enum {
     FIELD_SIZE = 64

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "tool/trace/trace.h"
+#include "tool/trace/request.h"
 
 struct monitor_parser;
 
