@@ -2,9 +2,9 @@
 
 #include "commands/installers.h"
 #include "runtime/blocking.h"
+#include "runtime/notifications.h"
 #include "runtime/pubsub.h"
 #include "runtime/transactions.h"
-#include "runtime/notifications.h"
 
 void families_install(struct instance *instance) {
     sessions_install(instance);

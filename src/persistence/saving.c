@@ -235,8 +235,8 @@ static const struct command_row command_rows[] = {
      .summary = "Saves the snapshot, while all clients wait."},
     {"bgsave", bgsave_command, -1, COMMAND_ADMIN | COMMAND_NO_SCRIPT, .syntax = "[SCHEDULE|CANCEL]",
      .summary = "Saves the snapshot in the background, without forking."},
-    {"lastsave", lastsave_command, 1, COMMAND_FAST | COMMAND_ANY_TIME | ALSO_IN(CATEGORY_ADMIN | CATEGORY_DANGEROUS), .syntax = "",
-     .summary = "Returns the Unix time of the last successful save."},
+    {"lastsave", lastsave_command, 1, COMMAND_FAST | COMMAND_ANY_TIME | ALSO_IN(CATEGORY_ADMIN | CATEGORY_DANGEROUS),
+     .syntax = "", .summary = "Returns the Unix time of the last successful save."},
 };
 
 static void clear_points(void *owner) {

@@ -472,7 +472,8 @@ struct link *link_create(struct replication *replication, void (*handed_over)(st
     struct link *link = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *link);
     *link = (struct link){.replication = replication,
                           .instance = instance,
-                          .handed_over = handed_over, .retry.fire = dial,
+                          .handed_over = handed_over,
+                          .retry.fire = dial,
                           .dialer = {.network = instance->network, .done = greet},
                           .transport.fd = -1,
                           .watch = {.fd = -1, .ready = ready},

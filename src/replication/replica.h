@@ -42,7 +42,7 @@ struct replica {
 
 struct replicas {
     struct replication *replication;
-    struct chain list; /* those from REPLICA_AWAITS_CUT to REPLICA_ONLINE */
+    struct chain list;                      /* those from REPLICA_AWAITS_CUT to REPLICA_ONLINE */
     void (*confirmed)(struct waits *waits); /* called when one of them has got further */
     struct disk *disk;
     struct gate gate; /* holds writers while a spool is congested */

@@ -394,7 +394,8 @@ struct replicas *replicas_create(struct replication *replication, void (*confirm
     struct instance *instance = replication->instance;
     struct replicas *replicas = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *replicas);
     *replicas = (struct replicas){.replication = replication,
-                                  .confirmed = confirmed, .disk = disk_create(instance->memory, instance->loop),
+                                  .confirmed = confirmed,
+                                  .disk = disk_create(instance->memory, instance->loop),
                                   .gate = {.place = GATE_REPLICAS, .check = check_call},
                                   .pinged_us = instance->monotonic_us,
                                   .attended_us = instance->monotonic_us};

@@ -178,7 +178,8 @@ static void run_role(struct call *call) {
 }
 
 static const struct command_row command_rows[] = {
-    {"role", run_role, 1, COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_FAST | ALSO_IN(CATEGORY_ADMIN | CATEGORY_DANGEROUS), .syntax = "",
+    {"role", run_role, 1,
+     COMMAND_NO_SCRIPT | COMMAND_ANY_TIME | COMMAND_FAST | ALSO_IN(CATEGORY_ADMIN | CATEGORY_DANGEROUS), .syntax = "",
      .summary = "Whether the server is a primary or a replica, and of whom."},
 };
 

@@ -208,7 +208,8 @@ static void run_waitaof(struct call *call) {
 static const struct command_row command_rows[] = {
     {"wait", run_wait, 3, COMMAND_BLOCKING | ALSO_IN(CATEGORY_CONNECTION), .syntax = "numreplicas timeout",
      .summary = "Waits until that many replicas have the connection's writes, or for that many milliseconds."},
-    {"waitaof", run_waitaof, 4, COMMAND_BLOCKING | ALSO_IN(CATEGORY_CONNECTION), .syntax = "numlocal numreplicas timeout",
+    {"waitaof", run_waitaof, 4, COMMAND_BLOCKING | ALSO_IN(CATEGORY_CONNECTION),
+     .syntax = "numlocal numreplicas timeout",
      .summary = "The same, until they are synced to the log here and on that many replicas."},
 };
 

@@ -4,8 +4,8 @@
 #include "base/option.h"
 #include "keyspace/feed.h"
 #include "memory/buffer.h"
-#include "runtime/pubsub.h"
 #include "runtime/module.h"
+#include "runtime/pubsub.h"
 
 /* Settings other than the feed's classes. Streams and modules have letters, which are only kept. */
 enum {
@@ -124,7 +124,8 @@ static void destroy(struct service *service) {
 }
 
 void notifications_install(struct instance *instance) {
-    struct notifications *notifications = module_create(instance, sizeof *notifications, (struct service){.destroy = destroy});
+    struct notifications *notifications =
+        module_create(instance, sizeof *notifications, (struct service){.destroy = destroy});
     notifications->listener.notify = notify;
     notifications->refreshing.run = refresh;
     pubsub_watch_audience(instance->pubsub, &notifications->refreshing);

@@ -1,4 +1,4 @@
-"""A command, transaction or script is whole or not at all, wherever it meets pauses, the limit, the log and replicas."""
+"""A command, transaction or script is whole or not at all, where it meets pauses, the limit, the log and replicas."""
 import signal
 import subprocess
 

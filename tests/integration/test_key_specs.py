@@ -16,14 +16,20 @@ def key_specs(row):
     return [(spec[b"begin_search"], spec[b"find_keys"], sorted(flag.text for flag in spec[b"flags"])) for spec in specs]
 
 
-@pytest.mark.parametrize("describe", [key_specs, lambda row: row[3:6], lambda row: sorted(each.text for each in row[6])],
-                         ids=["specifications", "first, last and step", "categories"])
+def key_range(row):
+    return row[3:6]
+
+
+def categories(row):
+    return sorted(each.text for each in row[6])
+
+
+@pytest.mark.parametrize("describe", [key_specs, key_range, categories])
 def test_each_row_agrees_with_a_peer(ebb, start_peer, describe):
     peers = [rows(start_peer(name)) for name in ("valkey", "redis")]
-    differing = {name: describe(row) for name, row in rows(ebb).items()
-                 if not row[9] and not name.endswith(b"|help")
-                 and (theirs := [describe(peer[name]) for peer in peers if name in peer]) and describe(row) not in theirs}
-    assert differing == {}
+    for name, row in rows(ebb).items():
+        theirs = [describe(peer[name]) for peer in peers if name in peer]
+        assert row[9] or name.endswith(b"|help") or not theirs or describe(row) in theirs, name
 
 
 def test_keys_and_flags_of_requests_agree_with_a_peer(wire, start_peer):
