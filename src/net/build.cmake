@@ -1,2 +1,2 @@
-pkg_check_modules(CIPHERS REQUIRED IMPORTED_TARGET libcrypto)
-target_link_libraries(ebb-core PUBLIC PkgConfig::CIPHERS)
+pkg_check_modules(OPENSSL REQUIRED IMPORTED_TARGET libssl libcrypto)
+target_link_libraries(ebb-core PUBLIC PkgConfig::OPENSSL)

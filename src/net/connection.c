@@ -37,7 +37,6 @@ struct network *network_create(struct memory *memory, struct loop *loop, struct 
         chain_init(chains[i]);
     network->spill_file = spill_file_create(memory, loop, log, &network->settings.spill);
     chain_init(&network->negotiations.all);
-    chain_init(&network->negotiations.due);
     return network;
 }
 

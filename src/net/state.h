@@ -40,9 +40,9 @@ struct network {
     bool has_orders;         /* that they have yet to be given */
 
     struct {
-        struct chain all, due;
+        struct chain all;
         size_t count;
-        struct timer turn;
+        struct handshaker *handshaker; /* from the first one on */
     } negotiations;
 };
 

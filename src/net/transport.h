@@ -43,6 +43,7 @@ struct transport_layer {
 struct transport_provider {
     /* `host` is the name that was dialled, or NULL for a socket that was accepted. NULL, with a message, on failure. */
     struct transport_layer *(*wrap)(struct transport_provider *provider, int fd, const char *host, struct text *error);
+    int64_t handshake_timeout_ms;
 };
 
 struct transport {

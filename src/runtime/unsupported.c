@@ -6,7 +6,6 @@ static const struct {
     const char *name, *commands;
 } features[] = {
     {"functions", "fcall fcall_ro function"},
-    {"ACL users", "acl"},
     {"modules", "module"},
 };
 

@@ -10,15 +10,6 @@ static void refuse_cluster(struct call *call) {
     call_error(call, "ERR This instance has cluster support disabled");
 }
 
-static void name_user(struct call *call) {
-    reply_bulk_text(call->out, "default");
-}
-
-static void list_users(struct call *call) {
-    reply_array(call->out, 1);
-    name_user(call);
-}
-
 static void switch_tracking(struct call *call) {
     if (slice_is(call->argv[2], "off"))
         reply_ok(call->out);
@@ -31,8 +22,6 @@ static void switch_tracking(struct call *call) {
 #define QUESTION (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
 
 static const struct command_row server_rows[] = {
-    {"acl|whoami", name_user, 2, QUESTION, NO_KEYS, "", "Answers `default`, the only user."},
-    {"acl|users", list_users, 2, COMMAND_OPERATOR, NO_KEYS, "", "Lists `default`, the only user."},
     {"module|list", list_nothing, 2, COMMAND_OPERATOR, NO_KEYS, "", "An empty list: there are no modules."},
     {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, NO_KEYS, "subcommand [arg ...]",
      "Fails: there is no cluster mode."},

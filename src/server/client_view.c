@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "access/access.h"
 #include "base/number.h"
 #include "runtime/pubsub.h"
 #include "runtime/transactions.h"
@@ -82,6 +83,7 @@ void client_describe(const struct client *client, struct text *to) {
     size_t input_bytes = connection_input_size(client->connection),
            output_bytes = connection_unsent_bytes(client->connection) + client->spooled_bytes;
     size_t queued_bytes = transaction_bytes(client);
+    struct slice user = access_user_name(client);
     text_printf(to, "id=%" PRIu64 " addr=%s laddr=%s fd=%d name=%s age=%" PRId64 " idle=%" PRId64 " flags=", client->id,
                 peer, local, connection_fd(client->connection), or_empty(client->name),
                 seconds_since(client, client->created_us), idle_s(client));
@@ -94,9 +96,10 @@ void client_describe(const struct client *client, struct text *to) {
                 client->flags & CLIENT_IN_MULTI ? (int64_t)transaction_length(client) : -1, watches_count(client));
     text_printf(to, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
                 input_bytes, queued_bytes, output_bytes, sizeof *client + input_bytes + queued_bytes + output_bytes);
-    text_printf(to, " events=%s cmd=%s user=default redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
+    text_printf(to, " events=%s cmd=%s user=%.*s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
                 client->out->sealed_bytes ? "rw" : "r", client->last_command ? client->last_command->row.name : "NULL",
-                client->out->protocol, or_empty(client->library_name), or_empty(client->library_version));
+                (int)user.length, user.data, client->out->protocol, or_empty(client->library_name),
+                or_empty(client->library_version));
 }
 
 static int compare_ids(const void *first, const void *second) {
@@ -153,7 +156,7 @@ static bool parse_value(struct client_condition *condition, struct call *call, e
             call_error(call, "ERR Unknown client type '%.*s'", CALL_SHOWN(text));
         return !call->failed;
     case CRITERION_USER:
-        if (!slice_equal(text, SLICE("default")))
+        if (!access_find_user(call->instance->access, text))
             call_error(call, "ERR No such user '%.*s'", CALL_SHOWN(text));
         return !call->failed;
     case CRITERION_DB:
@@ -247,6 +250,8 @@ static bool meets(const struct client_condition *condition, enum client_criterio
     case CRITERION_LOCAL_ADDRESS:
         connection_local_address(client->connection, address);
         return slice_equal(text, slice_of(address));
+    case CRITERION_USER:
+        return slice_equal(text, access_user_name(client));
     case CRITERION_NAME:
         return slice_equal(text, slice_of(or_empty(client->name)));
     case CRITERION_LIBRARY_NAME:

@@ -46,8 +46,6 @@ static const struct option_row inert_rows[] = {
     {"zset-max-listpack-value", "zset-max-ziplist-value", SIZE("64")},
     {"hll-sparse-max-bytes", SIZE("3000")},
     {"tracking-table-max-keys", COUNT("1000000")},
-    {"acllog-max-len", COUNT("128")},
-    {"acl-pubsub-default", TEXT("resetchannels")},
     {"enable-module-command", TEXT("no")},
     {"io-threads", COUNT("1")},
     {"io-threads-do-reads", FLAG("no")},
@@ -91,8 +89,6 @@ static const struct option_row inert_rows[] = {
     {"cluster-require-full-coverage", FLAG("yes")},
     /* compatibility_objection keeps these at their defaults. */
     {"cluster-enabled", INERT(OPTION_BOOL, OPTION_AT_START, "no")},
-    {"tls-port", INERT(OPTION_INTEGER, OPTION_AT_START, "0")},
-    {"aclfile", INERT(OPTION_TEXT, OPTION_AT_START, "")},
 };
 
 struct compatibility {
@@ -116,36 +112,8 @@ static bool says(const struct slice *words, size_t count, const char *name, cons
     return count == 2 && slice_is(words[0], name) && slice_is(words[1], value);
 }
 
-/* Whether the rules leave the user free to do anything, without a password. */
-static bool grants_everything(const struct slice *rules, size_t count) {
-    static const char *const needed[] = {"on", "nopass", "~*", "+@all"};
-    unsigned found = 0;
-    for (size_t i = 0; i < count; i++) {
-        size_t known = 0;
-        while (known < COUNT_OF(needed) && !slice_is(rules[i], needed[known]))
-            known++;
-        if (known < COUNT_OF(needed))
-            found |= 1U << known;
-        else if (!slice_is(rules[i], "&*") && !slice_is(rules[i], "sanitize-payload") && !slice_is(rules[i], "alldbs"))
-            return false;
-    }
-    return found == (1U << COUNT_OF(needed)) - 1;
-}
-
-bool compatibility_ignores(const struct slice *words, size_t count) {
-    if (slice_is(words[0], "user"))
-        return count > 2 && slice_equal(words[1], SLICE("default")) && grants_everything(words + 2, count - 2);
-    return says(words, count, "tls-replication", "no") || says(words, count, "tls-cluster", "no");
-}
-
 const char *compatibility_objection(const struct slice *words, size_t count) {
-    struct slice name = words[0], rest = name;
-    if (slice_is(slice_cut(&rest, '-'), "tls") && !says(words, count, "tls-port", "0"))
-        return "Ebb has no TLS, and will not serve in the clear what was meant to be encrypted";
-    if (slice_is(name, "user") || (slice_is(name, "aclfile") && !says(words, count, "aclfile", "")))
-        return "Ebb has no ACL users, so their restrictions would not hold; requirepass sets a password";
-    if (slice_is(name, "rename-command"))
-        return "Ebb cannot rename or disable commands, so the command would stay open";
+    struct slice name = words[0];
     if (says(words, count, "cluster-enabled", "yes"))
         return "Ebb has no cluster mode";
     if (slice_is(name, "loadmodule"))

@@ -102,8 +102,6 @@ static bool load_directive(struct config_loader *loader, const struct slice *wor
         return count == 2 ? include(loader, words[1].data) : text_fail(error, "include takes one path");
     text_append_quoted(error, (struct slice){words[0].data, MIN(strcspn(words[0].data, "=: "), NAME_SHOWN_MAX)});
     text_printf(error, ": ");
-    if (compatibility_ignores(words, count))
-        return true;
     const char *objection = compatibility_objection(words, count);
     if (objection)
         return text_fail(error, "%s", objection);

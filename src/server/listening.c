@@ -13,12 +13,16 @@
 #include "base/words.h"
 #include "dashboard/dashboard.h"
 #include "net/listener.h"
+#include "net/negotiation.h"
+#include "net/relay.h"
 #include "runtime/module.h"
 #include "server/modules.h"
+#include "server/tls.h"
 
 enum {
     ADDRESSES_MAX = 16,
     OWN_DESCRIPTORS = 64, /* listeners, files, the dashboard's clients */
+    HTTPS_CONNECTIONS_MAX = 32,
     KEEPALIVE_PROBES = 3,
     KEEPALIVE_MAX_S = 32767, /* the kernel's limit */
 };
@@ -33,7 +37,9 @@ struct door {
 
 struct listening {
     struct module module;
-    struct door main, http;
+    struct door main, secure, http;
+    struct tls *tls;
+    struct relays relays; /* between HTTPS clients and the dashboard */
     struct dashboard *dashboard;
     char *addresses, *socket_path, *zone;
     int64_t backlog, keepalive_s, clients_max;
@@ -62,16 +68,13 @@ static void tune(const struct listening *listening, int fd) {
     setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof probes);
 }
 
-static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
-    struct listening *listening = CONTAINER_OF(owner, struct listening, main.owner);
-    struct instance *instance = listening->module.instance;
-    if (in_reserve || instance->client_count >= (size_t)listening->clients_max) {
-        turn_away(listening, fd, "-ERR max number of clients reached\r\n");
-        return;
-    }
-    tune(listening, fd);
-    struct client *client = client_accept(instance, fd);
-    if (!client || !listening->protected_mode || *instance->password || connection_is_local(client->connection))
+static bool is_full(const struct listening *listening) {
+    const struct instance *instance = listening->module.instance;
+    return instance->client_count + negotiation_count(instance->network) >= (size_t)listening->clients_max;
+}
+
+static void enforce_protected_mode(struct listening *listening, struct client *client) {
+    if (!listening->protected_mode || client->instance->needs_login || connection_is_local(client->connection))
         return;
     reply_error(client->out, SLICE("DENIED Ebb is running in protected mode: no password is set, so it serves only "
                                    "clients on its own machine. Set requirepass, or, if only trusted machines can "
@@ -81,12 +84,79 @@ static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
     listening->rejected++;
 }
 
+static void accepted(struct listener_owner *owner, int fd, bool in_reserve) {
+    struct listening *listening = CONTAINER_OF(owner, struct listening, main.owner);
+    struct instance *instance = listening->module.instance;
+    if (in_reserve || is_full(listening)) {
+        turn_away(listening, fd, "-ERR max number of clients reached\r\n");
+        return;
+    }
+    tune(listening, fd);
+    struct client *client = client_accept(instance, fd);
+    if (client)
+        enforce_protected_mode(listening, client);
+}
+
+static void negotiated(void *context, struct transport transport, const char *peer, const char *cause) {
+    struct listening *listening = context;
+    if (cause) {
+        tls_report_failure(listening->tls, peer, cause);
+        return;
+    }
+    struct client *client = client_accept(listening->module.instance, transport.fd);
+    if (!client) {
+        transport.layer->operations->close(transport.layer);
+        return;
+    }
+    connection_set_layer(client->connection, transport.layer);
+    tls_log_in(listening->tls, client);
+    enforce_protected_mode(listening, client);
+}
+
+/* A client that is one too many gets no reason: that would take a handshake. */
+static void accepted_secure(struct listener_owner *owner, int fd, bool in_reserve) {
+    struct listening *listening = CONTAINER_OF(owner, struct listening, secure.owner);
+    if (in_reserve || is_full(listening)) {
+        turn_away(listening, fd, "");
+        return;
+    }
+    tune(listening, fd);
+    negotiation_start(listening->module.instance->network, fd, NULL, negotiated, listening);
+}
+
+static bool is_untrusted(const struct listening *listening, int fd) {
+    return listening->protected_mode && !socket_is_local(fd);
+}
+
+static void negotiated_http(void *context, struct transport transport, const char *peer, const char *cause) {
+    struct listening *listening = context;
+    if (cause) {
+        tls_report_failure(listening->tls, peer, cause);
+    } else if (!listening->http.port) {
+        transport_close(&transport);
+    } else {
+        bool is_refused = is_untrusted(listening, transport.fd);
+        int fd = relays_open(&listening->relays, transport);
+        if (fd >= 0)
+            dashboard_accept(listening->dashboard, fd, is_refused);
+    }
+}
+
 static void accepted_http(struct listener_owner *owner, int fd, bool in_reserve) {
     struct listening *listening = CONTAINER_OF(owner, struct listening, http.owner);
-    if (in_reserve)
+    struct instance *instance = listening->module.instance;
+    /* A probe must get through while the clients are at their limit. */
+    size_t handshakes_max = HTTPS_CONNECTIONS_MAX + (size_t)listening->clients_max;
+    if (in_reserve ||
+        (instance->tls.for_http && instance->client_count + negotiation_count(instance->network) >= handshakes_max)) {
         close(fd);
-    else
-        dashboard_accept(listening->dashboard, fd, listening->protected_mode && !socket_is_local(fd));
+    } else if (instance->tls.for_http) {
+        tune(listening, fd);
+        negotiation_start_with(instance->network, tls_http_provider(listening->tls), fd, NULL, negotiated_http,
+                               listening);
+    } else {
+        dashboard_accept(listening->dashboard, fd, is_untrusted(listening, fd));
+    }
 }
 
 static void close_door(struct door *door) {
@@ -99,14 +169,16 @@ static void close_door(struct door *door) {
 static void announce(const struct listening *listening, const struct door *door, const char *address) {
     struct log *log = listening->module.instance->log;
     bool is_v6 = strchr(address, ':'), is_any = strchr(address, '*') || !address[strspn(address, "0.:")];
-    if (door == &listening->main)
-        log_write(log, LOG_LEVEL_NOTICE, "Listening on %s port %" PRId64, address, door->port);
+    const char *scheme = listening->module.instance->tls.for_http ? "https" : "http";
+    if (door != &listening->http)
+        log_write(log, LOG_LEVEL_NOTICE, "Listening on %s port %" PRId64 "%s", address, door->port,
+                  door == &listening->secure ? " for TLS" : "");
     else if (is_any)
-        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at http://%s:%" PRId64 "/, and on every other %s address",
-                  is_v6 ? "[::1]" : "127.0.0.1", door->port, is_v6 ? "IPv6" : "IPv4");
+        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at %s://%s:%" PRId64 "/, and on every other %s address",
+                  scheme, is_v6 ? "[::1]" : "127.0.0.1", door->port, is_v6 ? "IPv6" : "IPv4");
     else
-        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at http://%s%s%s:%" PRId64 "/", is_v6 ? "[" : "", address,
-                  is_v6 ? "]" : "", door->port);
+        log_write(log, LOG_LEVEL_NOTICE, "The dashboard is at %s://%s%s%s:%" PRId64 "/", scheme, is_v6 ? "[" : "",
+                  address, is_v6 ? "]" : "", door->port);
 }
 
 /* A leading '-' marks an address that the machine need not have. */
@@ -143,6 +215,12 @@ static bool open_main(void *owner, struct text *error) {
     return open_door(listening, &listening->main, error);
 }
 
+static bool open_secure(void *owner, struct text *error) {
+    struct listening *listening = owner;
+    listening->module.instance->tls.port = listening->secure.port;
+    return tls_prepare(listening->tls, error) && open_door(listening, &listening->secure, error);
+}
+
 static bool open_http(void *owner, struct text *error) {
     struct listening *listening = owner;
     return open_door(listening, &listening->http, error) &&
@@ -150,7 +228,7 @@ static bool open_http(void *owner, struct text *error) {
 }
 
 static bool open_tcp(void *owner, struct text *error) {
-    return open_main(owner, error) && open_http(owner, error);
+    return open_main(owner, error) && open_secure(owner, error) && open_http(owner, error);
 }
 
 static bool open_local(struct listening *listening, struct text *error) {
@@ -196,16 +274,18 @@ static bool start(struct service *service, struct text *error) {
     if (*listening->socket_path)
         return open_local(listening, error);
     for (size_t i = 0; i < ADDRESSES_MAX; i++) {
-        if (listening->main.listeners[i])
+        if (listening->main.listeners[i] || listening->secure.listeners[i])
             return true;
     }
-    return text_fail(error, "Configured to not listen anywhere: check port, bind and unixsocket");
+    return text_fail(error, "Configured to not listen anywhere: check port, tls-port, bind and unixsocket");
 }
 
 static void destroy(struct service *service) {
     struct listening *listening = module_of(service);
     close_door(&listening->main);
+    close_door(&listening->secure);
     close_door(&listening->http);
+    relays_close_all(&listening->relays);
     listener_close(listening->local);
     module_free(service);
 }
@@ -237,6 +317,8 @@ static const struct option_row option_rows[] = {
      .help = "Up to 16 addresses to listen on; `*` and `::*` mean all, and `-` marks one as optional."},
     {"port", .type = OPTION_INTEGER, FIELD(main.port), .most = 65535, .initial = "6379", .apply = open_main,
      .help = "The TCP port; 0 for none."},
+    {"tls-port", .type = OPTION_INTEGER, FIELD(secure.port), .most = 65535, .initial = "0", .apply = open_secure,
+     .help = "The TCP port for clients with TLS; 0 for none."},
     {"http-port", .type = OPTION_INTEGER, FIELD(http.port), .most = 65535, .initial = "0", .apply = open_http,
      .help = "The port of the dashboard, /metrics and /healthz, on the same addresses; 0 for none."},
     {"unixsocket", .type = OPTION_TEXT, .flags = OPTION_AT_START, FIELD(socket_path), .initial = "",
@@ -255,8 +337,13 @@ static const struct option_row option_rows[] = {
      .apply = apply_clients_max, .help = "Clients that may be connected at once."},
 };
 
+static double read_port(void *owner) {
+    const struct listening *listening = owner;
+    return (double)(listening->main.port ? listening->main.port : listening->secure.port);
+}
+
 static const struct metric_row metric_rows[] = {
-    {"server", "tcp_port", METRIC_GAUGE, FIELD(main.port), .help = "The TCP port."},
+    {"server", "tcp_port", METRIC_GAUGE, .read = read_port, .help = "The TCP port, or without one the TLS port."},
     {"clients", "maxclients", METRIC_GAUGE, FIELD(clients_max), .help = "Clients that may be connected at once."},
     {"stats", "rejected_connections", METRIC_COUNTER, FIELD(rejected),
      .help = "Clients turned away by maxclients or protected mode."},
@@ -267,7 +354,10 @@ void listening_install(struct instance *instance, struct dashboard *dashboard) {
         module_create(instance, sizeof *listening, (struct service){.start = start, .destroy = destroy});
     listening->main = (struct door){{instance->memory, instance->loop, accepted}, .name = "port"};
     listening->http = (struct door){{instance->memory, instance->loop, accepted_http}, .name = "http-port"};
+    listening->secure = (struct door){{instance->memory, instance->loop, accepted_secure}, .name = "tls-port"};
     listening->dashboard = dashboard;
+    listening->tls = tls_install(instance);
+    relays_init(&listening->relays, instance->memory, instance->loop, HTTPS_CONNECTIONS_MAX);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), listening);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), listening);
 }

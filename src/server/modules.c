@@ -1,5 +1,6 @@
 #include "server/modules.h"
 
+#include "access/renaming.h"
 #include "commands/ebb/auditor.h"
 #include "commands/families.h"
 #include "dashboard/dashboard.h"
@@ -36,6 +37,8 @@ struct process *modules_install(struct instance *instance, const struct configur
     listening_install(instance, dashboard_install(instance, auditor));
     families_install(instance);
     struct section *functions = scripting_install(instance);
+    acl_commands_install(instance);
+    renaming_install(instance);
     install_administration(instance, configuration);
     struct persistence *persistence = persistence_install(instance);
     persistence_add_section(persistence, functions);

@@ -16,6 +16,7 @@ void listening_install(struct instance *instance, struct dashboard *dashboard);
 void memory_limit_install(struct instance *instance);
 void compression_host_install(struct instance *instance);
 void config_commands_install(struct instance *instance, const struct configuration *configuration);
+void acl_commands_install(struct instance *instance);
 void info_install(struct instance *instance);
 void statistics_install(struct instance *instance);
 void client_commands_install(struct instance *instance);

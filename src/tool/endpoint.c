@@ -9,8 +9,6 @@
 #include "base/readable.h"
 #include "base/words.h"
 
-#define NO_TLS "TLS is not supported; connect through a tunnel such as stunnel, or on the server's own machine"
-
 enum {
     DEFAULT_PORT = 6379,
     DEFAULT_TIMEOUT_MS = 30 * SECOND_MS
@@ -103,11 +101,12 @@ static bool take_address(struct server_address *endpoint, struct slice address, 
 /* No message shows the URL, which may hold a password. */
 static bool take_url(struct server_address *endpoint, struct slice url, struct text *error) {
     struct slice scheme = slice_cut(&url, ':');
-    if (slice_is(scheme, "rediss") || slice_is(scheme, "valkeys"))
-        return text_fail(error, NO_TLS);
+    bool is_secure = slice_is(scheme, "rediss") || slice_is(scheme, "valkeys");
+    endpoint->uses_tls |= is_secure;
     bool is_socket = slice_is(scheme, "unix");
-    if (!(is_socket || slice_is(scheme, "redis") || slice_is(scheme, "valkey")) || !slice_starts_with(url, SLICE("//")))
-        return text_fail(error, "a URL must start with redis://, valkey:// or unix://");
+    if (!(is_socket || is_secure || slice_is(scheme, "redis") || slice_is(scheme, "valkey")) ||
+        !slice_starts_with(url, SLICE("//")))
+        return text_fail(error, "a URL must start with redis://, rediss://, valkey://, valkeys:// or unix://");
     url = (struct slice){url.data + 2, url.length - 2};
     if (!(is_socket && slice_starts_with(url, SLICE("/"))) && !take_credentials(endpoint, &url, error))
         return false;
@@ -143,12 +142,47 @@ static void format_option(struct text *to, const char *option, const struct text
     readable_append_for_shell(to, readable_is_whole(text_slice(value)) ? text_slice(value) : SLICE("?"));
 }
 
+static const struct {
+    enum endpoint_option option;
+    const char *flag;
+    size_t offset;
+} tls_texts[] = {
+    {ENDPOINT_SNI, " --sni", offsetof(struct server_address, server_name)},
+    {ENDPOINT_CACERT, " --cacert", offsetof(struct server_address, tls.authority_file)},
+    {ENDPOINT_CACERTDIR, " --cacertdir", offsetof(struct server_address, tls.authority_directory)},
+    {ENDPOINT_CERT, " --cert", offsetof(struct server_address, tls.client.certificate_file)},
+    {ENDPOINT_KEY, " --key", offsetof(struct server_address, tls.client.key_file)},
+    {ENDPOINT_CIPHERS, " --tls-ciphers", offsetof(struct server_address, tls.ciphers)},
+    {ENDPOINT_CIPHERSUITES, " --tls-ciphersuites", offsetof(struct server_address, tls.ciphersuites)},
+};
+
+static bool take_tls_text(struct server_address *endpoint, int option, const char *argument) {
+    for (size_t i = 0; i < COUNT_OF(tls_texts); i++) {
+        if ((int)tls_texts[i].option == option) {
+            memcpy((char *)endpoint + tls_texts[i].offset, &argument, sizeof argument);
+            return endpoint->uses_tls = true;
+        }
+    }
+    return false;
+}
+
+static void format_tls(const struct server_address *endpoint, struct text *to) {
+    text_printf(to, " --tls%s", endpoint->is_insecure ? " --insecure" : "");
+    for (size_t i = 0; i < COUNT_OF(tls_texts); i++) {
+        char *value;
+        memcpy(&value, (const char *)endpoint + tls_texts[i].offset, sizeof value);
+        format_option(to, tls_texts[i].flag, &(struct text){.data = value, .length = value ? strlen(value) : 0});
+    }
+}
+
 void endpoint_format(const struct server_address *endpoint, struct text *to) {
     format_option(to, "-s", &endpoint->socket_path);
     if (!endpoint->socket_path.data) {
         format_option(to, "-h", &endpoint->host);
         text_printf(to, " -p %d", (int)endpoint->port);
     }
+    if (endpoint->uses_tls)
+        format_tls(endpoint, to);
     format_option(to, " --user", &endpoint->user);
     text_printf(to, "%s", endpoint->is_one_node ? " --this-node" : "");
 }
@@ -179,8 +213,11 @@ bool endpoint_take_option(struct server_address *endpoint, int option, const cha
     case ENDPOINT_QUOTED_INPUT:
         return endpoint->reads_escapes = true;
     case ENDPOINT_TLS:
-        return text_fail(error, NO_TLS);
+        return endpoint->uses_tls = true;
+    case ENDPOINT_INSECURE:
+        return endpoint->uses_tls = endpoint->is_insecure = true;
     default:
-        return option == ENDPOINT_IGNORED || option == '2' || option == '3';
+        return take_tls_text(endpoint, option, argument) || option == ENDPOINT_IGNORED || option == '2' ||
+               option == '3';
     }
 }

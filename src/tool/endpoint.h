@@ -5,11 +5,20 @@
 #include <stdint.h>
 
 #include "base/text.h"
+#include "net/tls/context.h"
 
 enum endpoint_option {
     ENDPOINT_USER = 256,
     ENDPOINT_ASK_PASSWORD,
     ENDPOINT_TLS,
+    ENDPOINT_INSECURE,
+    ENDPOINT_SNI,
+    ENDPOINT_CACERT,
+    ENDPOINT_CACERTDIR,
+    ENDPOINT_CERT,
+    ENDPOINT_KEY,
+    ENDPOINT_CIPHERS,
+    ENDPOINT_CIPHERSUITES,
     ENDPOINT_ONE_NODE,
     ENDPOINT_QUOTED_INPUT,
     ENDPOINT_IGNORED,
@@ -23,6 +32,14 @@ enum endpoint_option {
     {"pass", required_argument, NULL, 'a'},                  \
     {"askpass", no_argument, NULL, ENDPOINT_ASK_PASSWORD},   \
     {"tls", no_argument, NULL, ENDPOINT_TLS},                \
+    {"insecure", no_argument, NULL, ENDPOINT_INSECURE},      \
+    {"sni", required_argument, NULL, ENDPOINT_SNI},          \
+    {"cacert", required_argument, NULL, ENDPOINT_CACERT},    \
+    {"cacertdir", required_argument, NULL, ENDPOINT_CACERTDIR}, \
+    {"cert", required_argument, NULL, ENDPOINT_CERT},        \
+    {"key", required_argument, NULL, ENDPOINT_KEY},          \
+    {"tls-ciphers", required_argument, NULL, ENDPOINT_CIPHERS}, \
+    {"tls-ciphersuites", required_argument, NULL, ENDPOINT_CIPHERSUITES}, \
     {"this-node", no_argument, NULL, ENDPOINT_ONE_NODE},     \
     {"quoted-input", no_argument, NULL, ENDPOINT_QUOTED_INPUT}, \
     {"no-auth-warning", no_argument, NULL, ENDPOINT_IGNORED}
@@ -32,9 +49,15 @@ enum endpoint_option {
     "Connection, as for redis-cli:\n"                                                       \
     "  -h HOST, -p PORT    127.0.0.1 and 6379 unless given\n"                               \
     "  -s SOCKET           a Unix socket instead\n"                                         \
-    "  -u URL              redis://[[USER:]PASSWORD@]HOST[:PORT][/DB], or unix://PATH\n"    \
+    "  -u URL              redis[s]://[[USER:]PASSWORD@]HOST[:PORT][/DB], or unix://PATH\n" \
     "  -a PASSWORD         or --pass, --askpass, or the variable REDISCLI_AUTH\n"           \
     "  --user USER\n"                                                                       \
+    "  --tls               use TLS, as rediss:// and each of the next options also do\n"    \
+    "  --cacert FILE, --cacertdir DIR   trust these, instead of the system's CAs\n"         \
+    "  --cert FILE, --key FILE          the client's certificate\n"                         \
+    "  --sni NAME          the name that the server's certificate must have, if not HOST\n" \
+    "  --insecure          do not verify the server's certificate\n"                        \
+    "  --tls-ciphers LIST, --tls-ciphersuites LIST\n"                                       \
     "  -n DB               the database\n"                                                  \
     "  --this-node         leave out the other nodes of a cluster\n"                        \
     "  --quoted-input      arguments may be in double quotes, with escapes such as \\xff\n" \
@@ -45,6 +68,10 @@ struct server_address {
     int64_t port, timeout_ms;
     int64_t db; /* negative when not given */
     bool is_one_node, reads_escapes;
+    bool uses_tls, is_insecure;
+    /* These point into the program's arguments. */
+    char *server_name;
+    struct tls_settings tls;
 };
 
 struct server_address endpoint_default(void);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
+#include <openssl/ssl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -12,11 +14,13 @@
 #include "audit/wording.h"
 #include "base/clock.h"
 #include "base/duration.h"
+#include "net/tls/layer.h"
 
 enum {
     /* For the replies that say what a last batch did. */
     STOP_GRACE_MS = 2000,
-    EXIT_SIGNAL_BASE = 128
+    EXIT_SIGNAL_BASE = 128,
+    READ_BYTES = 64 * KIB,
 };
 
 bool remote_fail(struct remote *remote, const char *format, ...) {
@@ -49,6 +53,32 @@ int remote_status(const struct remote *remote, const struct subcommand *subcomma
     return remote->failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static bool shake_hands(const struct remote *remote, int64_t wait_ms, struct text *error) {
+    for (int64_t end_ms = clock_monotonic_us() / 1000 + wait_ms;;) {
+        enum transport_progress progress = remote->tls->operations->handshake(remote->tls, error);
+        if (progress == TRANSPORT_ESTABLISHED || progress == TRANSPORT_FAILED)
+            return progress == TRANSPORT_ESTABLISHED;
+        struct pollfd watched = {remote->context->fd, progress == TRANSPORT_WANTS_READ ? POLLIN : POLLOUT, 0};
+        if (poll(&watched, 1, (int)MAX(end_ms - clock_monotonic_us() / 1000, 0)) <= 0)
+            return text_fail(error, "the server did not answer in time; is this its TLS port?");
+    }
+}
+
+static bool start_tls(struct remote *remote, const struct server_address *endpoint, int64_t wait_ms) {
+    struct tls_peer peer = {.verification = endpoint->is_insecure ? TLS_VERIFY_NONE : TLS_VERIFY_REQUIRED,
+                            .host = endpoint->server_name ? endpoint->server_name : endpoint->host.data,
+                            .checks_host = !endpoint->is_insecure};
+    struct text error = {0};
+    SSL_CTX *context = tls_context_for_client(&endpoint->tls, &error);
+    if (context)
+        remote->tls = tls_layer_create(context, remote->context->fd, peer);
+    if (!context || !shake_hands(remote, wait_ms, &error))
+        remote_fail(remote, "cannot set up TLS with %s: %s", peer.host, error.data);
+    SSL_CTX_free(context);
+    text_free(&error);
+    return !remote->failed;
+}
+
 static bool connect_to(struct remote *remote, const struct server_address *endpoint) {
     int64_t wait_ms = endpoint->timeout_ms ? MIN(endpoint->timeout_ms, DAY_MS) : DAY_MS;
     struct timeval timeout = {wait_ms / SECOND_MS, wait_ms % SECOND_MS * 1000};
@@ -62,7 +92,9 @@ static bool connect_to(struct remote *remote, const struct server_address *endpo
         return remote_fail(remote, "cannot connect to %s port %" PRId64 ": %s", host, endpoint->port, context->errstr);
     /* Connected as a blocking client, which tries each of a name's addresses; from here on, poll does the waiting. */
     context->flags &= ~REDIS_BLOCK;
-    return fcntl(context->fd, F_SETFL, O_NONBLOCK) == 0 || remote_fail(remote, "fcntl: %s", strerror(errno));
+    if (fcntl(context->fd, F_SETFL, O_NONBLOCK) != 0)
+        return remote_fail(remote, "fcntl: %s", strerror(errno));
+    return !endpoint->uses_tls || start_tls(remote, endpoint, wait_ms);
 }
 
 static bool watch_signals(struct remote *remote) {
@@ -109,6 +141,8 @@ bool remote_wants_password(const struct server_address *endpoint) {
 void remote_close(struct remote *remote) {
     freeReplyObject(remote->reply);
     freeReplyObject(remote->awaited);
+    if (remote->tls)
+        remote->tls->operations->close(remote->tls);
     redisFree(remote->context);
     text_free(&remote->error);
     if (remote->signal_fd >= 0)
@@ -156,20 +190,51 @@ static bool lose_connection(struct remote *remote) {
     return remote_fail(remote, "lost the connection: %s", wording_name(slice_of(remote->context->errstr)).text);
 }
 
+static bool lose_tls(struct remote *remote, int failure) {
+    if (failure == EKEYREJECTED)
+        return remote_fail(remote, "the server wants a client certificate that it can verify; see --cert and --key");
+    return remote_fail(remote, "lost the connection: %s", failure ? strerror(failure) : "the server closed it");
+}
+
+/* This release of hiredis knows no TLS, so the bytes are carried between its buffers and the layer. A write that fails
+   is left for the read to explain. */
+static bool exchange_through_tls(struct remote *remote, int64_t wait_us) {
+    redisContext *context = remote->context;
+    struct transport transport = {context->fd, remote->tls};
+    struct iovec requests = {context->obuf, sdslen(context->obuf)};
+    bool is_full;
+    ssize_t sent = transport_write(&transport, &requests, 1, INT_MAX, &is_full);
+    if (sent > 0)
+        sdsrange(context->obuf, (int)sent, -1);
+    if (!transport_holds_input(&transport))
+        wait_for(remote, is_full ? POLLIN | POLLOUT : POLLIN, wait_us);
+    char bytes[READ_BYTES];
+    ssize_t got = transport_read(&transport, &(struct iovec){bytes, sizeof bytes}, 1);
+    if (got <= 0)
+        return (got && errno == EAGAIN) || lose_tls(remote, got ? errno : 0);
+    return redisReaderFeed(context->reader, bytes, (size_t)got) == REDIS_OK || lose_tls(remote, ENOMEM);
+}
+
+static bool exchange(struct remote *remote, int64_t wait_us) {
+    int is_sent;
+    if (redisBufferWrite(remote->context, &is_sent) != REDIS_OK ||
+        (wait_for(remote, is_sent ? POLLIN : POLLIN | POLLOUT, wait_us) & ~POLLOUT &&
+         redisBufferRead(remote->context) != REDIS_OK))
+        return lose_connection(remote);
+    return true;
+}
+
 bool remote_await(struct remote *remote, int64_t wait_ms) {
     int64_t end_us = clock_monotonic_us() + wait_ms * 1000;
     int stop_signal = remote->stop_signal;
     while (!remote->failed && !remote->awaited) {
-        int is_sent;
         if (redisGetReplyFromReader(remote->context, (void **)&remote->awaited) != REDIS_OK)
             return lose_connection(remote);
         int64_t left_us = end_us - clock_monotonic_us();
         if (remote->awaited || left_us <= 0 || remote->stop_signal != stop_signal)
             break;
-        if (redisBufferWrite(remote->context, &is_sent) != REDIS_OK ||
-            (wait_for(remote, is_sent ? POLLIN : POLLIN | POLLOUT, left_us) & ~POLLOUT &&
-             redisBufferRead(remote->context) != REDIS_OK))
-            return lose_connection(remote);
+        if (!(remote->tls ? exchange_through_tls(remote, left_us) : exchange(remote, left_us)))
+            return false;
     }
     return !remote->failed && remote->awaited;
 }

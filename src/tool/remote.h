@@ -7,11 +7,13 @@
 
 #include <hiredis.h>
 
+#include "net/transport.h"
 #include "tool/endpoint.h"
 #include "tool/subcommand.h"
 
 struct remote {
     redisContext *context;
+    struct transport_layer *tls; /* on the context's socket, or NULL */
     int signal_fd;
     int stop_signal; /* SIGINT or SIGTERM once one has come, or 0 */
     int64_t timeout_ms;

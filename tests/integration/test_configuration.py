@@ -58,9 +58,8 @@ def test_later_lines_includes_and_flags_override(start_ebb, conf, tmp_path):
     ("maxmemory 17592186044480mb", "memory value"), ("maxmemory 101%", "1 to 100"), ("port 65536", "between"),
     ("hz 1 2", "wrong number"), ("timeout", "wrong number"), ("maxmemry 1", "no such option"),
     ('requirepass "s3cret', "unbalanced"), ("requirepass s3cret too", "wrong number"),
-    ("include nowhere.conf", "cannot open nowhere.conf"), ("tls-port 6380", "TLS"), ("tls-cert-file x", "TLS"),
-    ("user alice on >s3cret", "ACL"), ("user default on nopass ~* +@all -keys", "ACL"), ("aclfile users.acl", "ACL"),
-    ('rename-command FLUSHALL ""', "rename-command"), ("cluster-enabled yes", "cluster"),
+    ("include nowhere.conf", "cannot open nowhere.conf"), ("user alice on s3cret", "Syntax error"),
+    ("rename-command FLUSHALL", "new name"), ("cluster-enabled yes", "cluster"),
 ])
 def test_a_bad_line_is_named(refusal, conf, line, cause):
     path = conf(f"hz 10\n# remark\n{line}\n")

@@ -166,9 +166,9 @@ def test_mistakes_are_named_and_change_nothing(ebb, wire, run_tool, free_port):
     here = f"127.0.0.1:{ebb.port}"
     for arguments, cause in [
         (["sweep", "--yes"], "pattern"), (["sweep", "k", "j", "--yes"], "quotes"), (["spread", "k"], "--over"),
-        (["sweep", "k", "--yes", "--rate", "0"], "--rate"), (["sweep", "k", "--yes", "--tls"], "TLS"),
+        (["sweep", "k", "--yes", "--rate", "0"], "--rate"), (["sweep", "k", "--yes", "--tls", "-t", "0.2", "-p", ebb.port], "TLS"),
         (["sweep", "k", "--yes", "-u", f"redis://:hidden@{here}?db=3"], "query"),
-        (["audit", "-u", f"rediss://:hidden@{here}"], "TLS"), (["audit", "-u", f"redis://:hidden%@{here}"], "%"),
+        (["audit", "-t", "0.2", "-u", f"rediss://:hidden@{here}"], "TLS"), (["audit", "-u", f"redis://:hidden%@{here}"], "%"),
         (["audit", "--fail-on", "ok"], "--fail-on"), (["audit", "--what"], "--what"),
     ]:
         result = run_tool(*arguments, "-p", ebb.port)

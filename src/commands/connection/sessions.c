@@ -1,5 +1,6 @@
-/* The commands by which a client sets up its connection, and the password. */
+/* The commands by which a client sets up its connection and logs in. */
 #include "commands/connection/sessions.h"
+#include "access/access.h"
 #include "base/number.h"
 #include "base/option.h"
 #include "commands/installers.h"
@@ -32,31 +33,17 @@ static void select_database(struct call *call) {
 }
 
 bool session_is_password(const struct instance *instance, struct slice guess) {
-    struct slice password = slice_of(instance->password);
-    volatile unsigned difference = password.length != guess.length;
-    for (size_t i = 0, at = 0; i < guess.length; i++, at = (at + 1) % password.length)
-        difference |= (unsigned char)(guess.data[i] ^ password.data[at]);
-    return !difference;
-}
-
-static bool authenticate(struct call *call, struct slice user, struct slice guess) {
-    const struct instance *instance = call->instance;
-    if (!slice_equal(user, SLICE("default")) || (*instance->password && !session_is_password(instance, guess))) {
-        call_error(call, "WRONGPASS invalid username-password pair or user is disabled.");
-        return false;
-    }
-    client_set_authenticated(call->client, true);
-    return true;
+    return user_has_password(instance->access->default_user, guess);
 }
 
 static void auth(struct call *call) {
     call->secret_from = 1;
     if (call->argc > 3)
         call_syntax_error(call);
-    else if (call->argc == 2 && !*call->instance->password)
+    else if (call->argc == 2 && call->instance->access->default_user->needs_no_password)
         call_error(call, "ERR AUTH <password> called without any password configured for the default user. "
                          "Are you sure your configuration is correct?");
-    else if (authenticate(call, call->argc == 3 ? call->argv[1] : SLICE("default"), call->argv[call->argc - 1]))
+    else if (access_log_in(call, call->argc == 3 ? call->argv[1] : SLICE("default"), call->argv[call->argc - 1]))
         reply_ok(call->out);
 }
 
@@ -139,9 +126,9 @@ static void hello(struct call *call) {
     struct client *client = call->client;
     struct greeting greeting = {.protocol = call->out->protocol};
     if (!parse_greeting(call, &greeting) ||
-        (greeting.credentials && !authenticate(call, greeting.credentials[0], greeting.credentials[1])))
+        (greeting.credentials && !access_log_in(call, greeting.credentials[0], greeting.credentials[1])))
         return;
-    if (*call->instance->password && !(client->flags & CLIENT_AUTHENTICATED)) {
+    if (!client_check_authenticated(client)) {
         call_error(call, "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
                          "<proto> AUTH <user> <pass> option can be used to authenticate the client and select the "
                          "RESP protocol version at the same time");
@@ -192,9 +179,9 @@ static const struct command_row connection_rows[] = {
     {"ping", ping, -1, COMMAND_FAST | COMMAND_WHILE_SUBSCRIBED | COMMAND_REPLAYABLE, NO_KEYS, "[message]",
      "Answers PONG, or the message."},
     {"echo", echo, 2, QUICK, NO_KEYS, "message", "Answers the message."},
-    {"select", select_database, 2, QUICK | COMMAND_REPLAYABLE, NO_KEYS, "index",
+    {"select", select_database, 2, QUICK | CONCERNS(SUBJECT_NEXT_DATABASE) | COMMAND_REPLAYABLE, NO_KEYS, "index",
      "Switches the connection to another database."},
-    {"auth", auth, -2, HANDSHAKE, NO_KEYS, "[username] password", "Gives the password. The only user is default."},
+    {"auth", auth, -2, HANDSHAKE, NO_KEYS, "[username] password", "Logs in, as `default` unless a user is named."},
     {"hello", hello, -1, HANDSHAKE, NO_KEYS, "[protover [AUTH username password] [SETNAME clientname]]",
      "Picks the protocol's version and describes the server."},
     {"reset", reset, 1, LEAVING, NO_KEYS, "", "Makes the connection as new."},
@@ -208,13 +195,8 @@ static const struct command_row server_rows[] = {
     {"time", tell_time, 1, QUICK, NO_KEYS, "", "The server's clock, in seconds and microseconds."},
 };
 
-static const struct option_row option_rows[] = {
-    {"requirepass", .type = OPTION_TEXT, .flags = OPTION_SECRET, .offset = offsetof(struct instance, password),
-     .initial = "", .help = "The password that clients must give; empty for none."},
-};
-
 void sessions_install(struct instance *instance) {
+    access_install(instance);
     command_table_add(instance->commands, "connection", connection_rows, COUNT_OF(connection_rows), NULL);
     command_table_add(instance->commands, "server", server_rows, COUNT_OF(server_rows), NULL);
-    options_declare(instance->options, option_rows, COUNT_OF(option_rows), instance);
 }
