@@ -57,6 +57,10 @@ static bool may_run_named(const struct access *access, const struct user *user, 
     return may_run(access, user, command_table_find_real(access->module.instance->commands, name));
 }
 
+static bool may_keep_subscription(const void *user, enum subscription_kind kind, struct slice name) {
+    return judge_channel(user, name, kind == SUBSCRIPTION_PATTERN);
+}
+
 /* These sessions go on being sent data without another command, which the gate could refuse. */
 static bool may_keep_session(const struct access *access, const struct user *user, const struct client *client) {
     if (client->flags & CLIENT_MONITOR && !may_run_named(access, user, SLICE("monitor")))
@@ -64,7 +68,7 @@ static bool may_keep_session(const struct access *access, const struct user *use
     if (client->flags & CLIENT_REPLICA && !may_run_named(access, user, SLICE("psync")) &&
         !may_run_named(access, user, SLICE("sync")))
         return false;
-    return true;
+    return pubsub_all_subscriptions(client, may_keep_subscription, user);
 }
 
 static void disconnect(struct client *client) {

@@ -36,6 +36,17 @@ size_t pubsub_subscription_count(const struct client *client, enum subscription_
     return client->subscriptions ? client->subscriptions->kinds[kind].member.entry_count : 0;
 }
 
+bool pubsub_all_subscriptions(const struct client *client, subscription_test *passes, const void *context) {
+    for (int kind = 0; client->subscriptions && kind < SUBSCRIPTION_KIND_COUNT; kind++) {
+        CHAIN_EACH (link, &client->subscriptions->kinds[kind].member.entries) {
+            const struct client_list *list = CONTAINER_OF(link, struct client_list_entry, member_link)->list;
+            if (!passes(context, kind, client_list_name(list)))
+                return false;
+        }
+    }
+    return true;
+}
+
 bool pubsub_has_audience(const struct pubsub *pubsub) {
     return pubsub->lists_by_kind[SUBSCRIPTION_CHANNEL].list_count ||
            pubsub->lists_by_kind[SUBSCRIPTION_PATTERN].list_count;
@@ -269,13 +280,14 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"subscribe", run_subscribe, -2, SUBSCRIBES, NO_KEYS, "channel [channel ...]", "Listens to channels."},
-    {"psubscribe", run_psubscribe, -2, SUBSCRIBES, NO_KEYS, "pattern [pattern ...]",
+    {"subscribe", run_subscribe, -2, SUBSCRIBES | CONCERNS(SUBJECT_CHANNELS), NO_KEYS, "channel [channel ...]",
+     "Listens to channels."},
+    {"psubscribe", run_psubscribe, -2, SUBSCRIBES | CONCERNS(SUBJECT_PATTERNS), NO_KEYS, "pattern [pattern ...]",
      "Listens to channels that match patterns."},
     {"ssubscribe",
      run_ssubscribe,
      -2,
-     SUBSCRIBES,
+     SUBSCRIBES | CONCERNS(SUBJECT_CHANNELS),
      {KEY_RANGE(1, -1, 1, KEY_NOT_KEY)},
      "shardchannel [shardchannel ...]",
      "Listens to shard channels."},
@@ -290,11 +302,12 @@ static const struct command_row command_rows[] = {
      {KEY_RANGE(1, -1, 1, KEY_NOT_KEY)},
      "[shardchannel [shardchannel ...]]",
      "Stops listening to shard channels."},
-    {"publish", run_publish, 3, PUBLISHES, NO_KEYS, "channel message", "Sends a message to a channel."},
+    {"publish", run_publish, 3, PUBLISHES | CONCERNS(SUBJECT_FIRST_IS_CHANNEL), NO_KEYS, "channel message",
+     "Sends a message to a channel."},
     {"spublish",
      run_spublish,
      3,
-     PUBLISHES,
+     PUBLISHES | CONCERNS(SUBJECT_FIRST_IS_CHANNEL),
      {KEY(1, KEY_NOT_KEY)},
      "shardchannel message",
      "Sends a message to a shard channel."},

@@ -17,5 +17,8 @@ bool pubsub_has_audience(const struct pubsub *pubsub);
 /* Runs `watcher` at once whenever that may have changed. */
 void pubsub_watch_audience(struct pubsub *pubsub, struct task *watcher);
 size_t pubsub_subscription_count(const struct client *client, enum subscription_kind kind);
+typedef bool subscription_test(const void *context, enum subscription_kind kind, struct slice name);
+/* Whether each of the client's subscriptions passes the test. */
+bool pubsub_all_subscriptions(const struct client *client, subscription_test *passes, const void *context);
 
 void pubsub_install(struct instance *instance);
