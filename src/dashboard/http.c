@@ -105,7 +105,9 @@ static enum MHD_Result send_reply(struct MHD_Connection *connection, struct http
     bool is_whole = MHD_add_response_header(response, "Content-Type", reply->type);
     for (size_t i = 0; i < COUNT_OF(common_headers); i++)
         is_whole &= MHD_add_response_header(response, common_headers[i][0], common_headers[i][1]);
-    if (reply->status == HTTP_UNAUTHORIZED)
+    /* A challenge would make the browser prompt over the open page, at each of its polls. */
+    if (reply->status == HTTP_UNAUTHORIZED &&
+        !MHD_lookup_connection_value(connection, MHD_HEADER_KIND, "X-Requested-With"))
         is_whole &= MHD_add_response_header(response, "WWW-Authenticate", "Basic realm=\"Ebb\", charset=\"UTF-8\"");
     if (reply->status == HTTP_METHOD_NOT_ALLOWED)
         is_whole &= MHD_add_response_header(response, "Allow", "GET, HEAD");

@@ -42,6 +42,8 @@ struct gate {
     struct chain link;
     enum gate_place place;
     enum verdict (*check)(struct gate *gate, struct call *call);
+    /* Optional: says what it is refusing, as a service's hook of this name does. */
+    void (*add_findings)(struct gate *gate, struct finding_list *findings);
 };
 
 /* Both do nothing if that is so already. */

@@ -91,6 +91,8 @@ static void tell_observers(struct call *call) {
     struct instance *instance = call->instance;
     if (UNLIKELY(call->duration_us >= instance->slow_us) && instance->slow_us >= 0 && instance->slow_observer)
         instance->slow_observer->ran(instance->slow_observer, call);
+    if (UNLIKELY(--instance->commands_until_sample == 0))
+        instance->sampler->ran(instance->sampler, call);
     CHAIN_EACH (link, &instance->observers) {
         struct observer *observer = CONTAINER_OF(link, struct observer, link);
         observer->ran(observer, call);

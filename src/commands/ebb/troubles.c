@@ -4,6 +4,7 @@
 #include "commands/ebb/audit_commands.h"
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
+#include "runtime/admission.h"
 #include "runtime/error_counts.h"
 #include "runtime/health.h"
 #include "runtime/module.h"
@@ -55,6 +56,14 @@ static void check_memory(struct troubles *troubles, struct finding_list *finding
                               : "What is left is pinned, or a write is too large for the limit or for its quota.");
     finding_say(&finding, "Raise the limit, delete keys, or let more of them be evicted.");
     finding_add(findings, &finding);
+}
+
+static void check_gates(struct instance *instance, struct finding_list *findings) {
+    CHAIN_EACH (link, &instance->gates) {
+        struct gate *gate = CONTAINER_OF(link, struct gate, link);
+        if (gate->add_findings)
+            gate->add_findings(gate, findings);
+    }
 }
 
 static bool is_blocked_by_script(const struct instance *instance) {
@@ -111,6 +120,7 @@ static void add_findings(struct service *service, struct finding_list *findings)
     struct troubles *troubles = module_of(service);
     struct instance *instance = troubles->module.instance;
     check_script(instance, findings);
+    check_gates(instance, findings);
     check_memory(troubles, findings);
     check_unknown_commands(instance, true, findings);
     check_unknown_commands(instance, false, findings);

@@ -2,8 +2,9 @@
 
 import {Chart, Cursor, roundTop} from "./chart.js";
 import {chosen, find, make, prefixName, show} from "./dom.js";
-import {bytes, clock, compact, count, counted, duration, percent} from "./format.js";
-import {whyNoAudit} from "./report.js";
+import {whyNoAudit} from "./findings.js";
+import {bytes, clock, compact, count, duration, keys, percent} from "./format.js";
+import {say} from "./words.js";
 
 const SCALES = {
     seconds: {seconds: 1, unit: "s"},
@@ -21,10 +22,10 @@ const WHY_NO_CURVE = {
 /** @param {Status} status @param {Audit | null} audit */
 function listBatches(status, audit) {
     const batches = (audit ? audit.forecast.batches : []).filter(batch => 1000 * batch.unix_s > status.unix_ms);
-    const items = batches.slice(0, BATCHES_SHOWN).map(batch => make("li", prefixName(batch.prefix),
-        ` ${counted(batch.keys, "key")} in one second, in ${duration(1000 * batch.unix_s - status.unix_ms)}`));
+    const items = batches.slice(0, BATCHES_SHOWN).map(batch => make("li", prefixName(batch.prefix_text), " ",
+        say("%s in one second, in %s", keys(batch.keys), duration(1000 * batch.unix_s - status.unix_ms))));
     const rest = batches.length - items.length;
-    show(find("#batches"), ...items, ...rest ? [make("li", `and ${count(rest)} more`)] : []);
+    show(find("#batches"), ...items, ...rest ? [make("li", say("and %s more", count(rest)))] : []);
 }
 
 /** @param {Chart} chart @param {Status} status @param {Audit | null} audit */
@@ -34,8 +35,8 @@ function drawForecast(chart, status, audit) {
             ["–", ""]);
         return;
     }
-    const scale = /** @type {Scale} */ (chosen("scale")), {seconds, unit} = SCALES[scale];
-    const periods = audit.forecast[scale], total = periods.reduce((sum, keys) => sum + keys, 0);
+    const scale = /** @type {Scale} */ (chosen("scale")), {seconds} = SCALES[scale], unit = say(SCALES[scale].unit);
+    const periods = audit.forecast[scale], total = periods.reduce((sum, due) => sum + due, 0);
     // A batch is known to the second, so one that is next to a boundary may lie in either period.
     const batchPeriods = audit.forecast.batches.map(batch => {
         const [early, late] = [batch.in_s - 1, batch.in_s].map(ahead => Math.floor(ahead / seconds));
@@ -46,9 +47,9 @@ function drawForecast(chart, status, audit) {
     chart.draw({
         kind: "bars", points, top: roundTop(Math.max(...periods), 2), formatY: compact,
         xLabels: [start, `+${periods.length / 2} ${unit}`, `+${periods.length} ${unit}`],
-        empty: total ? "" : `No key falls due within ${periods.length} ${unit}`,
-    }, at < 0 ? [count(total), `keys fall due within ${periods.length} ${unit}`]
-        : [count(periods[at]), `keys fall due ${at} to ${at + 1} ${unit} after ${start}`]);
+        empty: total ? "" : say("No key falls due within %s %s", periods.length, unit),
+    }, at < 0 ? [count(total), say("keys fall due within %s %s", periods.length, unit)]
+        : [count(periods[at]), say("keys fall due %s to %s %s after %s", at, at + 1, unit, start)]);
 }
 
 /** @param {Chart} chart @param {Status} status */
@@ -59,9 +60,9 @@ function drawCapacity(chart, status) {
     const xLabels = status.capacity.map(point => bytes(point.limit_bytes));
     const pointed = chart.cursor.pick(points), at = pointed < 0 ? present + 1 : pointed;
     const headline = !points.length ? ["–", ""]
-        : at === present ? [percent(points[at].y), `hits at the present ${xLabels[at]}`]
-            : [percent(points[at].y), `hits with ${xLabels[at]} · ${percent(points[present].y)} now`];
-    chart.draw({kind: "dots", points, top: 1, formatY: percent, empty: WHY_NO_CURVE[status.capacity_state],
+        : at === present ? [percent(points[at].y), say("hits at the present %s", xLabels[at])]
+            : [percent(points[at].y), say("hits with %s · %s now", xLabels[at], percent(points[present].y))];
+    chart.draw({kind: "dots", points, top: 1, formatY: percent, empty: say(WHY_NO_CURVE[status.capacity_state]),
         xLabels: points.length ? ["¼×", "½×", xLabels[present], "2×", "4×"] : []}, headline);
 }
 
@@ -76,6 +77,7 @@ export class Ahead {
     draw(status, audit) {
         // First, as the list takes its room from the charts.
         listBatches(status, audit);
+        find("#warming").hidden = !status.capacity_is_warming;
         drawForecast(this.forecast, status, audit);
         drawCapacity(this.capacity, status);
     }

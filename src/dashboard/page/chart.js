@@ -1,4 +1,4 @@
-// A card with a headline figure and a chart, which a pointer or the arrow keys can read point by point.
+// A card with a headline figure and a chart, which a pointer, a tap or the arrow keys can read point by point.
 
 import {find, make, shape, show} from "./dom.js";
 
@@ -150,13 +150,19 @@ export class Chart {
         this.points = [];
         this.canvas.tabIndex = 0;
         this.canvas.setAttribute("role", "img");
-        this.canvas.addEventListener("pointermove", event => {
-            const left = this.canvas.getBoundingClientRect().left + MARGIN.left;
-            cursor.move((event.clientX - left) / this.frame(1).width);
-        });
-        this.canvas.addEventListener("pointerleave", () => cursor.move(null));
+        this.canvas.addEventListener("pointerdown", event => this.takePointer(event));
+        this.canvas.addEventListener("pointermove", event => this.takePointer(event));
+        // A finger leaves as soon as it is lifted. Its reading stays until the chart loses the focus.
+        this.canvas.addEventListener("pointerleave", event => event.pointerType === "touch" || cursor.move(null));
+        this.canvas.addEventListener("click", event => this.takePointer(event));
         this.canvas.addEventListener("blur", () => cursor.move(null));
         this.canvas.addEventListener("keydown", event => this.takeKey(event));
+    }
+
+    /** @param {MouseEvent} event */
+    takePointer(event) {
+        const left = this.canvas.getBoundingClientRect().left + MARGIN.left;
+        this.cursor.move((event.clientX - left) / this.frame(1).width);
     }
 
     /** @param {KeyboardEvent} event */

@@ -1,5 +1,7 @@
 // Making elements. A string always becomes a text node, so a key's name can never become markup.
 
+import {say} from "./words.js";
+
 /** @typedef {Node | string} Child */
 
 /** @param {string} selector @param {ParentNode} within */
@@ -49,12 +51,12 @@ export function show(parent, ...children) {
 
 /** @param {string} label @param {string[]} titles @param {Child[][]} rows */
 export function table(label, titles, rows) {
-    const head = make("thead", make("tr", ...titles.map(title => make("th", title))));
+    const head = make("thead", make("tr", ...titles.map(title => make("th", say(title)))));
     const body = make("tbody", ...rows.map(cells => make("tr", ...cells.map(cell => make("td", cell)))));
     const frame = make("div.scroll", make("table", head, body));
     frame.tabIndex = 0;
     frame.setAttribute("role", "group");
-    frame.setAttribute("aria-label", label);
+    frame.setAttribute("aria-label", say(label));
     return frame;
 }
 
@@ -63,7 +65,7 @@ export function table(label, titles, rows) {
  * @param {string} prefix
  */
 export function prefixName(prefix) {
-    return prefix ? make("code", prefix) : make("i", "no common prefix");
+    return prefix ? make("code", prefix) : make("i", say("no common prefix"));
 }
 
 /**

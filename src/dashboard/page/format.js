@@ -1,5 +1,7 @@
 // Figures as a person reads them, in the same units as the audit's findings.
 
+import {say} from "./words.js";
+
 const whole = new Intl.NumberFormat("en-US", {maximumFractionDigits: 0});
 const threeDigits = new Intl.NumberFormat("en-US", {maximumSignificantDigits: 3});
 const short = new Intl.NumberFormat("en-US", {notation: "compact", maximumSignificantDigits: 3});
@@ -11,8 +13,8 @@ const TIME_UNITS = [["d", 86400000], ["h", 3600000], ["min", 60000], ["s", 1000]
 export const count = amount => (amount < 10 ? threeDigits : whole).format(Number(amount.toFixed(1)));
 /** @param {number} amount */
 export const compact = amount => short.format(amount);
-/** @param {number} amount @param {string} noun */
-export const counted = (amount, noun) => `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
+/** @param {number} amount */
+export const keys = amount => say(amount === 1 ? "%s key" : "%s keys", count(amount));
 /** @param {number} fraction */
 export const percent = fraction => `${Number((100 * fraction).toFixed(1))}%`;
 /** @param {number} unixMs */
@@ -41,10 +43,10 @@ export function bytes(amount) {
 export function duration(ms) {
     const at = TIME_UNITS.findIndex(([, unitMs]) => ms >= unitMs);
     if (at < 0)
-        return `${count(ms)} ms`;
+        return `${count(ms)} ${say("ms")}`;
     const [[name, unitMs], next] = TIME_UNITS.slice(at);
     if (!next)
-        return `${Number((ms / unitMs).toFixed(ms < 10000 ? 1 : 0))} ${name}`;
+        return `${Number((ms / unitMs).toFixed(ms < 10000 ? 1 : 0))} ${say(name)}`;
     const rest = Math.floor(ms % unitMs / next[1]);
-    return `${Math.floor(ms / unitMs)} ${name}${rest ? ` ${rest} ${next[0]}` : ""}`;
+    return `${Math.floor(ms / unitMs)} ${say(name)}${rest ? ` ${rest} ${say(next[0])}` : ""}`;
 }

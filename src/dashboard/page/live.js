@@ -3,6 +3,7 @@
 import {Chart, Cursor, roundTop, roundTopBytes} from "./chart.js";
 import {chosen, find, show} from "./dom.js";
 import {bytes, clock, compact, count, duration, percent, share} from "./format.js";
+import {say} from "./words.js";
 
 /**
  * @typedef {object} Series
@@ -40,7 +41,7 @@ function rate(id, field) {
     return {
         id, value, top: most => roundTop(most, 10), formatY: compact,
         headline: (sample, shown, span) =>
-            [count(value(sample)), `a second · ${compact(sum(shown, field))} in ${span}`],
+            [count(value(sample)), say("a second · %s in %s", compact(sum(shown, field)), span)],
     };
 }
 
@@ -48,25 +49,25 @@ function rate(id, field) {
 const SERIES = [
     {
         id: "memory", value: sample => sample.used_memory, guide: sample => sample.maxmemory || null,
-        top: most => roundTopBytes(1.05 * most), formatY: bytes, guideName: "limit",
+        top: most => roundTopBytes(1.05 * most), formatY: bytes, guideName: say("limit"),
         headline: ({used_memory: used, maxmemory: limit}) =>
-            [bytes(used), limit ? `${share(used, limit)} of the ${bytes(limit)} limit` : "with no limit"],
+            [bytes(used), limit ? say("%s of the %s limit", share(used, limit), bytes(limit)) : say("with no limit")],
     },
     {
         id: "hits", value: sample => hitRatio([sample]), top: () => 1, formatY: percent, empty: "No key was read",
         headline: (sample, shown, span) => [orDash(hitRatio([sample]), percent),
-            hitRatio(shown) === null ? "" : `of reads · ${orDash(hitRatio(shown), percent)} over ${span}`],
+            hitRatio(shown) === null ? "" : say("of reads · %s over %s", orDash(hitRatio(shown), percent), span)],
     },
     rate("commands", "total_commands_processed"),
     rate("expiries", "expired_keys"),
     rate("evictions", "evicted_keys"),
     {
         id: "lateness", value: sample => meanLateness([sample]), guide: sample => sample.expiry_lag_ms || null,
-        guideName: "backlog",
+        guideName: say("backlog"),
         top: most => roundTop(most, 2), formatY: duration, empty: "No key expired",
         headline: sample => [orDash(meanLateness([sample]), duration),
-            sample.expiry_lag_ms ? `mean · up to ${duration(sample.expiry_lag_ms)} behind`
-                : "mean, past the deadline"],
+            sample.expiry_lag_ms ? say("mean · up to %s behind", duration(sample.expiry_lag_ms))
+                : say("mean, past the deadline")],
     },
 ];
 
@@ -84,8 +85,8 @@ export class Live {
         const shown = samples.filter(sample => sample.uptime_ms >= endMs - windowMs);
         const places = shown.map(sample => ({x: 1 - (endMs - sample.uptime_ms) / windowMs}));
         const pointed = shown[this.cursor.pick(places)], featured = pointed || shown[shown.length - 1];
-        const xLabels = [`${duration(windowMs)} ago`, duration(windowMs / 2), "now"];
-        show(find("#moment"), pointed ? `at ${clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)}` : "");
+        const xLabels = [say("%s ago", duration(windowMs)), duration(windowMs / 2), say("now")];
+        show(find("#moment"), pointed ? say("at %s", clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)) : "");
         SERIES.forEach(({value, guide, guideName, top, formatY, headline, empty}, i) => {
             const points = shown.map((sample, at) =>
                 ({...places[at], y: value(sample), guide: guide && guide(sample)}));
@@ -93,7 +94,7 @@ export class Live {
             const hasData = points.some(point => point.y !== null || point.guide);
             this.charts[i].draw({
                 kind: "line", points, top: top(most), formatY, xLabels, guideName,
-                empty: hasData ? "" : featured ? empty : "Waiting for the first sample",
+                empty: hasData ? "" : say(featured ? empty || "" : "Waiting for the first sample"),
             }, featured ? headline(featured, shown, duration(windowMs)) : ["–", ""]);
         });
     }

@@ -2,12 +2,14 @@
 
 import {Ahead} from "./ahead.js";
 import {find, make, show} from "./dom.js";
+import {copyLine, showFindings} from "./findings.js";
 import {clock, count, duration} from "./format.js";
 import {Live} from "./live.js";
 import {showReport} from "./report.js";
+import {say, translatePage} from "./words.js";
 
 const POLL_MS = 1000;
-const PATIENCE_MS = 5000;
+const TIMEOUT_MS = 5000;
 const SAMPLES_KEPT = 900;
 
 /**
@@ -23,6 +25,7 @@ function newRun(id) {
     };
 }
 
+translatePage();
 let run = newRun(-1);
 const live = new Live(drawCharts), ahead = new Ahead(drawCharts);
 
@@ -36,21 +39,24 @@ function drawCharts() {
 /** @param {Status} status */
 function showFacts(status) {
     const facts = [
-        ["", status.is_replica ? "Replica" : "Primary", status.port ? ` on port ${status.port}` : ""],
-        ["", count(status.keys), status.keys === 1 ? " key" : " keys"],
-        ["", count(status.clients), status.clients === 1 ? " client" : " clients"],
-        ["policy ", status.policy, ""],
-        ["up ", duration(1000 * Math.max(Math.floor(status.uptime_ms / 1000), 1)), ""],
-        ["version ", status.version, ""],
+        [status.port ? say("%s on port %s", "%s", status.port) : "%s", say(status.is_replica ? "Replica" : "Primary")],
+        [say(status.keys === 1 ? "%s key" : "%s keys", "%s"), count(status.keys)],
+        [say(status.clients === 1 ? "%s client" : "%s clients", "%s"), count(status.clients)],
+        [say("policy %s", "%s"), status.policy],
+        [say("up %s", "%s"), duration(1000 * Math.max(Math.floor(status.uptime_ms / 1000), 1))],
+        [say("version %s", "%s"), status.version],
     ];
-    show(find("#facts"), ...facts.map(([before, fact, after]) => make("li", before, make("b", fact), after)));
+    show(find("#facts"), ...facts.map(([words, fact]) => {
+        const [before, after] = words.split("%s");
+        return make("li", before, make("b", fact), after);
+    }));
     document.title = `Ebb · ${location.hostname}:${status.port || location.port}`;
 }
 
 /** @param {string} tone @param {string} state @param {string} trouble */
 function showLink(tone, state, trouble = "") {
     find("#link").className = `badge ${tone}`;
-    show(find("#link"), state);
+    show(find("#link"), say(state));
     show(find("#trouble"), trouble);
     find("#trouble").hidden = !trouble;
     find("main").classList.toggle("stale", Boolean(trouble));
@@ -61,11 +67,12 @@ class Refusal extends Error {}
 /** @param {string} path */
 async function getJson(path) {
     const timeout = new AbortController();
-    setTimeout(() => timeout.abort(), PATIENCE_MS);
+    setTimeout(() => timeout.abort(), TIMEOUT_MS);
     // A relative address would inherit any password in the page's own, which fetch refuses.
-    const response = await fetch(new URL(path, location.origin + location.pathname).href, {signal: timeout.signal});
+    const response = await fetch(new URL(path, location.origin + location.pathname).href,
+        {signal: timeout.signal, headers: {"X-Requested-With": "fetch"}});
     if (response.status === 401 || response.status === 403)
-        throw new Refusal(await response.text());
+        throw new Refusal(say("The server refuses this page: its password or its settings have changed."));
     if (!response.ok)
         throw new Error(response.statusText);
     return response.json();
@@ -92,21 +99,28 @@ async function catchUp() {
     }
 }
 
-/** Returns whether to go on. After a refusal, each try would make the browser ask for a password again. */
+/** Returns whether to go on. After a refusal, each try would count as a failed login. */
 async function update() {
     let status;
     try {
         status = await catchUp();
     } catch (error) {
         if (error instanceof Refusal) {
-            showLink("critical", "Refused", `${error.message} Then reload this page.`);
+            showLink("critical", "Refused", error.message);
+            find("#log-in").hidden = false;
             return false;
         }
-        const since = run.status ? ` These figures are from ${clock(run.status.unix_ms)}.` : "";
-        showLink("critical", "Offline", `The server does not answer.${since} The page keeps trying.`);
+        const since = run.status ? say("These figures are from %s.", clock(run.status.unix_ms)) : "";
+        showLink("critical", "Offline", `${say("The server does not answer. The page keeps trying.")} ${since}`);
         return true;
     }
-    showLink(status.is_loading ? "notice" : "ok", status.is_loading ? "Loading data" : "Live");
+    const isTroubled = showFindings(status, run.audit);
+    if (status.is_loading)
+        showLink("notice", "Loading data");
+    else if (status.why_not_ready || isTroubled)
+        showLink("critical", status.why_not_ready ? "Not ready" : "In trouble");
+    else
+        showLink("ok", "Live");
     showFacts(status);
     showReport(status, run.audit);
     drawCharts();
@@ -118,6 +132,8 @@ async function poll() {
         setTimeout(poll, POLL_MS);
 }
 
+document.addEventListener("click", copyLine);
+find("#log-in button").addEventListener("click", () => location.reload());
 document.addEventListener("change", drawCharts);
 window.addEventListener("resize", drawCharts);
 poll();

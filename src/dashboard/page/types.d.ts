@@ -1,4 +1,4 @@
-// The JSON that the page reads. Names of keys come with every byte but printable ASCII escaped.
+// The JSON that the page reads. In names, control characters and invalid bytes come escaped.
 
 /** About a second: the growth of counters, and the highest value of gauges. */
 interface Sample {
@@ -32,7 +32,14 @@ interface Status {
     capacity_state: "known" | "off" | "no-limit" | "no-reads";
     capacity: { limit_bytes: number; hits_per_million: number }[];
     rule_count: number;
-    rules: { prefix: string; terms: string; acted: number }[];
+    rules: { prefix_text: string; terms: string; acted: number; counts: Record<string, number> }[];
+    capacity_is_warming: boolean;
+    address: string;
+    why_not_ready: string | null;
+    findings: Finding[];
+    tables: { title: string; columns: string[]; rows: string[][] }[];
+    hot: Record<HotList, { name: string; db: number | null; count: number }[]> &
+        { span_ms: number; reads: number; writes: number };
     samples: Sample[];
     last: number;
     more: boolean;
@@ -46,17 +53,19 @@ interface Totals {
 }
 
 interface PrefixRow extends Totals {
-    prefix: string;
+    prefix_text: string;
 }
 
 interface Finding {
     severity: string;
-    message: string;
-    directive: string | null;
-    command: string | null;
-    shell: string | null;
+    is_live: boolean;
+    message_text: string;
+    directive_text: string | null;
+    steps: { label: string; line: string }[];
+    examples: string[];
 }
 
+type HotList = "read_keys" | "written_keys" | "read_prefixes" | "written_prefixes";
 type Scale = "seconds" | "minutes" | "hours";
 
 /** audit.json, as far as the page uses it. */
@@ -65,10 +74,13 @@ interface Audit extends Totals {
     started_unix_ms: number;
     duration_ms: number;
     findings: Finding[];
+    omitted_findings: number;
     prefixes_are_exact: boolean;
     prefixes: PrefixRow[];
-    forecast: Record<Scale, number[]> & { batches: { prefix: string; keys: number; unix_s: number; in_s: number }[] };
-    largest: { key: string; db: number; type: string; bytes: number; ttl_ms: number | null }[];
+    forecast: Record<Scale, number[]> &
+        { batches: { prefix_text: string; keys: number; unix_s: number; in_s: number }[] };
+    largest: { key_text: string; db: number; type: string; bytes: number; elements: number | null;
+        ttl_ms: number | null }[];
     evicted: PrefixRow[];
     wiped: PrefixRow[];
 }

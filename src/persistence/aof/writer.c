@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "audit/finding.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/metric.h"
@@ -82,6 +83,17 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
     writer->delays += !writer->has_postponed;
     writer->has_postponed = true;
     return VERDICT_POSTPONE;
+}
+
+static void add_findings(struct gate *gate, struct finding_list *findings) {
+    const struct aof_writer *writer = CONTAINER_OF(gate, struct aof_writer, gate);
+    if (!writer->failure)
+        return;
+    struct finding finding = finding_make(SEVERITY_CRITICAL, "cannot-persist",
+                                          "Writes are being refused (MISCONF), because the append-only file cannot be "
+                                          "written: %s. The server keeps trying.",
+                                          strerror(writer->failure));
+    finding_add(findings, &finding);
 }
 
 static void update_gate(struct aof_writer *writer) {
@@ -285,7 +297,7 @@ struct aof_writer *aof_writer_create(struct storage *storage) {
                                   .disk = disk_create(instance->memory, instance->loop),
                                   .fd = -1,
                                   .sink = {.write = take_effect},
-                                  .gate = {.place = GATE_LOG, .check = check_call}};
+                                  .gate = {.place = GATE_LOG, .check = check_call, .add_findings = add_findings}};
     output_init(&writer->pending, instance->memory);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), writer);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), writer);
