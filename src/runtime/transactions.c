@@ -39,6 +39,12 @@ const struct request *transaction_request(const struct client *client, size_t in
     return queued_at(client->transaction, index)->request;
 }
 
+const struct command *transaction_command_at(const struct client *client, size_t index,
+                                             const struct request **request) {
+    *request = queued_at(client->transaction, index)->request;
+    return queued_at(client->transaction, index)->command;
+}
+
 static void free_transaction(struct memory *memory, struct transaction *transaction) {
     if (!transaction)
         return;

@@ -8,5 +8,6 @@ size_t transaction_length(const struct client *client);
 size_t transaction_bytes(const struct client *client);
 /* One of those commands; `index` is below the length. */
 const struct request *transaction_request(const struct client *client, size_t index, const struct command **command);
+const struct command *transaction_command_at(const struct client *client, size_t index, const struct request **request);
 
 void transactions_install(struct instance *instance);

@@ -187,6 +187,13 @@ static bool admit(struct script_run *run) {
         call_error(call, "ERR Can not execute a script with write flag using *_ro command.");
         return false;
     }
+    if (flags & SCRIPT_NO_CLUSTER && call->instance->sharding && !call_is_replayed(call)) {
+        call_error(call, "ERR Can not run script on cluster, 'no-cluster' flag is set.");
+        return false;
+    }
+    call->instance->execution->keeps_to_slot =
+        (flags & (SCRIPT_DECLARES_FLAGS | SCRIPT_ALLOW_CROSS_SLOT)) == SCRIPT_DECLARES_FLAGS;
+    call->instance->execution->script_slot = 0;
     if (!passes_gates(call, flags))
         return false;
     size_t limit_bytes = room_limit(call->keyspace);

@@ -26,7 +26,7 @@ static void echo(struct call *call) {
 
 static void select_database(struct call *call) {
     uint32_t db;
-    if (!call_database(call, call->argv[1], &db))
+    if (!call_database(call, call->argv[1], &db) || (db && call_refuse_in_cluster(call, "SELECT is")))
         return;
     call->client->db = db;
     reply_ok(call->out);
@@ -106,7 +106,7 @@ static void reply_greeting(struct call *call) {
     reply_bulk_text(out, "id");
     reply_integer(out, (int64_t)call->client->id);
     reply_bulk_text(out, "mode");
-    reply_bulk_text(out, "standalone");
+    reply_bulk_text(out, call->instance->sharding ? "cluster" : "standalone");
     reply_bulk_text(out, "role");
     reply_bulk_text(out, call->instance->is_replica ? "replica" : "master");
     reply_bulk_text(out, "modules");
