@@ -4,6 +4,7 @@
 #include "commands/hashes/propagation.h"
 #include "keyspace/eviction/use.h"
 #include "persistence/dump_reply.h"
+#include "persistence/large_restore.h"
 #include "persistence/rdb/decode.h"
 #include "persistence/rdb/format.h"
 #include "runtime/effects.h"
@@ -78,10 +79,21 @@ static struct object *decode(struct restore *restore) {
     struct call *call = restore->call;
     const struct storage *storage = call->module;
     struct slice body;
-    if (!rdb_payload_open(call->argv[3], storage->verify_payloads, &body, &restore->version) ||
+    struct object *object;
+    enum large_restore_outcome outcome = large_restore_obtain(call, storage->verify_payloads, &object);
+    if (outcome == LARGE_RESTORE_STARTED)
+        return NULL;
+    if (!rdb_payload_open(call->argv[3], storage->verify_payloads && outcome == LARGE_RESTORE_NONE, &body,
+                          &restore->version) ||
         (!rdb_version_is_known(restore->version) && storage->version_check == VERSION_CHECK_STRICT)) {
         call_error(call, "ERR DUMP payload version or checksum are wrong");
+        if (outcome == LARGE_RESTORE_DONE)
+            keyspace_discard(call->keyspace, object);
         return NULL;
+    }
+    if (outcome == LARGE_RESTORE_DONE) {
+        object_set_deadline(call->memory, &object, restore->deadline_ms);
+        return object;
     }
     struct text error = {0};
     struct rdb_decoder decoder = {.input = {.memory = call->memory, .host = &restore->host, .error = &error},
@@ -89,7 +101,7 @@ static struct object *decode(struct restore *restore) {
                                   .is_valkey = restore->version >= RDB_VERSION_VALKEY,
                                   .due_before_ms = INT64_MIN};
     rdb_input_open_bytes(&decoder.input, body);
-    struct object *object = rdb_decode_payload(&decoder, restore->key, restore->deadline_ms);
+    object = rdb_decode_payload(&decoder, restore->key, restore->deadline_ms);
     if (!object && !decoder.input.refused_bytes)
         call_error(call, "ERR Bad data format");
     rdb_decoder_close(&decoder);

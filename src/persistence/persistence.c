@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -270,7 +271,8 @@ bool download_load(struct download *download, struct rdb_position *position, boo
 }
 
 bool download_is_possible(void) {
-    return faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS) == 0;
+    struct stat status;
+    return faccessat(AT_FDCWD, ".", W_OK, AT_EACCESS) == 0 && stat(".", &status) == 0 && status.st_nlink > 0;
 }
 
 bool persistence_load_feed(struct persistence *persistence, struct rdb_feed *feed, uint64_t size,

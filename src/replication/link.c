@@ -10,6 +10,7 @@
 #include "keyspace/database.h"
 #include "net/dialer.h"
 #include "replication/applier.h"
+#include "replication/diskless.h"
 #include "replication/handshake.h"
 #include "replication/history.h"
 #include "replication/replicas.h"
@@ -211,19 +212,8 @@ static void resume_stream(struct link *link) {
     go_up(link);
 }
 
-static void load(struct link *link) {
-    struct download *download = link->download;
-    struct rdb_position loaded, position = link->handshake.position;
-    struct text error = {0};
-    bool is_emptied;
-    link->download = NULL;
-    link->stage = LINK_LOADING;
-    disown_history(link, "this server's data is being replaced");
-    if (!download_load(download, &loaded, &is_emptied, &error)) {
-        link->has_lost_data |= is_emptied;
-        fail_with(link, &error);
-        return;
-    }
+static void adopt(struct link *link, struct rdb_position loaded) {
+    struct rdb_position position = link->handshake.position;
     link->has_lost_data = false;
     position.stream_db = MAX(loaded.stream_db, 0);
     if (position.stream_db >= database_count(link->instance->keyspace)) {
@@ -233,6 +223,45 @@ static void load(struct link *link) {
     history_adopt(link->replication, &position);
     note(link, LOG_LEVEL_NOTICE, "the full sync is done", "");
     go_up(link);
+}
+
+static void begin_loading(struct link *link) {
+    link->stage = LINK_LOADING;
+    disown_history(link, "this server's data is being replaced");
+}
+
+static void load(struct link *link) {
+    struct download *download = link->download;
+    struct rdb_position loaded;
+    struct text error = {0};
+    bool is_emptied;
+    link->download = NULL;
+    begin_loading(link);
+    if (download_load(download, &loaded, &is_emptied, &error)) {
+        adopt(link, loaded);
+    } else {
+        link->has_lost_data |= is_emptied;
+        fail_with(link, &error);
+    }
+}
+
+static void load_from_socket(struct link *link, struct slice *input) {
+    struct rdb_position loaded;
+    struct text error = {0};
+    struct diskless_source source = {.replication = link->replication,
+                                     .transport = &link->transport,
+                                     .handshake = &link->handshake,
+                                     .buffer = link->input,
+                                     .buffer_bytes = INPUT_BYTES,
+                                     .unread = input};
+    note(link, LOG_LEVEL_NOTICE, "loading a full sync straight from the socket", "");
+    begin_loading(link);
+    if (diskless_load(&source, &loaded, &error)) {
+        adopt(link, loaded);
+    } else {
+        link->has_lost_data = true;
+        fail_with(link, &error);
+    }
 }
 
 static void skip(struct slice *input, size_t size) {
@@ -302,6 +331,8 @@ static bool take_line(struct link *link, struct slice *input) {
         fail_with(link, &error);
     else if (outcome == HANDSHAKE_CONTINUE)
         resume_stream(link);
+    else if (diskless_is_wanted(link->replication))
+        load_from_socket(link, input);
     else
         begin_download(link);
     return true;

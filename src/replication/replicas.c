@@ -226,12 +226,18 @@ static void end_image(struct image_sink *sink) {
         say(replica, "$%" PRIu64 "\r\n", spool_size(replica->image));
 }
 
+static void fail_image(struct image_sink *sink, const char *cause) {
+    struct replica *replica = replica_of_sink(sink);
+    note(replica, LOG_LEVEL_WARNING, "is dropped, as its full sync failed: ", cause);
+    connection_close(replica->client->connection);
+}
+
 void replica_start_over(struct replica *replica) {
     if (!replica->wants_image_only)
         history_open(replica->replication);
     enlist(replica, REPLICA_AWAITS_CUT);
-    replica->sink =
-        (struct image_sink){.begin = begin_image, .write = write_image, .is_full = is_full, .end = end_image};
+    replica->sink = (struct image_sink){
+        .begin = begin_image, .write = write_image, .is_full = is_full, .end = end_image, .fail = fail_image};
     note(replica, LOG_LEVEL_NOTICE, "gets a full sync", "");
     images_request(images_of(replica), &replica->sink);
 }

@@ -79,7 +79,6 @@ static const struct option_row inert_rows[] = {
     {"repl-diskless-sync", FLAG("yes")},
     {"repl-diskless-sync-delay", COUNT("5")},
     {"repl-diskless-sync-max-replicas", COUNT("0")},
-    {"repl-diskless-load", TEXT("disabled")},
     {"repl-disable-tcp-nodelay", FLAG("no")},
     {"dual-channel-replication-enabled", FLAG("no")},
     {"replica-ignore-disk-write-errors", FLAG("no")},

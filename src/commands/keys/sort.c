@@ -6,6 +6,7 @@
 #include "commands/common/ranks.h"
 #include "commands/common/result.h"
 #include "commands/installers.h"
+#include "commands/keys/large_sort.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "memory/buffer.h"
@@ -344,9 +345,17 @@ static bool perform(struct result *result, void *context) {
     return arranged;
 }
 
+/* Patterns name keys, which cannot be frozen beforehand. */
+static bool sort_in_background(const struct sort_query *query) {
+    const struct pattern *gets = (const void *)query->gets.data;
+    struct plain_sort plain = {query->destination, query->offset, query->limit, query->descending, query->alpha};
+    return query->by.kind == PATTERN_SELF && !query->unsorted && query->gets.length == sizeof *gets &&
+           gets->kind == PATTERN_SELF && large_sort_run(query->call, &plain);
+}
+
 static void sort(struct call *call, bool may_store) {
     struct sort_query query = {.call = call, .by.kind = PATTERN_SELF, .gets.memory = call->memory, .limit = -1};
-    if (parse(&query, may_store)) {
+    if (parse(&query, may_store) && !sort_in_background(&query)) {
         if (query.destination)
             result_store(call, *query.destination, TYPE_LIST, "sortstore", perform, &query);
         else

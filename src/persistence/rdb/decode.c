@@ -258,6 +258,7 @@ static void begin_collection(struct rdb_decoder *decoder, unsigned type, struct 
     rdb_input_afford(input, key.length + OVERHEAD_BYTES);
     decoder->partial.type = type;
     decoder->partial.object = object_create(input->memory, encoding->type, key, 0, deadline_ms);
+    loose_object_hold(decoder->keyspace, &decoder->partial.hold, &decoder->partial.object);
     decoder->partial.earliest_ms = encoding->has_earliest ? rdb_read_signed(input, 8) : 0;
     decoder->partial.items_left = encoding->read_item ? rdb_read_count(input) + encoding->has_tail : 1;
 }
