@@ -92,11 +92,12 @@ def fan_out(run: Run) -> None:
             subscriber.sendall(b"SUBSCRIBE news\r\n")
             receive(subscriber, len(b"*3\r\n$9\r\nsubscribe\r\n$4\r\nnews\r\n:1\r\n"))
         for label, messages, size in ("Large", 5, 20_000), ("Small", 1000, 100):
+            message_bytes = len(f"*3\r\n$7\r\nmessage\r\n$4\r\nnews\r\n${size}\r\n\r\n") + size
             full_bytes, before_s = server.resident_bytes(), server.cpu_s()
             with server.watch_memory() as readings, probe(server) as waits:
                 flood(server, f"PUBLISH news {{bytes:{size}}}", count=messages, depth=messages, connections=1)
                 for subscriber in audience:
-                    receive(subscriber, messages * (len(f"*3\r\n$7\r\nmessage\r\n$4\r\nnews\r\n${size}\r\n\r\n") + size))
+                    receive(subscriber, messages * message_bytes)
             run.record(f"{label} messages: reader's longest wait", max(waits.waits_ms), "ms")
             run.record(f"{label} messages: growth of RSS", max(max(rss for _, rss in readings) - full_bytes, 0) / MIB,
                        "MB")

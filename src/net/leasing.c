@@ -22,7 +22,10 @@ enum {
     ENGAGING_CLIENTS = 4,
     /* A batch waits for this share of a thread's busy clients at most, so that the others keep the server busy. */
     GATHERED_SHARE = 4,
+    GATHERED_MIN = 4,
     GATHERED_MAX = 64,
+    GATHERING_MAX_US = 200,
+    TICK_US = 100000,
     /* The main thread waits for a write of this size, if it has more to send. */
     URGENT_WRITE_BYTES = 16 * KIB,
     WAITING_MAX_BYTES = 256 * KIB,
@@ -229,7 +232,7 @@ void leasing_publish(struct network *network) {
 }
 
 /* Starts the cache misses of the next clients' first requests together. */
-static void foresee(struct network *network, const struct batch *batch) {
+static void foresee(struct network *network, const struct input_batch *batch) {
     struct request requests[CONNECTION_BATCH_MAX];
     void *owners[CONNECTION_BATCH_MAX];
     size_t count = 0, end = MIN(batch->served_count + CONNECTION_BATCH_MAX, batch->arrival_count);
@@ -246,7 +249,8 @@ static void foresee(struct network *network, const struct batch *batch) {
         network->handlers.foresee(owners, requests, count);
 }
 
-static void take_arrival(struct connection *connection, const struct batch *batch, const struct arrival *arrival) {
+static void take_arrival(struct connection *connection, const struct input_batch *batch,
+                         const struct arrival *arrival) {
     if (LIKELY(arrival->kind == ARRIVAL_INPUT)) {
         connection->network->stats.threaded_reads++;
         leasing_note_work(connection, arrival->length);
@@ -267,7 +271,7 @@ static void take_arrival(struct connection *connection, const struct batch *batc
 }
 
 /* A command that runs for long calls this again from inside, and the inner call goes on where the outer one stands. */
-static void serve_batch(struct network *network, struct batch *batch) {
+static void serve_batch(struct network *network, struct input_batch *batch) {
     batch->user_count++;
     worker_finish_orders(&batch->done_first);
     while (batch->served_count < batch->arrival_count) {
@@ -289,7 +293,18 @@ void leasing_serve(struct network *network) {
     for (size_t i = 0; i < leasing->started_count; i++)
         worker_collect(leasing->slots[i].worker, &leasing->batches);
     while (!chain_is_empty(&leasing->batches))
-        serve_batch(network, CONTAINER_OF(leasing->batches.next, struct batch, link));
+        serve_batch(network, CONTAINER_OF(leasing->batches.next, struct input_batch, link));
+}
+
+/* The wait is as long as the batch took to arrive in the last tick, and there is none where few would come in it. */
+static void plan_gathering(const struct leasing *leasing) {
+    size_t threads = MAX(usable_count(leasing), 1), load = MAX(leasing->load / threads, 1);
+    size_t count = MIN(leasing->busy_clients / threads / GATHERED_SHARE, GATHERED_MAX);
+    count = MIN(count, load * GATHERING_MAX_US / TICK_US);
+    if (count < GATHERED_MIN)
+        count = 0;
+    for (size_t i = 0; i < leasing->started_count; i++)
+        worker_set_gathering(leasing->slots[i].worker, count, (int64_t)(count * TICK_US / load));
 }
 
 void leasing_tick(struct network *network) {
@@ -297,8 +312,6 @@ void leasing_tick(struct network *network) {
     bool is_busy = leasing->load >= DISENGAGING_LOAD && leasing->busy_clients >= ENGAGING_CLIENTS;
     leasing->is_engaged = leasing->wanted_count && (leasing->is_always_engaged || (leasing->is_engaged && is_busy));
     network->stats.threads_are_engaged = leasing->is_engaged;
-    size_t gathered = is_busy ? leasing->busy_clients / GATHERED_SHARE / MAX(usable_count(leasing), 1) : 0;
-    for (size_t i = 0; i < leasing->started_count; i++)
-        worker_set_gathering(leasing->slots[i].worker, MIN(gathered, GATHERED_MAX));
+    plan_gathering(leasing);
     leasing->load = leasing->busy_clients = 0;
 }

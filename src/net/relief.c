@@ -125,6 +125,11 @@ static void unpin_some(struct network *network) {
     }
 }
 
+/* A client that may not be closed could otherwise hold them up for ever. */
+bool relief_holds_writers(const struct network *network) {
+    return network->relief != RELIEF_NEEDLESS && !(network->relief == RELIEF_EXHAUSTED && network->has_stuck_spared);
+}
+
 void relief_step(struct network *network) {
     network->relief = take_steps(network);
     unpin_some(network);
@@ -146,9 +151,10 @@ static void check_pinned(struct connection *connection) {
 }
 
 static void attend(struct connection *connection, bool checks_pinned) {
-    const struct network *network = connection->network;
+    struct network *network = connection->network;
     if (connection->abandoned || ++connection->stuck_ticks <= STUCK_TICKS)
         return;
+    network->has_stuck_spared |= connection->spared;
     bool holds_much = output_size(&connection->output) + output_size(&connection->waiting) > BACKLOG_BYTES;
     if (network->relief == RELIEF_EXHAUSTED && !connection->spared &&
         (holds_much || connection->full || !chain_is_empty(&network->paced)))
@@ -160,6 +166,7 @@ static void attend(struct connection *connection, bool checks_pinned) {
 void relief_tick(struct network *network) {
     bool checks_pinned = network->ticks % STUCK_TICKS == 0;
     network->pinned_bytes = 0;
+    network->has_stuck_spared = false;
     CHAIN_EACH (link, &network->holders)
         attend(holder_at(link), checks_pinned);
     CHAIN_EACH (link, &network->keepers)

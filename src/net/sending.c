@@ -130,7 +130,7 @@ void connection_push_soon(struct connection *connection) {
     sending_queue_push(connection);
     network->has_laggards |= connection->output.sealed_bytes > LAG_MAX_BYTES && !connection->congested;
     if (maker && !maker->is_paced &&
-        (++network->push_count > PUSHES_MAX || network->has_laggards || network->relief != RELIEF_NEEDLESS ||
+        (++network->push_count > PUSHES_MAX || network->has_laggards || relief_holds_writers(network) ||
          buffer_bytes(network) > network->flushed_buffer_bytes + PUSH_BUFFERS_MAX_BYTES)) {
         maker->is_paced = true;
         chain_append(&network->paced, &maker->paced_link);
@@ -176,7 +176,7 @@ void sending_flush_pushes(struct network *network, int64_t slice_us) {
 static void release_paced(struct network *network) {
     const struct connection *first = CONTAINER_OF(network->paced.next, struct connection, paced_link);
     bool is_behind = !chain_is_empty(&network->to_push);
-    if (network->relief != RELIEF_NEEDLESS ||
+    if (relief_holds_writers(network) ||
         (is_behind && (network->has_laggards || network->handlers.spare_bytes(first->owner) < PUSH_BUFFERS_MAX_BYTES)))
         return;
     for (struct chain *link; (link = chain_pop(&network->paced));) {

@@ -35,6 +35,7 @@ struct network {
     struct chain holders, keepers, pinners;
     enum relief_state relief;
     size_t pinned_bytes;
+    bool has_stuck_spared;
 
     struct leasing *leasing; /* NULL until there are to be threads */
     bool has_orders;         /* that they have yet to be given */
@@ -130,6 +131,8 @@ void sending_flush_pushes(struct network *network, int64_t slice_us);
 
 /* Call when it is or was congested. */
 void relief_note(struct connection *connection);
+/* Whether those who add to other clients' buffers should wait. */
+bool relief_holds_writers(const struct network *network);
 void relief_step(struct network *network);
 void relief_tick(struct network *network);
 

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -21,7 +22,7 @@ enum {
     WRITE_VECTORS_MAX = 64,
     WRITE_MAX_BYTES = MIB + 64 * KIB,
     REPORT_MAX_MS = 1,
-    GATHER_MAX_US = 200,
+    TIMER_SLACK_NS = 5000,
 };
 
 _Static_assert(BATCH_BYTES <= UINT16_MAX, "the end of a request fits in 16 bits");
@@ -30,8 +31,9 @@ struct worker {
     struct memory *memory;
     pthread_t thread;
     int epoll_fd, wake_fd, main_wake_fd;
-    struct batch *batches[BATCH_COUNT];
-    atomic_size_t gathering;
+    struct input_batch *batches[BATCH_COUNT];
+    atomic_size_t gathered_count;
+    atomic_llong gathering_us;
 
     /* The main thread's. */
     struct order_list unpublished;
@@ -48,10 +50,10 @@ struct worker {
     char thread_gap[CACHE_LINE_BYTES];
 
     /* The thread's. */
-    struct batch *batch; /* NULL while the main thread has them all */
+    struct input_batch *batch; /* NULL while the main thread has them all */
     struct order_list done_first, done_last;
     struct chain raised; /* leases that have input of which epoll does not know */
-    int64_t first_arrival_us, first_done_us;
+    int64_t gathered_by_us, first_done_us;
     bool is_urgent;
 };
 
@@ -143,7 +145,7 @@ static void run_order(struct worker *worker, struct order *order) {
 static void take_vacant(struct worker *worker) {
     struct chain *link = worker->batch ? NULL : chain_pop(&worker->vacant);
     if (link)
-        worker->batch = CONTAINER_OF(link, struct batch, link);
+        worker->batch = CONTAINER_OF(link, struct input_batch, link);
 }
 
 static void post(struct worker *worker) {
@@ -161,9 +163,10 @@ static void post(struct worker *worker) {
 }
 
 static struct arrival *add_arrival(struct worker *worker, struct lease *lease, enum arrival_kind kind) {
-    struct batch *batch = worker->batch;
+    struct input_batch *batch = worker->batch;
     if (!batch->arrival_count)
-        worker->first_arrival_us = clock_monotonic_us();
+        worker->gathered_by_us =
+            clock_monotonic_us() + atomic_load_explicit(&worker->gathering_us, memory_order_relaxed);
     worker->is_urgent |= kind != ARRIVAL_INPUT;
     struct arrival *arrival = &batch->arrivals[batch->arrival_count++];
     *arrival = (struct arrival){.lease = lease, .kind = kind};
@@ -171,7 +174,7 @@ static struct arrival *add_arrival(struct worker *worker, struct lease *lease, e
 }
 
 /* What finds no place here is parsed by the main thread. */
-static void parse(struct batch *batch, struct arrival *arrival) {
+static void parse(struct input_batch *batch, struct arrival *arrival) {
     arrival->first_request = (uint16_t)batch->request_count;
     for (size_t end = 0, argc; end < arrival->length && batch->request_count < BATCH_REQUESTS;) {
         struct slice rest = {batch->bytes + arrival->offset + end, arrival->length - end};
@@ -188,7 +191,7 @@ static void parse(struct batch *batch, struct arrival *arrival) {
 }
 
 static void read_lease(struct worker *worker, struct lease *lease) {
-    struct batch *batch = worker->batch;
+    struct input_batch *batch = worker->batch;
     struct iovec space = {batch->bytes + batch->byte_count, BATCH_BYTES - batch->byte_count};
     ssize_t got = lease->watch_error ? -1 : transport_read(&lease->transport, &space, 1);
     if (got > 0) {
@@ -207,7 +210,7 @@ static void read_lease(struct worker *worker, struct lease *lease) {
 }
 
 /* Leaves room for one more client's two arrivals, and for the requests of a usual pipeline. */
-static bool is_full(const struct batch *batch) {
+static bool is_full(const struct input_batch *batch) {
     return batch->arrival_count + 2 > BATCH_ARRIVALS || batch->byte_count + READ_MIN_BYTES > BATCH_BYTES ||
            batch->request_count > BATCH_REQUESTS * 7 / 8 || batch->argument_count > BATCH_ARGUMENTS * 7 / 8;
 }
@@ -244,10 +247,9 @@ static bool is_due(const struct worker *worker) {
     size_t count = worker->batch->arrival_count;
     if (!count && !has_reports(worker))
         return false;
-    if (worker->is_urgent || (count && count >= atomic_load_explicit(&worker->gathering, memory_order_relaxed)))
+    if (worker->is_urgent || (count && count >= atomic_load_explicit(&worker->gathered_count, memory_order_relaxed)))
         return true;
-    return clock_monotonic_us() >=
-           (count ? worker->first_arrival_us + GATHER_MAX_US : worker->first_done_us + REPORT_MAX_MS * 1000);
+    return clock_monotonic_us() >= (count ? worker->gathered_by_us : worker->first_done_us + REPORT_MAX_MS * 1000);
 }
 
 static bool has_news(const struct worker *worker) {
@@ -264,7 +266,7 @@ static int rest(struct worker *worker) {
     if (!has_work && !worker->batch) {
         pthread_cond_wait(&worker->published, &worker->mutex);
     } else if (!has_work && worker->batch->arrival_count) {
-        int64_t end_us = worker->first_arrival_us + GATHER_MAX_US;
+        int64_t end_us = worker->gathered_by_us;
         pthread_cond_clockwait(&worker->published, &worker->mutex, CLOCK_MONOTONIC,
                                &(struct timespec){end_us / 1000000, end_us % 1000000 * 1000});
     } else if (!has_work) {
@@ -292,6 +294,7 @@ static bool run_orders(struct worker *worker) {
 
 static void *work(void *argument) {
     struct worker *worker = argument;
+    prctl(PR_SET_TIMERSLACK, (unsigned long)TIMER_SLACK_NS);
     while (run_orders(worker)) {
         int timeout_ms = rest(worker);
         if (worker->batch)
@@ -304,7 +307,7 @@ static void *work(void *argument) {
 
 /* The main thread's side. */
 
-static void empty_batch(struct batch *batch) {
+static void empty_batch(struct input_batch *batch) {
     batch->served_count = batch->byte_count = batch->arrival_count = batch->request_count = batch->argument_count = 0;
 }
 
@@ -352,7 +355,7 @@ struct worker *worker_create(struct memory *memory, int wake_fd, size_t number) 
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     for (size_t i = 0; i < BATCH_COUNT; i++) {
-        worker->batches[i] = memory_allocate_zeroed(memory, sizeof(struct batch));
+        worker->batches[i] = memory_allocate_zeroed(memory, sizeof(struct input_batch));
         worker->batches[i]->worker = worker;
         chain_append(&worker->vacant, &worker->batches[i]->link);
     }
@@ -414,8 +417,9 @@ void worker_publish(struct worker *worker) {
         pthread_cond_signal(&worker->published);
 }
 
-void worker_set_gathering(struct worker *worker, size_t count) {
-    atomic_store_explicit(&worker->gathering, count, memory_order_relaxed);
+void worker_set_gathering(struct worker *worker, size_t count, int64_t wait_us) {
+    atomic_store_explicit(&worker->gathered_count, count, memory_order_relaxed);
+    atomic_store_explicit(&worker->gathering_us, wait_us, memory_order_relaxed);
 }
 
 void worker_collect(struct worker *worker, struct chain *batches) {
@@ -429,7 +433,7 @@ void worker_finish_orders(struct order_list *orders) {
         order->done(order);
 }
 
-void worker_recycle(struct batch *batch) {
+void worker_recycle(struct input_batch *batch) {
     empty_batch(batch);
     chain_append(&batch->worker->recycled, &batch->link);
 }

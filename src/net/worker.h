@@ -70,7 +70,7 @@ enum {
     BATCH_ARGUMENTS = 1152,
 };
 
-struct batch {
+struct input_batch {
     struct chain link;
     struct worker *worker;
     size_t served_count, user_count; /* the main thread's */
@@ -95,13 +95,13 @@ void worker_order(struct worker *worker, struct order *order);
 /* Makes the orders that it already has urgent, from the next worker_publish. */
 void worker_hurry(struct worker *worker);
 void worker_publish(struct worker *worker);
-/* Lets input wait a moment for that of others, until `count` clients' has come. Waking the main thread costs far more
-   than a request does. */
-void worker_set_gathering(struct worker *worker, size_t count);
+/* Lets input wait up to `wait_us` for that of others, until `count` clients' has come. Waking the main thread costs far
+   more than a request does. */
+void worker_set_gathering(struct worker *worker, size_t count, int64_t wait_us);
 
 /* Moves its finished batches to the end of `batches`. */
 void worker_collect(struct worker *worker, struct chain *batches);
 /* Calls `done` of each order in the list, which a call may change. */
 void worker_finish_orders(struct order_list *orders);
 /* Gives a batch back. The thread learns of it with the next worker_publish. */
-void worker_recycle(struct batch *batch);
+void worker_recycle(struct input_batch *batch);

@@ -54,7 +54,8 @@ size_t instance_spare_buffer_bytes(const struct instance *instance) {
     size_t limit_bytes = room_limit(instance->keyspace), used_bytes = memory_used(instance->memory);
     if (!limit_bytes)
         return SIZE_MAX;
-    size_t allowance_bytes = MAX(limit_bytes / BUFFER_ALLOWANCE_SHARE, BUFFER_ALLOWANCE_MIN_BYTES);
+    size_t allowance_bytes =
+        MAX(limit_bytes / BUFFER_ALLOWANCE_SHARE, BUFFER_ALLOWANCE_MIN_BYTES) + room_lent_bytes(instance->keyspace);
     size_t buffer_bytes = memory_usage(instance->memory)->block_bytes[MEMORY_BUFFER];
     return MAX(limit_bytes - MIN(limit_bytes, used_bytes), allowance_bytes - MIN(allowance_bytes, buffer_bytes));
 }

@@ -5,12 +5,14 @@
 #include "runtime/call.h"
 #include "runtime/client_lists.h"
 #include "runtime/effects.h"
+#include "runtime/fan_out.h"
 
 struct pubsub {
     struct service service;
     struct instance *instance;
     struct task *audience_watcher;
     struct client_lists lists_by_kind[SUBSCRIPTION_KIND_COUNT];
+    struct fan_out fan_out;
     uint64_t client_count;
 };
 
@@ -53,34 +55,33 @@ bool pubsub_has_audience(const struct pubsub *pubsub) {
 }
 
 /* `list` may be NULL. */
-static size_t deliver(const struct client_list *list, enum subscription_kind kind, struct slice channel,
-                      struct slice message) {
+static size_t deliver(struct pubsub *pubsub, const struct client_list *list, enum subscription_kind kind,
+                      struct slice channel, struct slice message) {
     if (!list)
         return 0;
+    struct slice strings[PUSH_STRINGS_MAX] = {slice_of(words[kind].message)};
+    size_t count = 1;
+    if (kind == SUBSCRIPTION_PATTERN)
+        strings[count++] = client_list_name(list);
+    strings[count++] = channel;
+    strings[count++] = message;
+    struct push push;
+    fan_out_begin(&push, &pubsub->fan_out, list, list->entry_count, strings, count);
     CHAIN_EACH (link, &list->entries) {
         struct client_list_member *member = CONTAINER_OF(link, struct client_list_entry, list_link)->member;
-        struct client *client = CONTAINER_OF(member, struct subscriber, member)->client;
-        if (connection_is_closing(client->connection))
-            continue;
-        struct output *out = call_push_output(client);
-        reply_push(out, kind == SUBSCRIPTION_PATTERN ? 4 : 3);
-        reply_bulk_text(out, words[kind].message);
-        if (kind == SUBSCRIPTION_PATTERN)
-            reply_bulk(out, client_list_name(list));
-        reply_bulk(out, channel);
-        reply_bulk(out, message);
-        connection_send_soon(client->connection);
+        fan_out_send(&push, CONTAINER_OF(member, struct subscriber, member)->client);
     }
+    fan_out_end(&push);
     return list->entry_count;
 }
 
 size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message) {
     const struct client_list *exact = client_lists_find(&pubsub->lists_by_kind[SUBSCRIPTION_CHANNEL], 0, channel);
-    size_t receivers = deliver(exact, SUBSCRIPTION_CHANNEL, channel, message);
+    size_t receivers = deliver(pubsub, exact, SUBSCRIPTION_CHANNEL, channel, message);
     CHAIN_EACH (link, &pubsub->lists_by_kind[SUBSCRIPTION_PATTERN].lists) {
         const struct client_list *pattern = CONTAINER_OF(link, struct client_list, link);
         if (glob_match(client_list_name(pattern), channel, false))
-            receivers += deliver(pattern, SUBSCRIPTION_PATTERN, channel, message);
+            receivers += deliver(pubsub, pattern, SUBSCRIPTION_PATTERN, channel, message);
     }
     return receivers;
 }
@@ -222,7 +223,7 @@ static const struct client_lists *client_lists_of(const struct call *call, enum 
 
 static void run_spublish(struct call *call) {
     const struct client_list *list = client_lists_find(client_lists_of(call, SUBSCRIPTION_SHARD), 0, call->argv[1]);
-    finish_publishing(call, deliver(list, SUBSCRIPTION_SHARD, call->argv[1], call->argv[2]));
+    finish_publishing(call, deliver(call->module, list, SUBSCRIPTION_SHARD, call->argv[1], call->argv[2]));
 }
 
 static void list_channels(struct call *call, enum subscription_kind kind) {
@@ -351,8 +352,13 @@ static void forget_client(struct service *service, struct client *client) {
     end_changes(pubsub, client);
 }
 
+static void tick(struct service *service) {
+    fan_out_clear(&CONTAINER_OF(service, struct pubsub, service)->fan_out);
+}
+
 static void destroy(struct service *service) {
     struct pubsub *pubsub = CONTAINER_OF(service, struct pubsub, service);
+    fan_out_clear(&pubsub->fan_out);
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++)
         client_lists_destroy(&pubsub->lists_by_kind[kind]);
     memory_free(pubsub->instance->memory, pubsub);
@@ -364,7 +370,9 @@ void pubsub_watch_audience(struct pubsub *pubsub, struct task *watcher) {
 
 void pubsub_install(struct instance *instance) {
     struct pubsub *pubsub = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *pubsub);
-    *pubsub = (struct pubsub){.service = {.forget_client = forget_client, .destroy = destroy}, .instance = instance};
+    *pubsub = (struct pubsub){.service = {.tick = tick, .forget_client = forget_client, .destroy = destroy},
+                              .fan_out.memory = instance->memory,
+                              .instance = instance};
     for (int kind = 0; kind < SUBSCRIPTION_KIND_COUNT; kind++)
         client_lists_init(&pubsub->lists_by_kind[kind], instance->memory, random_seed());
     instance->pubsub = pubsub;

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support import OK, Status, encode, wait_until
+from support import OK, Push, Status, encode, wait_until
 from support.memory import MB, cap
 
 PONG = Status("PONG")
@@ -116,6 +116,39 @@ def test_a_reply_that_is_never_read_does_not_hold_evicted_values(ebb, client):
     ebb.wire().pipeline(("SET", number, "x" * 10000) for number in range(3000))
     wait_until(lambda: client.info("clients")["client_spilled_bytes"] > 16 * MB)
     assert wire.read() == [numbered(number, MB) for number in range(28)]
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("size", [16, 20000, 100000])
+def test_subscribers_share_one_copy_of_each_message(ebb, client, size):
+    fill(ebb)
+    kinds = [("SUBSCRIBE", "news"), ("PSUBSCRIBE", "n*"), ("SSUBSCRIBE", "news")]
+    audience = [(late_reader(ebb, 2 + number % 2), kinds[number % 3]) for number in range(30)]
+    for wire, words in audience:
+        wire.call(*words)
+    count = min(2 * MB // size, 1500)
+    messages = [numbered(number, size) for number in range(count)]
+    for command, receivers in ("PUBLISH", 20), ("SPUBLISH", 10):
+        assert ebb.wire().pipeline((command, "news", message) for message in messages) == [receivers] * count
+    assert client.info("memory")["used_memory_buffers"] < 7 * MB
+    for wire, (command, name) in audience:
+        start = {"S": [b"message"], "PS": [b"pmessage", b"n*"], "SS": [b"smessage"]}[command[:-8]]
+        for message in messages:
+            got = wire.read()
+            assert (got.items if isinstance(got, Push) else got) == [*start, b"news", message]
+
+
+@pytest.mark.threads
+def test_a_subscriber_that_falls_behind_loses_nothing_and_holds_up_no_publisher(ebb, client, wire):
+    fill(ebb)
+    client.config_set("client-output-buffer-limit", "pubsub 0 0 0")
+    audience = [late_reader(ebb) for _ in range(5)]
+    for subscriber in audience:
+        subscriber.call("SUBSCRIBE", "news")
+    assert wire.pipeline(("PUBLISH", "news", numbered(number, 10000)) for number in range(2000)) == [5] * 2000
+    assert client.info("memory")["used_memory_buffers"] < 8 * MB
+    for subscriber in audience:
+        assert all(subscriber.read()[2] == numbered(number, 10000) for number in range(2000))
 
 
 def test_bytes_on_disk_count_against_a_subscriber_s_limit(ebb, client, wire):
