@@ -2,11 +2,11 @@
 
 #include <errno.h>
 
+#include "access/access.h"
 #include "audit/render.h"
 #include "base/metric.h"
 #include "base/number.h"
 #include "base/option.h"
-#include "commands/connection/sessions.h"
 #include "commands/ebb/auditor.h"
 #include "dashboard/exposition.h"
 #include "dashboard/history.h"
@@ -149,11 +149,22 @@ static void serve_file(const char *path, struct http_reply *reply) {
 
 static bool admit(const struct dashboard *dashboard, const struct http_request *request, struct http_reply *reply) {
     const struct instance *instance = dashboard->instance;
-    if (*instance->password) {
-        /* A probe has nowhere safe to keep a password, and learns no more than a connection would tell it. */
-        if (strcmp(request->path, "/healthz") != 0 && strcmp(request->path, "/readyz") != 0 &&
-            !(request->password && session_is_password(instance, slice_of(request->password))))
-            refuse(reply, HTTP_UNAUTHORIZED, "Give the server's password (requirepass), with any user name.");
+    /* A probe has nowhere safe to keep a password, and learns no more than a connection would tell it. */
+    bool is_probe = strcmp(request->path, "/healthz") == 0 || strcmp(request->path, "/readyz") == 0;
+    /* The pages show what the audit does, so they need the same right. */
+    const struct command *audit =
+        command_table_resolve_real(instance->commands, (struct slice[]){SLICE("ebb"), SLICE("audit")}, 2);
+    enum visitor_standing standing =
+        !is_probe               ? access_judge_visitor(instance->access, request->user, request->password, audit)
+        : instance->needs_login ? VISITOR_PROVEN
+                                : VISITOR_UNPROVEN;
+    if (standing == VISITOR_PROVEN)
+        return true;
+    if (standing == VISITOR_UNKNOWN) {
+        refuse(reply, HTTP_UNAUTHORIZED,
+               "Give a user and its password, or the server's password (requirepass) with any user name.");
+    } else if (standing == VISITOR_FORBIDDEN) {
+        refuse(reply, HTTP_FORBIDDEN, "This user may not see the audit. It needs the rule +@audit.");
     } else if (request->is_untrusted) {
         refuse(reply, HTTP_FORBIDDEN,
                "Ebb is running in protected mode: no password is set, so it serves only its own machine. "

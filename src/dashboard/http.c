@@ -121,6 +121,7 @@ static void make_reply(struct http *http, const struct http_client *client, cons
     char *password = NULL, *user = MHD_basic_auth_get_username_password(client->connection, &password);
     struct http_request request = {.path = path,
                                    .host = MHD_lookup_connection_value(client->connection, MHD_HEADER_KIND, "Host"),
+                                   .user = user,
                                    .password = password,
                                    .after =
                                        MHD_lookup_connection_value(client->connection, MHD_GET_ARGUMENT_KIND, "after"),

@@ -19,9 +19,9 @@ enum http_status {
 /* A GET or a HEAD. */
 struct http_request {
     const char *path;
-    const char *host, *password; /* NULL where there is none */
-    const char *after;           /* the query's argument of this name, or NULL */
-    bool is_untrusted;           /* as given to http_adopt */
+    const char *host, *user, *password; /* NULL where there is none */
+    const char *after;                  /* the query's argument of this name, or NULL */
+    bool is_untrusted;                  /* as given to http_adopt */
 };
 
 /* Starts as an empty plain text with HTTP_OK. */

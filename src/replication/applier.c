@@ -12,7 +12,7 @@ enum {
 };
 
 static const struct command *resolve(const struct applier *applier, const struct request *request) {
-    return command_table_resolve(applier->client->instance->commands, request->argv, request->argc);
+    return command_table_resolve_real(applier->client->instance->commands, request->argv, request->argc);
 }
 
 static struct output *destination(struct applier *applier, const struct command *command) {

@@ -83,7 +83,7 @@ static void write_guarded(struct replication *replication, const struct effect *
 
 void audience_write(struct replication *replication, const struct effect *effect) {
     const struct instance *instance = replication->instance;
-    const struct command *command = command_table_resolve(instance->commands, effect->argv, effect->argc);
+    const struct command *command = command_table_resolve_real(instance->commands, effect->argv, effect->argc);
     unsigned unknown_to = effect->unknown_to | (command ? command->unknown_to : 0);
     if (LIKELY(!unknown_to) || !command) {
         write_plain(&replication->history, effect);

@@ -32,9 +32,11 @@ static void tell_option(struct handshake *handshake, struct slice name, struct s
 
 static void tell_options(struct handshake *handshake) {
     const struct replication_settings *settings = &handshake->replication->settings;
+    const struct tls_use *tls = &handshake->replication->instance->tls;
+    struct slice own_port = tls->for_replication && tls->port ? SLICE("tls-port") : SLICE("port");
     struct text port = {0};
     options_get(handshake->replication->instance->options,
-                settings->announced_port ? SLICE("replica-announce-port") : SLICE("port"), &port);
+                settings->announced_port ? SLICE("replica-announce-port") : own_port, &port);
     tell_option(handshake, SLICE("listening-port"), text_slice(&port));
     text_free(&port);
     if (settings->announced_host[0])

@@ -411,7 +411,7 @@ static void dial(struct timer *timer) {
         link->input = memory_allocate(link->instance->memory, MEMORY_FIXED, INPUT_BYTES);
     link->stage = LINK_DIALING;
     link->heard_us = link->instance->monotonic_us;
-    dialer_start(&link->dialer, &link->replication->settings.primary, link->replication->settings.uses_tls);
+    dialer_start(&link->dialer, &link->replication->settings.primary, link->instance->tls.for_replication);
 }
 
 void link_follow(struct link *link, bool asks_to_take_over) {

@@ -189,7 +189,7 @@ static struct server_facts gather_facts(const struct auditor *auditor) {
                                  .used_bytes = memory_used(instance->memory),
                                  .limit_bytes = room_limit(instance->keyspace),
                                  .container_bytes = auditor->read_container_bytes(),
-                                 .keys_calls = command_table_find(instance->commands, SLICE("keys"))->calls};
+                                 .keys_calls = command_table_find_real(instance->commands, SLICE("keys"))->calls};
     (void)snprintf(facts.policy, sizeof facts.policy, "%s",
                    eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
     facts.has_curve = capacity_recent_curve(instance->keyspace, &facts.curve) == CAPACITY_KNOWN;
@@ -353,7 +353,8 @@ static void destroy(struct service *service) {
 }
 
 static const struct command_row command_rows[] = {
-    {"ebb|audit", run_audit, -2, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_NO_MULTI | COMMAND_WHILE_STALE,
+    {"ebb|audit", run_audit, -2,
+     COMMAND_ADMIN | ALSO_IN(CATEGORY_AUDIT) | COMMAND_NO_SCRIPT | COMMAND_NO_MULTI | COMMAND_WHILE_STALE,
      .syntax = "[DB index] [PREFIX prefix] [TOOL program address] [LINES|TEXT|JSON|HTML|STATUS ...]",
      .summary = "Reports on prefixes, TTLs and risks, without holding up other clients."},
 };

@@ -44,7 +44,7 @@ static void run_capacity(struct call *call) {
 }
 
 static const struct command_row rows[] = {
-    {"ebb|capacity", run_capacity, 2, COMMAND_ANY_TIME, .syntax = "",
+    {"ebb|capacity", run_capacity, 2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_AUDIT), .syntax = "",
      .summary = "Returns the hit ratio to expect from a quarter to four times the present maxmemory."},
 };
 

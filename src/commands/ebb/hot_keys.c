@@ -147,7 +147,7 @@ static double read_gap(void *owner) {
 }
 
 static const struct command_row command_rows[] = {
-    {"ebb|hotkeys", run_hotkeys, 2, COMMAND_OPERATOR, .syntax = "",
+    {"ebb|hotkeys", run_hotkeys, 2, COMMAND_OPERATOR | ALSO_IN(CATEGORY_AUDIT), .syntax = "",
      .summary = "Returns the most read and most written keys and prefixes of the last minute."},
 };
 

@@ -4,11 +4,14 @@
 #include "commands/keys/key_names.h"
 #include "commands/keys/keys.h"
 #include "keyspace/database.h"
+#include "runtime/rights.h"
 #include "types/value.h"
 
 enum {
     /* Bounds the work of one SCAN where most keys are due. */
-    SCAN_STEPS_PER_KEY = 10
+    SCAN_STEPS_PER_KEY = 10,
+    /* How many keys RANDOMKEY draws for a user who may see only some. */
+    RANDOM_KEY_DRAWS = 1000,
 };
 
 static void run_keys(struct call *call) {
@@ -21,10 +24,14 @@ struct key_scan {
     size_t visited;
 };
 
+static bool may_see(const struct call *call, const struct object *object) {
+    return rights_allow_key(call->client, call->client->db, object_key(object), RIGHT_ANY);
+}
+
 static bool is_wanted(void *context, const struct object *object) {
     const struct scan *scan = &((struct key_scan *)context)->scan;
     return (!scan->type.data || slice_is(scan->type, value_type_name(object_type(object)))) &&
-           scan_matches(scan, object_key(object));
+           scan_matches(scan, object_key(object)) && may_see(scan->call, object);
 }
 
 static void add_if_wanted(void *context, const struct object *object) {
@@ -61,6 +68,8 @@ static void run_scan(struct call *call) {
 
 static void run_randomkey(struct call *call) {
     const struct object *object = database_random_key(call->keyspace, call->client->db);
+    for (int draws = 1; object && !may_see(call, object); draws++)
+        object = draws < RANDOM_KEY_DRAWS ? database_random_key(call->keyspace, call->client->db) : NULL;
     if (object)
         reply_bulk(call->out, object_key(object));
     else
@@ -121,10 +130,12 @@ static const struct command_row database_rows[] = {
      "Counts the keys in the database."},
     {"flushdb", run_flushdb, -1, COMMAND_WRITE | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
      "[ASYNC|SYNC]", "Empties the database. Its memory is freed in the background."},
-    {"flushall", run_flushall, -1, COMMAND_WRITE | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
+    {"flushall", run_flushall, -1,
+     COMMAND_WRITE | CONCERNS(SUBJECT_EVERY_DATABASE) | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
      "[ASYNC|SYNC]", "Empties all databases. Their memory is freed in the background."},
-    {"swapdb", run_swapdb, 3, COMMAND_WRITE | COMMAND_FAST | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS), NO_KEYS,
-     "index1 index2", "Swaps two databases."},
+    {"swapdb", run_swapdb, 3,
+     COMMAND_WRITE | CONCERNS(SUBJECT_TWO_DATABASES) | COMMAND_FAST | ALSO_IN(CATEGORY_KEYSPACE | CATEGORY_DANGEROUS),
+     NO_KEYS, "index1 index2", "Swaps two databases."},
 };
 
 void keys_install_databases(struct instance *instance) {

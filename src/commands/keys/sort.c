@@ -10,6 +10,7 @@
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "memory/buffer.h"
+#include "runtime/rights.h"
 #include "types/dictionary/hash.h"
 #include "types/string/string_value.h"
 
@@ -81,6 +82,13 @@ static bool stays_in_slot(struct call *call, const struct pattern *pattern, cons
     return false;
 }
 
+/* As in Redis, a pattern needs the right to read every key. */
+static bool may_follow(struct call *call, const struct pattern *pattern, const char *option) {
+    if (pattern->kind == PATTERN_KEY && !rights_allow_prefix(call, call->client->db, SLICE(""), RIGHT_READ))
+        call_error(call, "ERR %s option of SORT denied due to insufficient ACL permissions.", option);
+    return !call->failed;
+}
+
 static bool parse(struct sort_query *query, bool may_store) {
     struct call *call = query->call;
     for (size_t at = 2; at < call->argc; at++) {
@@ -101,10 +109,14 @@ static bool parse(struct sort_query *query, bool may_store) {
             query->by = parse_pattern(call->argv[++at]);
             if (!stays_in_slot(call, &query->by, "BY"))
                 return false;
+            if (!may_follow(call, &query->by, "BY"))
+                return false;
             query->unsorted |= query->by.kind != PATTERN_KEY;
         } else if (left >= 1 && slice_is(word, "get")) {
             struct pattern pattern = parse_pattern(call->argv[++at]);
             if (!stays_in_slot(call, &pattern, "GET"))
+                return false;
+            if (!may_follow(call, &pattern, "GET"))
                 return false;
             buffer_append(&query->gets, &pattern, sizeof pattern);
         } else {

@@ -33,7 +33,7 @@ static bool report_progress(struct rdb_host *host, uint64_t offset) {
 
 static bool apply(struct log_replay *run, const struct slice *argv, size_t argc) {
     struct instance *instance = run->storage->instance;
-    const struct command *command = command_table_resolve(instance->commands, argv, argc);
+    const struct command *command = command_table_resolve_real(instance->commands, argv, argc);
     bool was_in_transaction = replay_is_in_transaction(&run->replay);
     if (replay_apply(&run->replay, command, &(struct request){.argv = argv, .argc = argc}))
         return true;
