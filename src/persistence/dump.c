@@ -211,6 +211,13 @@ static const struct command_row command_rows[] = {
      {KEY(1, KEY_REPLACED)},
      "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
      "Creates a key from what DUMP returned."},
+    {"restore-asking",
+     restore_command,
+     -4,
+     COMMAND_ASKS | COMMAND_WRITE | COMMAND_GROWS | ALSO_IN(CATEGORY_DANGEROUS),
+     {KEY(1, KEY_REPLACED)},
+     "key ttl serialized-value [REPLACE] [ABSTTL] [IDLETIME seconds] [FREQ frequency]",
+     "RESTORE into a slot that is being imported, as MIGRATE sends it."},
 };
 
 void dump_install(struct storage *storage) {

@@ -86,8 +86,10 @@ static void show_primary(void *owner, struct text *to) {
         text_printf(to, "%s %" PRId64, primary->host, primary->port);
 }
 
+/* A cluster node keeps its primary in nodes.conf. */
 static void format_primary(void *owner, struct text *to) {
-    if (((struct replication *)owner)->settings.primary.host[0])
+    const struct replication *replication = owner;
+    if (replication->settings.primary.host[0] && !replication->instance->sharding)
         show_primary(owner, to);
     else
         text_printf(to, "no one");
@@ -140,7 +142,7 @@ static const struct option_row option_rows[] = {
      .help = "Seconds since it last confirmed an offset for which a replica counts as good."},
 };
 
-void replication_install(struct instance *instance, struct persistence *persistence) {
+struct replication *replication_install(struct instance *instance, struct persistence *persistence) {
     struct replication *replication = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *replication);
     *replication = (struct replication){.service = {.start = start,
                                                     .tick = tick,
@@ -161,4 +163,5 @@ void replication_install(struct instance *instance, struct persistence *persiste
     instance_add_service(instance, &replication->service);
     due_keys_install(instance);
     own_keys_install(replication);
+    return replication;
 }

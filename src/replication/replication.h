@@ -6,4 +6,4 @@
 struct persistence;
 
 /* After persistence, whose data it starts from and whose log must have a write before a replica does. */
-void replication_install(struct instance *instance, struct persistence *persistence);
+struct replication *replication_install(struct instance *instance, struct persistence *persistence);

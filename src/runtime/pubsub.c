@@ -6,6 +6,7 @@
 #include "runtime/client_lists.h"
 #include "runtime/effects.h"
 #include "runtime/fan_out.h"
+#include "runtime/sharding.h"
 
 struct pubsub {
     struct service service;
@@ -205,8 +206,12 @@ static void run_sunsubscribe(struct call *call) {
     unsubscribe(call, SUBSCRIPTION_SHARD);
 }
 
+/* In a cluster, replicas get it over the bus like every other node. */
 static void finish_publishing(struct call *call, size_t receivers) {
-    if (call_has_followers(call)) {
+    struct sharding *sharding = call->instance->sharding;
+    if (sharding) {
+        sharding->publish(sharding, call->argv[1], call->argv[2], call->command->row.keys[0].flags & KEY_NOT_KEY);
+    } else if (call_has_followers(call)) {
         struct effect effect = {.db = EFFECT_ANY_DB, .argv = call->argv, .argc = call->argc, .transient = true};
         effects_emit(call->instance->effects, &effect);
     }
@@ -221,9 +226,32 @@ static const struct client_lists *client_lists_of(const struct call *call, enum 
     return &((const struct pubsub *)call->module)->lists_by_kind[kind];
 }
 
+size_t pubsub_publish_sharded(struct pubsub *pubsub, struct slice channel, struct slice message) {
+    const struct client_list *list = client_lists_find(&pubsub->lists_by_kind[SUBSCRIPTION_SHARD], 0, channel);
+    return deliver(pubsub, list, SUBSCRIPTION_SHARD, channel, message);
+}
+
 static void run_spublish(struct call *call) {
-    const struct client_list *list = client_lists_find(client_lists_of(call, SUBSCRIPTION_SHARD), 0, call->argv[1]);
-    finish_publishing(call, deliver(call->module, list, SUBSCRIPTION_SHARD, call->argv[1], call->argv[2]));
+    finish_publishing(call, pubsub_publish_sharded(call->module, call->argv[1], call->argv[2]));
+}
+
+void pubsub_drop_shard_channels(struct pubsub *pubsub, bool (*stays)(void *context, struct slice channel),
+                                void *context) {
+    struct client_lists *lists = &pubsub->lists_by_kind[SUBSCRIPTION_SHARD];
+    CHAIN_EACH (link, &lists->lists) {
+        struct client_list *list = CONTAINER_OF(link, struct client_list, link);
+        struct slice channel = client_list_name(list);
+        /* The list goes with its last entry. */
+        for (size_t left = stays(context, channel) ? 0 : list->entry_count; left > 0; left--) {
+            struct client_list_entry *entry = CONTAINER_OF(list->entries.next, struct client_list_entry, list_link);
+            struct client *client = CONTAINER_OF(entry->member, struct subscriber, member)->client;
+            confirm(client, words[SUBSCRIPTION_SHARD].unsubscribe, &channel);
+            client_lists_leave(lists, entry);
+            confirm_count(client, SUBSCRIPTION_SHARD);
+            end_changes(pubsub, client);
+            connection_send_soon(client->connection);
+        }
+    }
 }
 
 static void list_channels(struct call *call, enum subscription_kind kind) {

@@ -12,6 +12,10 @@ enum subscription_kind {
 
 /* Delivers to this server's subscribers of the channel and of patterns that match it. Returns how many got it. */
 size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message);
+size_t pubsub_publish_sharded(struct pubsub *pubsub, struct slice channel, struct slice message);
+/* Unsubscribes everyone from the shard channels that are not to stay, and tells them. */
+void pubsub_drop_shard_channels(struct pubsub *pubsub, bool (*stays)(void *context, struct slice channel),
+                                void *context);
 /* Whether pubsub_publish could reach anyone. */
 bool pubsub_has_audience(const struct pubsub *pubsub);
 /* Runs `watcher` at once whenever that may have changed. */
