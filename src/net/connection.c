@@ -31,8 +31,9 @@ struct network *network_create(struct memory *memory, struct loop *loop, struct 
         .read_buffer = memory_allocate(memory, MEMORY_FIXED, READ_BUFFER_BYTES)};
     /* It is charged from the start, so it may as well be resident. */
     memset(network->read_buffer, 0, READ_BUFFER_BYTES);
-    struct chain *chains[] = {&network->connections, &network->to_flush, &network->to_run,  &network->to_push,
-                              &network->paced,       &network->holders,  &network->keepers, &network->pinners};
+    struct chain *chains[] = {&network->connections, &network->to_flush, &network->to_run,
+                              &network->to_push,     &network->paced,    &network->holders,
+                              &network->keepers,     &network->pinners,  &network->full};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     network->spill_file = spill_file_create(memory, loop, log, &network->settings.spill);
@@ -50,7 +51,8 @@ void connection_finish(struct connection *connection) {
     else
         transport_close(&connection->transport);
     struct chain *links[] = {&connection->link,        &connection->flush_link,  &connection->run_link,
-                             &connection->holder_link, &connection->pinner_link, &connection->paced_link};
+                             &connection->holder_link, &connection->pinner_link, &connection->paced_link,
+                             &connection->full_link};
     for (size_t i = 0; i < COUNT_OF(links); i++)
         chain_remove(links[i]);
     spill_destroy(connection->spilled_output);
@@ -224,15 +226,14 @@ void network_tick(struct network *network) {
     relief_tick(network);
     if (network->leasing)
         leasing_tick(network);
-    if (!network->has_full_connections)
-        return;
-    network->has_full_connections = false;
-    CHAIN_EACH (link, &network->connections) {
-        struct connection *connection = CONTAINER_OF(link, struct connection, link);
-        if (connection->full) {
-            connection->full = false;
-            connection_settle(connection);
-        }
+    network_retry_full(network);
+}
+
+void network_retry_full(struct network *network) {
+    for (struct chain *link; (link = chain_pop(&network->full));) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, full_link);
+        connection->full = false;
+        connection_send_soon(connection);
     }
 }
 

@@ -251,7 +251,8 @@ static void queue_input(struct connection *connection, struct slice input) {
 
 static void read_ahead(struct connection *connection, char *buffer, size_t size) {
     if (!size) {
-        connection->full = connection->network->has_full_connections = true;
+        connection->full = true;
+        connection_enqueue(&connection->network->full, &connection->full_link);
         return;
     }
     queue_input(connection, (struct slice){buffer, receive(connection, &(struct iovec){0}, buffer, size)});

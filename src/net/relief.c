@@ -11,8 +11,9 @@
 #include "net/state.h"
 
 enum {
-    /* Relief starts before nothing is spare, so that reading ahead need not stop. */
-    LOW_SPARE_BYTES = 256 * KIB,
+    /* Relief starts before nothing is spare, so that reading ahead need not stop; and step 1 before the others. */
+    SPILLING_SPARE_BYTES = 1280 * KIB,
+    BORROWING_SPARE_BYTES = 256 * KIB,
     /* Less than this would take as much memory to keep track of. */
     SPILL_MIN_BYTES = KIB,
     /* Bytes go to disk if that frees at least this part of their size. */
@@ -104,7 +105,8 @@ static bool spill_shared(struct network *network) {
 static enum relief_state take_steps(struct network *network) {
     struct buffer_lender *lender = network->settings.lender;
     for (int visits = 0; visits < VISITS_PER_TURN; visits++) {
-        if (!has_congested(network) || spare_bytes(network) >= LOW_SPARE_BYTES)
+        size_t wanted_bytes = chain_is_empty(&network->holders) ? BORROWING_SPARE_BYTES : SPILLING_SPARE_BYTES;
+        if (!has_congested(network) || spare_bytes(network) >= wanted_bytes)
             return RELIEF_NEEDLESS;
         if (spill_file_writes(network->spill_file) >= (chain_is_empty(&network->holders) ? 1 : WRITES_MAX))
             return RELIEF_AWAITS_DISK;
@@ -131,7 +133,10 @@ bool relief_holds_writers(const struct network *network) {
 }
 
 void relief_step(struct network *network) {
+    enum relief_state before = network->relief;
     network->relief = take_steps(network);
+    if (before != RELIEF_NEEDLESS && network->relief == RELIEF_NEEDLESS)
+        network_retry_full(network);
     unpin_some(network);
 }
 

@@ -22,7 +22,7 @@ struct network {
     struct chain connections, to_flush, to_run;
     char *read_buffer;     /* shared by all; NULL while it is in use */
     size_t gathered_bytes; /* about what the outputs in `to_flush` hold */
-    bool has_full_connections;
+    struct chain full;     /* connections that are or were so, since they were last retried */
     uint32_t ticks;
     const struct memory_usage *usage;
     struct connection *running; /* the innermost */
@@ -80,7 +80,7 @@ struct connection {
     bool is_paced;        /* its requests wait for the pushes that they have made */
     bool is_hurried;      /* its thread will tell at once when the write is done */
     bool closing, abandoned;
-    struct chain flush_link, run_link, holder_link, pinner_link, paced_link, link;
+    struct chain flush_link, run_link, holder_link, pinner_link, paced_link, full_link, link;
 };
 
 enum {
@@ -96,6 +96,8 @@ static inline void connection_enqueue(struct chain *queue, struct chain *link) {
 
 /* After anything has happened to it: puts it in the queues, and has it watched for the events, that its state needs. */
 void connection_settle(struct connection *connection);
+/* Lets those that were full try to read again. */
+void network_retry_full(struct network *network);
 /* Closes it for want of memory, and says why in the log. */
 void connection_drop(struct connection *connection, const char *reason);
 /* Tells its owner, and frees it. */
