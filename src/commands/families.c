@@ -8,6 +8,7 @@
 
 void families_install(struct instance *instance) {
     sessions_install(instance);
+    caching_install(instance);
     strings_install(instance);
     strings_install_setters(instance);
     strings_install_lcs(instance);

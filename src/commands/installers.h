@@ -4,6 +4,7 @@
 #include "runtime/instance.h"
 
 void sessions_install(struct instance *instance);
+void caching_install(struct instance *instance);
 void strings_install(struct instance *instance);
 void strings_install_setters(struct instance *instance);
 void strings_install_lcs(struct instance *instance);

@@ -62,6 +62,7 @@ struct client {
     struct transaction *transaction;
     struct watches *watches;
     struct subscriptions *subscriptions;
+    struct tracker *tracker;
     struct replica *replica;
     int64_t over_soft_limit_since_us;
     size_t last_buffered_bytes; /* as of the last look at whether it is idle */

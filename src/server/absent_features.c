@@ -10,15 +10,6 @@ static void refuse_cluster(struct call *call) {
     call_error(call, "ERR This instance has cluster support disabled");
 }
 
-static void switch_tracking(struct call *call) {
-    if (slice_is(call->argv[2], "off"))
-        reply_ok(call->out);
-    else if (slice_is(call->argv[2], "on"))
-        call_error(call, "ERR Ebb does not support client-side caching (tracking)");
-    else
-        call_syntax_error(call);
-}
-
 #define QUESTION (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
 
 static const struct command_row server_rows[] = {
@@ -28,11 +19,6 @@ static const struct command_row server_rows[] = {
     {"asking", refuse_cluster, 1, COMMAND_FAST, NO_KEYS, "", "Fails: there is no cluster mode."},
 };
 
-static const struct command_row connection_rows[] = {
-    {"client|tracking", switch_tracking, -3, QUESTION, NO_KEYS, "OFF", "Succeeds: tracking cannot be turned on."},
-};
-
 void absent_features_install(struct instance *instance) {
     command_table_add(instance->commands, "server", server_rows, COUNT_OF(server_rows), NULL);
-    command_table_add(instance->commands, "connection", connection_rows, COUNT_OF(connection_rows), NULL);
 }

@@ -6,6 +6,7 @@
 #include "access/access.h"
 #include "base/number.h"
 #include "runtime/pubsub.h"
+#include "runtime/tracking.h"
 #include "runtime/transactions.h"
 #include "runtime/watches.h"
 
@@ -55,6 +56,9 @@ static void append_flags(const struct client *client, const char *local_address,
         {'P', client->flags & CLIENT_SUBSCRIBED},
         {'x', client->flags & CLIENT_IN_MULTI},
         {'b', client->suspension || chain_is_linked(&client->postponed_link)},
+        {'t', client->tracker},
+        {'R', client->tracker && client->tracker->is_redirect_broken},
+        {'B', client->tracker && client->tracker->mode & TRACK_BROADCAST},
         {'d', client->flags & CLIENT_WATCH_FAILED},
         {'c', connection_is_closing(client->connection)},
         {'U', slice_is(slice_of(or_empty(strrchr(local_address, ':'))), ":0")},
@@ -96,10 +100,10 @@ void client_describe(const struct client *client, struct text *to) {
                 client->flags & CLIENT_IN_MULTI ? (int64_t)transaction_length(client) : -1, watches_count(client));
     text_printf(to, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
                 input_bytes, queued_bytes, output_bytes, sizeof *client + input_bytes + queued_bytes + output_bytes);
-    text_printf(to, " events=%s cmd=%s user=%.*s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
+    text_printf(to, " events=%s cmd=%s user=%.*s redir=%" PRId64 " resp=%d lib-name=%s lib-ver=%s\n",
                 client->out->sealed_bytes ? "rw" : "r", client->last_command ? client->last_command->row.name : "NULL",
-                (int)user.length, user.data, client->out->protocol, or_empty(client->library_name),
-                or_empty(client->library_version));
+                (int)user.length, user.data, tracking_redirect_of(client), client->out->protocol,
+                or_empty(client->library_name), or_empty(client->library_version));
 }
 
 static int compare_ids(const void *first, const void *second) {

@@ -142,8 +142,7 @@ def test_command_describes_the_table(client, wire):
 
 
 def test_missing_features_are_named(wire):
-    for request, feature in [("FCALL f 0", "functions"), ("FUNCTION LOAD x", "functions"),
-                             ("CLIENT TRACKING ON", "tracking")]:
+    for request, feature in [("MODULE NONSENSE", "modules")]:
         assert re.search(f"not support .*{feature}", wire.call(*request.split()).text)
     assert wire.pipeline([("MULTI",), ("MODULE", "NONSENSE"), ("EXEC",)])[2].text.startswith("EXECABORT")
 

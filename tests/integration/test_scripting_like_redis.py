@@ -45,7 +45,7 @@ ARGUMENTS = {
     "struct.size": ["nil, '', 'b', '!4bi', '>I3dc5', 's', 'c0', '?'", "1"],
     "getmetatable": ["nil, 1, {}, setmetatable({}, {1}), setmetatable({}, {__metatable = 2})"],
     "loadstring": ["nil, '', 'return 1', 'x x', 'return ...', 1, {}"],
-    "next": ["nil, 1, {}, {7}, {x = 7}", "nil"], "pcall": ["EVERYTHING, error, type"],
+    "next": ["nil, 1, {}, {7}, {x = 7}", "nil"], "pcall": ["EVERYTHING, error, type", "'a', 1"],
     "xpcall": ["EVERYTHING, error", "function(error) return type(error) end"],
     "struct.unpack": ["'b', '>H', '<i3', 'L', 'f', 's', 'bc0', '!4bi'", "'\\2\\255\\0abcdefg', '', 1", "USUAL"],
 }

@@ -4,8 +4,8 @@
 #include "runtime/call.h"
 
 /* The release whose behaviour clients can count on. They choose their features by it. */
-#define SESSION_REDIS_VERSION "7.2.4"
-#define SESSION_REDIS_VERSION_NUMBER 0x070204
+#define SESSION_REDIS_VERSION "7.4.0"
+#define SESSION_REDIS_VERSION_NUMBER 0x070400
 
 enum {
     SESSION_LABEL_MAX = 4096
