@@ -35,11 +35,15 @@ static struct key_shape parent_of(const struct prefix_tally *tally, const struct
     return (struct key_shape){prefix, SLICE("")};
 }
 
+static bool is_permanent(const struct key_totals *totals) {
+    return totals->keys >= OWN_ROW_KEYS && !totals_keys_with_ttl(totals) && totals_keys_lacking_ttl(totals);
+}
+
 static void fold(const struct prefix_tally *tally, struct prefix_row *row) {
     struct key_totals *totals = &row->totals;
     struct key_shape parent = parent_of(tally, &row->prefix);
     bool moves = row->prefix.tag_length || parent.prefix.length < row->prefix.length;
-    if (moves && totals->keys >= OWN_ROW_KEYS && !totals_keys_with_ttl(totals))
+    if (moves && is_permanent(totals))
         totals->permanent_keys = totals_keys_lacking_ttl(totals);
     row->prefix.length = (uint8_t)parent.prefix.length;
     row->prefix.tag_length = 0;
@@ -227,7 +231,8 @@ static bool fold_details(struct prefix_tally *tally, const struct key_totals *al
     }
     bool folded = false;
     for (size_t i = 0; i < tally->count; i++) {
-        if (siblings[families[i]] > SMALL_SIBLINGS_MAX && is_detail(tally, &tally->rows[i].row, all)) {
+        if (siblings[families[i]] > SMALL_SIBLINGS_MAX && !tally->rows[i].credit &&
+            is_detail(tally, &tally->rows[i].row, all)) {
             fold(tally, &tally->rows[i].row);
             folded = true;
         }
@@ -236,16 +241,25 @@ static bool fold_details(struct prefix_tally *tally, const struct key_totals *al
     return folded;
 }
 
+/* Advice can spare only the groups that it sees, so a few in which no key has a TTL keep their rows however small. */
+static void credit_permanent_groups(struct prefix_tally *tally, size_t most) {
+    size_t count = 0;
+    for (size_t i = 0; i < tally->count; i++)
+        count += is_permanent(&tally->rows[i].row.totals);
+    for (size_t i = 0; i < tally->count; i++)
+        tally->rows[i].credit = count <= most && is_permanent(&tally->rows[i].row.totals) ? UINT64_MAX / 2 : 0;
+}
+
 size_t tally_summarise(struct prefix_tally *tally, struct prefix_row *rows, size_t most) {
     struct key_totals all = {0};
-    for (size_t i = 0; i < tally->count; i++) {
+    for (size_t i = 0; i < tally->count; i++)
         totals_add(&all, &tally->rows[i].row.totals);
-        tally->rows[i].credit = 0;
-    }
+    credit_permanent_groups(tally, most / 4);
     while (fold_details(tally, &all)) {
     }
     while (tally->count > most)
         fold_lightest(tally, most - 1);
+    credit_permanent_groups(tally, 0);
     qsort(tally->rows, tally->count, sizeof *tally->rows, heavier_first);
     merge_equals(tally);
     for (size_t i = 0; i < tally->count; i++)

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "audit/wording.h"
 #include "base/log.h"
 #include "base/metric.h"
 #include "base/option.h"
@@ -55,6 +56,17 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
                "Writes are refused until a save succeeds (see stop-writes-on-bgsave-error).",
                saving->last_error.data);
     return VERDICT_REFUSE;
+}
+
+static void add_findings(struct gate *gate, struct finding_list *findings) {
+    const struct saving *saving = CONTAINER_OF(gate, struct saving, gate);
+    if (!saving->stops_writes || !saving_has_points(saving))
+        return;
+    struct finding finding = finding_make(
+        SEVERITY_CRITICAL, "cannot-persist",
+        "Writes are being refused (MISCONF), because the last snapshot failed: %s. Mend that, and then save again.",
+        wording_name(text_slice(&saving->last_error)).text);
+    finding_add(findings, &finding);
 }
 
 static void note_saved(struct saving *saving, uint64_t changes) {
@@ -323,7 +335,7 @@ struct saving *saving_create(struct storage *storage) {
     *saving = (struct saving){.storage = storage,
                               .instance = instance,
                               .file = {.storage = storage, .begin = begin, .ended = ended},
-                              .gate = {.place = GATE_FAILED_SAVE, .check = check_call},
+                              .gate = {.place = GATE_FAILED_SAVE, .check = check_call, .add_findings = add_findings},
                               .flushes = {.notify = note_flush},
                               .after_flush = {.run = save_after_flush},
                               .attempts = ATTEMPTS_NONE};

@@ -12,6 +12,7 @@
 #include "replication/report.h"
 #include "replication/role.h"
 #include "replication/sync_commands.h"
+#include "replication/troubles.h"
 #include "replication/waits.h"
 
 static struct replication *replication_of(struct service *service) {
@@ -145,6 +146,8 @@ static const struct option_row option_rows[] = {
 struct replication *replication_install(struct instance *instance, struct persistence *persistence) {
     struct replication *replication = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *replication);
     *replication = (struct replication){.service = {.start = start,
+                                                    .add_findings = replication_add_findings,
+                                                    .why_not_ready = replication_why_not_ready,
                                                     .tick = tick,
                                                     .before_replies = before_replies,
                                                     .forget_client = forget_client,

@@ -107,7 +107,7 @@ const struct unknown_command *error_counts_unknown_at(const struct error_counts 
 static void write_unknown(void *owner, struct text *to) {
     const struct unknown_command *entry;
     for (size_t i = 0; (entry = error_counts_unknown_at(owner, i)); i++)
-        text_printf(to, "unknowncmd_%s:calls=%llu\r\n", entry->name, (unsigned long long)entry->calls);
+        text_printf(to, "unknowncmd_%s:%llu\r\n", entry->name, (unsigned long long)entry->calls);
 }
 
 static void write_lines(void *owner, struct text *to) {

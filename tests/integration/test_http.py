@@ -1,6 +1,4 @@
 """The HTTP port: who is let in, its limits, /metrics, /healthz and the alert rules."""
-import base64
-import http.client
 import json
 import re
 import shutil
@@ -12,22 +10,10 @@ import pytest
 from support import EBB_SERVER, OK, ROOT, Error, wait_until
 from support.auditing import NASTY_PREFIX, write_keys
 from support.waiting import PATIENCE_S
+from support.web import request
 
 ALERTS = ROOT / "packaging/prometheus/alerts.yml"
 PATHS = ["/", "/page.js", "/metrics", "/status.json", "/audit.json", "/absent"]
-
-
-def request(port, path, method="GET", password=None, **headers):
-    if password is not None:
-        headers["Authorization"] = "Basic " + base64.b64encode(f"default:{password}".encode()).decode()
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=PATIENCE_S)
-    try:
-        connection.request(method, path, headers=headers)
-        response = connection.getresponse()
-        response.text = response.read().decode("ascii", "replace")
-        return response
-    finally:
-        connection.close()
 
 
 def scrape(port):
@@ -114,7 +100,7 @@ def test_it_asks_for_the_password_that_is_set_now(wire, port):
         assert request(port, "/metrics", password=password, Host="cache.test").status == 200
     assert request(port, "/", password="first").getheader("WWW-Authenticate").startswith("Basic ")
     assert request(port, "/", Authorization="Basic ?").status == 401
-    assert request(port, "/healthz").status == 200
+    assert request(port, "/healthz").status == request(port, "/readyz").status == 200
 
 
 def test_without_a_password_it_refuses_a_foreign_host(wire, port):

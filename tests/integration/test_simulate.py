@@ -1,12 +1,14 @@
 """ebb simulate."""
 import bz2
 import csv
+import datetime
 import gzip
 import io
 import lzma
 import os
 import pty
 import random
+import re
 import select
 import subprocess
 from xml.etree import ElementTree
@@ -54,6 +56,13 @@ def lines(keys):
     return "".join(f"{key}\n" for key in keys)
 
 
+def dated(form):
+    """TABLE, with its times just before and after a midnight."""
+    start = datetime.datetime(2025, 1, 31, 23, 58, 15)
+    return re.sub(r"1\d\d$", lambda match: (start + datetime.timedelta(seconds=int(match[0]))).strftime(form), TABLE,
+                  flags=re.MULTILINE)
+
+
 @pytest.mark.parametrize("content", [
     TABLE,
     TABLE.replace("\n", "\r\n"),
@@ -74,7 +83,11 @@ def lines(keys):
     TABLE.replace("a,", '"a,""\n1",'),
     TABLE.replace("ttl", "ttl_ms").replace(",5,", ",5000,"),
     TABLE.replace(",1", ",2025-01-31T23:59:").replace("2025-01-31T23:59:0,", "10,"),
+    *(dated(form) for form in ("%Y/%m/%d %H:%M:%S", "%d.%m.%Y %H:%M:%S", "%d %b %Y %H:%M:%S", "%d-%b-%Y %I:%M:%S %p",
+                               '"%B %d, %Y %H:%M:%S UTC"')),
+    lines(",".join(row.split(",")[::-1]) for row in TABLE.split()) + "Total,15,2000050,\n",
     gzip.compress(TABLE.encode()),
+    gzip.compress((TABLE + "\n" * 500_000).encode()) + bytes(100),
     gzip.compress(TABLE[:30].encode()) + gzip.compress(TABLE[30:].encode()),
     bz2.compress(TABLE.encode()),
     lzma.compress(TABLE.encode()),
@@ -127,6 +140,9 @@ def test_a_key_that_is_stored_again_has_the_ttl_of_its_last_write(simulate):
     ("key;size\na;1.500\n", 'line 2: the size "1.500" may have thousands or decimals'),
     ("key,size\na,1,500\n", "line 2: the header has 2 fields, but this row has 3"),
     ("key,size (kb)\na,1\n", "line 1: the column \"size (kb)\" has an unknown unit"),
+    (gzip.compress(TABLE.encode(), mtime=0)[:-8] + bytes(4) + len(TABLE).to_bytes(4, "little"), "checksum is wrong"),
+    ("key,time\na,01/02/2025 10:00:00\n", "is neither"),
+    ("key,time\na,30.02.2025 10:00:00\n", "is neither"),
     ("key,time\na,01/02/2025\n", 'line 2: the time "01/02/2025" is neither'),
     ("key,time\na,45670.41667\n", "line 2: the time \"45670.41667\" may be a spreadsheet's count of days"),
     ("key,ttl\na,-5\n", 'line 2: the TTL "-5"'),

@@ -8,7 +8,9 @@ const LEVELS = ["critical", "warning", "notice"];
 const COPIED_MS = 2000;
 /** @type {Record<string, string[]>} */
 const COUNTED_LEVELS = {
-    critical: ["%s critical", "%s critical"], warning: ["%s warning", "%s warnings"], notice: ["%s notice", "%s notices"],
+    critical: ["%s critical", "%s critical"],
+    warning: ["%s warning", "%s warnings"],
+    notice: ["%s notice", "%s notices"],
 };
 
 /** @param {Status} status */

@@ -86,7 +86,8 @@ export class Live {
         const places = shown.map(sample => ({x: 1 - (endMs - sample.uptime_ms) / windowMs}));
         const pointed = shown[this.cursor.pick(places)], featured = pointed || shown[shown.length - 1];
         const xLabels = [say("%s ago", duration(windowMs)), duration(windowMs / 2), say("now")];
-        show(find("#moment"), pointed ? say("at %s", clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)) : "");
+        show(find("#moment"),
+            pointed ? say("at %s", clock(status.unix_ms - status.uptime_ms + pointed.uptime_ms)) : "");
         SERIES.forEach(({value, guide, guideName, top, formatY, headline, empty}, i) => {
             const points = shown.map((sample, at) =>
                 ({...places[at], y: value(sample), guide: guide && guide(sample)}));

@@ -91,7 +91,8 @@ function showHotNames({hot}) {
     for (const list of /** @type {const} */ (["read_keys", "written_keys", "read_prefixes", "written_prefixes"])) {
         const all = list.startsWith("read") ? hot.reads : hot.writes, title = list.endsWith("keys") ? "Key" : "Prefix";
         const rows = hot[list].map(({name, db, count: uses}) => [
-            make("span", db === null ? prefixName(name) : make("code", name), db ? make("i", ` ${say("DB")} ${db}`) : ""),
+            make("span", db === null ? prefixName(name) : make("code", name),
+                db ? make("i", ` ${say("DB")} ${db}`) : ""),
             count(1000 * uses / Math.max(hot.span_ms, 1000)), share(uses, all)]);
         show(find(`#${list}`), rows.length ? table(title, [title, "A second", "Share"], rows)
             : empty(all ? "None stands out." : "None in the last minute."));

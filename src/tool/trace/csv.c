@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/number.h"
 #include "tool/trace/fields.h"
 
 enum {
@@ -220,9 +221,24 @@ static bool check_first_time(const struct csv *csv, int64_t time_ms, struct text
                       "the column 'time_s' if it is in seconds");
 }
 
-static bool is_row_of_totals(const struct csv *csv, const struct trace_request *request) {
-    return slice_is(request->key, "total") && csv->rows > 1 && csv->sum_of_sizes &&
-           (uint64_t)request->size_bytes == csv->sum_of_sizes;
+static bool says_total(struct slice field) {
+    field.length -= field.length && field.data[field.length - 1] == ':';
+    return slice_is(field, "total") || slice_is(field, "totals") || slice_is(field, "grand total") ||
+           slice_is(field, "sum");
+}
+
+/* No time, size or operation is written so. A key may be, and must then have the sum of the sizes beside it. */
+static bool is_row_of_totals(const struct csv *csv) {
+    int64_t size_bytes;
+    if (!csv->rows || !says_total(field_at(csv, 0)))
+        return false;
+    for (enum csv_role role = 0; role < CSV_ROLE_COUNT; role++) {
+        if (role != CSV_KEY && csv->columns[role].is_present && csv->columns[role].index == 0)
+            return true;
+    }
+    return !field_for(csv, CSV_KEY).length ||
+           (csv->rows > 1 && csv->sum_of_sizes && number_parse_size(field_for(csv, CSV_SIZE), &size_bytes) &&
+            (uint64_t)size_bytes == csv->sum_of_sizes);
 }
 
 bool csv_read_line(struct csv *csv, struct slice line, uint64_t line_number, trace_visitor *visit, void *context,
@@ -237,6 +253,8 @@ bool csv_read_line(struct csv *csv, struct slice line, uint64_t line_number, tra
     struct slice row = text_slice(&csv->row);
     if (!field_trim(row).length || (csv->column_count > 1 && slice_equal(row, text_slice(&csv->header))))
         return true;
+    if (is_row_of_totals(csv))
+        return true;
     struct trace_request request = {.key = field_for(csv, CSV_KEY)};
     if (!check_width(csv, cause) || !parse_operation(field_for(csv, CSV_OPERATION), &request.action, cause) ||
         !field_parse_size(field_for(csv, CSV_SIZE), &request.size_bytes, cause) ||
@@ -247,8 +265,6 @@ bool csv_read_line(struct csv *csv, struct slice line, uint64_t line_number, tra
         return false;
     if (!request.key.length)
         return text_fail(cause, "the key is empty");
-    if (is_row_of_totals(csv, &request))
-        return true;
     csv->rows++;
     csv->sum_of_sizes += (uint64_t)MAX(request.size_bytes, 0);
     visit(context, &request);

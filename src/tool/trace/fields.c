@@ -90,13 +90,41 @@ bool field_parse_ttl(struct slice field, double unit_ms, int64_t *ttl_ms, struct
     return true;
 }
 
+static bool is_real_day(const struct tm *date) {
+    struct tm normal = *date;
+    return date->tm_year >= 1970 - 1900 && timegm(&normal) >= 0 && normal.tm_mday == date->tm_mday;
+}
+
+/* Only forms that mean the same in every country, which 01/02/2025 does not. Returns the rest, or NULL. */
+static char *read_day(const char *text, struct tm *date) {
+    static const char *const forms[] = {"%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d",  "%d.%m.%Y",     "%d %b %Y",    "%d-%b-%Y",
+                                        "%d/%b/%Y", "%b %d %Y", "%b %d, %Y", "%a, %d %b %Y", "%Y年%m月%d日"};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        *date = (struct tm){0};
+        char *rest = strptime(text, forms[i], date);
+        if (rest && is_real_day(date))
+            return rest;
+    }
+    return NULL;
+}
+
+static char *read_half_of_day(char *rest, struct tm *date) {
+    char *word = rest + (*rest == ' ');
+    bool is_afternoon = strncasecmp(word, "pm", 2) == 0;
+    if ((!is_afternoon && strncasecmp(word, "am", 2) != 0) || date->tm_hour < 1 || date->tm_hour > 12)
+        return rest;
+    date->tm_hour = date->tm_hour % 12 + 12 * is_afternoon;
+    return word + 2;
+}
+
 static bool parse_date(struct slice field, double *time_ms) {
     char text[FIELD_SIZE];
     struct tm date = {0};
     if (!copy_terminated(text, field))
         return false;
-    char *rest = strptime(text, "%Y-%m-%d", &date);
-    if (!rest || !*rest || !strchr("Tt ", *rest) || !(rest = strptime(rest + 1, "%H:%M:%S", &date)))
+    char *rest = read_day(text, &date);
+    if (!rest || !*rest || !strchr("Tt ,", *rest) || !(rest = strptime(rest + 1, " %H:%M", &date)) ||
+        (*rest == ':' && !(rest = strptime(rest, ":%S", &date))))
         return false;
     double fraction = 0;
     if (*rest == '.' || *rest == ',') {
@@ -106,8 +134,10 @@ static bool parse_date(struct slice field, double *time_ms) {
             return false;
         rest += length;
     }
+    rest = read_half_of_day(rest, &date);
     struct tm zone = {0};
-    if (*rest && (!(rest = strptime(rest, " %z", &zone)) || *rest))
+    if (*rest && strcmp(rest, " UTC") != 0 && strcmp(rest, " GMT") != 0 &&
+        (!(rest = strptime(rest, " %z", &zone)) || *rest))
         return false;
     *time_ms = ((double)timegm(&date) - (double)zone.tm_gmtoff + fraction) * 1000;
     return true;

@@ -9,7 +9,8 @@ struct slice field_trim(struct slice field);
 /* An empty field gives TRACE_UNKNOWN. `unit_ms` is what the header says, or 0 if it says nothing. */
 bool field_parse_size(struct slice field, int64_t *bytes, struct text *cause);
 bool field_parse_ttl(struct slice field, double unit_ms, int64_t *ttl_ms, struct text *cause);
-/* A number or an ISO 8601 date and time. `has_decimal_commas` says that a comma cannot be grouping thousands. */
+/* A number, or a date and time that can be read in only one way. `has_decimal_commas` says that a comma cannot be
+ * grouping thousands. */
 bool field_parse_time(struct slice field, double unit_ms, bool has_decimal_commas, int64_t *time_ms,
                       struct text *cause);
 /* Says: the NAME "field" COMPLAINT. Returns false. */

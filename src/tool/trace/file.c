@@ -8,12 +8,14 @@
 #include <unistd.h>
 
 #include "tool/progress.h"
+#include "tool/trace/gzip.h"
 
 enum {
     CHUNK_BYTES = 16 * KIB
 };
 
 struct stream {
+    struct gzip_reader *source;
     struct archive *archive;
     struct trace_reader *reader;
     bool is_utf16;
@@ -71,9 +73,18 @@ static bool pump(struct stream *stream, off_t file_bytes, struct progress *progr
         stream->length += (size_t)got;
         if ((is_first && !choose_decoder(stream, error)) || !feed_chunk(stream, error))
             return false;
-        double read_bytes = (double)archive_filter_bytes(stream->archive, -1);
+        double read_bytes = (double)gzip_reader_offset(stream->source);
         progress_update(progress, file_bytes ? read_bytes / (double)file_bytes : -1, stream->requests);
     }
+}
+
+static la_ssize_t read_source(struct archive *archive, void *source, const void **block) {
+    struct slice bytes;
+    const char *cause = gzip_reader_next(source, &bytes);
+    if (cause)
+        archive_set_error(archive, EIO, "%s", cause);
+    *block = bytes.data;
+    return cause ? -1 : (la_ssize_t)bytes.length;
 }
 
 static bool read_descriptor(struct stream *stream, int descriptor, const char *label, struct text *error) {
@@ -83,7 +94,6 @@ static bool read_descriptor(struct stream *stream, int descriptor, const char *l
     if (S_ISDIR(status.st_mode))
         return text_fail(error, "%s", strerror(EISDIR));
     /* Not all filters: some would run other programs. */
-    archive_read_support_filter_gzip(stream->archive);
     archive_read_support_filter_bzip2(stream->archive);
     archive_read_support_filter_xz(stream->archive);
     archive_read_support_filter_zstd(stream->archive);
@@ -91,7 +101,7 @@ static bool read_descriptor(struct stream *stream, int descriptor, const char *l
     archive_read_support_format_raw(stream->archive);
     archive_read_support_format_empty(stream->archive);
     struct archive_entry *entry;
-    if (archive_read_open_fd(stream->archive, descriptor, CHUNK_BYTES) != ARCHIVE_OK)
+    if (archive_read_open(stream->archive, stream->source, NULL, read_source, NULL) != ARCHIVE_OK)
         return fail_in_archive(stream->archive, error);
     int result = archive_read_next_header(stream->archive, &entry);
     if (result != ARCHIVE_OK)
@@ -108,12 +118,13 @@ bool trace_read_file(const char *path, enum trace_format format, const char *lab
     int descriptor = is_standard_input ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return text_fail(error, "%s", strerror(errno));
-    struct stream stream = {.archive = archive_read_new(), .visit = visit, .context = context};
+    struct stream stream = {gzip_reader_create(descriptor), archive_read_new(), .visit = visit, .context = context};
     CHECK(stream.archive);
     stream.reader = trace_reader_create(format, count_and_visit, &stream);
     bool is_good = read_descriptor(&stream, descriptor, label, error);
     trace_reader_destroy(stream.reader);
     archive_read_free(stream.archive);
+    gzip_reader_destroy(stream.source);
     if (stream.is_utf16)
         iconv_close(stream.decoder);
     if (!is_standard_input)
