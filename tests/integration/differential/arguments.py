@@ -22,6 +22,7 @@ class Arguments:
         self.random = Random(seed)
         self.variety = variety
         self.payloads = payloads
+        self.newest_ms = 0
         self.numbers_only = self.chance(0.25)
         # All different, and further apart than a run is long, so that GT and LT never turn on a millisecond.
         self.ttls_s = iter(range(10**5, 10**9, 10**5))
@@ -123,6 +124,29 @@ class Arguments:
 
     def unit(self):
         return self.pick(["KM", "KM", "MI", "M", "FT"])
+
+    def stream(self):
+        return self.pick(["list:0", "absent"]) if self.chance(0.04) else self.pick(["events", "events", "jobs"])
+
+    def group(self):
+        return self.pick(["g1", "g1", "g1", "g2", "g2", ""])
+
+    def consumer(self):
+        return self.pick(["ann", "bob", "cy"])
+
+    def new_id(self):
+        self.newest_ms += self.pick([0, 1, 1, 1])
+        return self.pick([self.newest_ms, f"{self.newest_ms}-*", f"{self.newest_ms}-*"])
+
+    def old_id(self):
+        ms = self.pick([self.below(self.newest_ms + 2), max(self.newest_ms - self.below(6), 0)])
+        return self.pick([ms, f"{ms}-0", f"{ms}-{self.below(2)}"])
+
+    def edge(self):
+        return self.pick(["-", "+", self.old_id(), f"({self.old_id()}"])
+
+    def short(self):
+        return self.pick(TEXTS)
 
     def seconds(self):
         return self.pick([0, -1, 2**63 - 1]) if self.chance(0.1) else next(self.ttls_s) * 7919 % 10**9

@@ -4,10 +4,13 @@ import re
 from support import Error
 
 from .episodes import BLOCKING
+from .replies import stream_view
 
 FIELD_COMMANDS = set(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HTTL HPTTL HEXPIRETIME HPEXPIRETIME HPERSIST HGETDEL "
                      b"HGETEX HSETEX".split())
 ONLY_IN_REDIS = {b"DELEX", b"DIGEST", b"IFNE", b"IFDEQ", b"IFDNE"}
+NEWER_STREAM_WORDS = set(b"XDELEX XACKDEL XNACK XCFGSET XIDMPRECORD KEEPREF DELREF ACKED CLAIM".split())
+NEWER_STREAM_FIELDS = b"idmp-duration idmp-maxsize pids-tracked iids-tracked iids-added iids-duplicates nacked-count"
 ONCE = {b"NX", b"XX", b"GT", b"LT", b"FNX", b"FXX", b"PERSIST", b"KEEPTTL"}  # Valkey lets them be repeated
 
 
@@ -20,6 +23,12 @@ def _as_numbers(reply):
         return list(map(_as_numbers, reply))
     is_number = isinstance(reply, float) or isinstance(reply, bytes) and re.fullmatch(rb"-?\d+\.\d+(e-\d+)?", reply)
     return round(float(reply), 12) if is_number else reply
+
+
+def _are_alike_but_for_counters(command, ours, theirs):
+    """Only Redis 8 has the newer fields, and each release estimates a group's lag in a way of its own."""
+    hidden = [*NEWER_STREAM_FIELDS.split(), b"lag", b"entries-read"]
+    return command.words[0] == b"XINFO" and stream_view(b"XINFO", ours, hidden) == stream_view(b"XINFO", theirs, hidden)
 
 
 def _is_due(words):
@@ -90,7 +99,7 @@ class Valkey(Dialect):
 
     def understands(self, command):
         words = command.capitals
-        if ONLY_IN_REDIS & set(words):
+        if (ONLY_IN_REDIS | NEWER_STREAM_WORDS) & set(words):
             return False
         if b"RANGE" in words[0] and b"LIMIT -" in b" ".join(words):  # a negative offset selects from a large set
             return False
@@ -117,7 +126,7 @@ class Valkey(Dialect):
         if _are_errors(ours, theirs):  # of several faults in one command, each server may name another
             return name in {*FIELD_COMMANDS, b"BITCOUNT", b"BITPOS", b"SCAN"} or (
                 bool(command.caller) and "unknown subcommand" in theirs.text)
-        return super().excuses(command, ours, theirs)
+        return _are_alike_but_for_counters(command, ours, theirs) or super().excuses(command, ours, theirs)
 
 
 class Redis(Dialect):
@@ -155,7 +164,8 @@ class Redis7(Redis):
     def understands(self, command):
         words = command.capitals
         name = words[0]
-        is_newer = (self._NEWER & set(words) or name in BLOCKING and command.caller
+        is_newer = ((self._NEWER | NEWER_STREAM_WORDS) & set(words) or name == b"XREAD" and b"+" in words
+                    or name in BLOCKING and command.caller
                     or name == b"LREM" and b"%d" % -2**63 in words
                     or name in (b"ZRANK", b"ZREVRANK") and len(words) != 3)
         # It takes "" and " 1" for numbers.
@@ -171,6 +181,8 @@ class Redis7(Redis):
     def excuses(self, command, ours, theirs):
         """Later releases refuse more: any arguments of an absent key, -2^63 as a count, an empty cursor or number."""
         reads = (b"BITCOUNT", b"BITPOS", b"LPOS", b"SORT", b"SORT_RO", b"SCAN", b"SSCAN", b"HSCAN", b"ZSCAN")
+        if _are_alike_but_for_counters(command, ours, theirs):
+            return True
         return command.words[0] in reads and isinstance(ours, Error) or super().excuses(command, ours, theirs)
 
 

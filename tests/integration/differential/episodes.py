@@ -60,6 +60,10 @@ def _has_one_outcome(words):
             pattern == [b"nosort"] and words[1] in (b"ordered", b"names"))
     if name.endswith(b"UNSUBSCRIBE") or capitals[:2] == [b"COMMAND", b"LIST"]:
         return len(words) > 1 + (name == b"COMMAND")
+    if name.startswith(b"X"):  # nothing may turn on how long an entry has been pending
+        idle = [word for before, word in zip(capitals, words[1:]) if before in (b"IDLE", b"CLAIM")]
+        idle += words[4:5] if name.endswith(b"CLAIM") else []
+        return not any(_is_between(word, name != b"XREADGROUP", 10**7) for word in idle)
     if b"RAND" in name:
         return not any(word.startswith(b"-") and _is_between(word[1:], 10**6, 2**63 - 1) for word in words)
     if name in (b"SETRANGE", b"SETBIT", b"BITFIELD"):
@@ -94,6 +98,9 @@ class Episode:
             commands += [[source.pick(["RPUSH", "SADD"]), "numbers", *numbers], ["RPUSH", "ordered", *numbers]]
             for weight, number in enumerate(numbers):
                 commands += [["SET", f"weight:{number}", weight / 4], ["HSET", f"object:{number}", "f", -weight]]
+        if "streams" in self.families:
+            commands += [["XADD", "events", source.new_id(), "f", number] for number in range(min(size, 350))]
+            commands += [["XGROUP", "CREATE", key, "g1", 0, "MKSTREAM"] for key in ("events", "jobs")]
         return [command_of(*words) for words in commands]
 
     def _garble(self, words, forms):

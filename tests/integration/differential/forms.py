@@ -20,6 +20,9 @@ NEAREST = "[ASC|DESC] [COUNT count [ANY]]"
 DETAILS = "[WITHCOORD] [WITHDIST] [WITHHASH]"
 SKETCH = "('seen'|'seen'|'heard'|'all'|string)"
 TIMEOUT = "0.002"
+POLICY = "[KEEPREF|DELREF|ACKED]"
+TRIM = "(MAXLEN|MINID) (old_id|= old_id|~ old_id [LIMIT (0|150)])"
+IDLE = "(0|0|100000000)"
 
 FAMILIES = {
     "strings": f"""
@@ -39,6 +42,29 @@ FAMILIES = {
         SETRANGE string offset text
         LCS 'left' 'right' [LEN] [IDX] [MINMATCHLEN count] [WITHMATCHLEN]
         !MSET 'left' text 'right' text""",
+    "streams": f"""
+        XADD stream [NOMKSTREAM] new_id ('f' short|'f' short|short short short short)
+        XADD stream new_id 'f' short
+        XADD stream {POLICY} {TRIM} new_id 'f' short
+        (XLEN|XINFO STREAM|XINFO GROUPS) stream
+        (XRANGE|XREVRANGE) stream edge edge [COUNT count]
+        XREAD [COUNT count] STREAMS (stream (old_id|$|+)|stream stream old_id old_id)
+        XDEL stream {{old_id}}
+        (XDELEX stream|XACKDEL stream group) {POLICY} IDS #{{old_id}}
+        XTRIM stream {TRIM} {POLICY}
+        XSETID stream old_id [ENTRIESADDED (count|1000)] [MAXDELETEDID old_id]
+        XGROUP CREATE stream group (0|$|old_id) [MKSTREAM] [ENTRIESREAD (0|1|-1)]
+        XGROUP (SETID stream group (0|$|old_id)|(CREATECONSUMER|DELCONSUMER) stream group consumer|DESTROY stream 'g2')
+        XREADGROUP GROUP group consumer [COUNT count] [NOACK] STREAMS (stream (>|0|old_id)|stream stream > >)
+        XREADGROUP GROUP group consumer COUNT count [CLAIM 100000000] STREAMS stream >
+        XACK stream group {{old_id}}
+        XNACK stream group (SILENT|FAIL|FATAL) IDS #{{old_id}} [RETRYCOUNT count] [FORCE]
+        XPENDING stream group [[IDLE {IDLE}] edge edge count [consumer]]
+        XCLAIM stream group consumer {IDLE} {{old_id}} [RETRYCOUNT count] [FORCE] [JUSTID] [LASTID old_id]
+        XAUTOCLAIM stream group consumer {IDLE} edge [COUNT count] [JUSTID]
+        XINFO (CONSUMERS stream group|STREAM stream FULL [COUNT count])
+        (XCFGSET stream [IDMP-DURATION 5000] [IDMP-MAXSIZE count]|XIDMPRECORD stream consumer short old_id)
+        !(COPY 'events' 'jobs' REPLACE|TYPE stream|SORT 'events'|OBJECT ENCODING stream)""",
     "bits": """
         SET string text
         SETBIT string offset (0|1)

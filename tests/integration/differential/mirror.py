@@ -14,7 +14,7 @@ END_OF_REPLIES = b":1\r\n$%d\r\n%s\r\n" % (len(MARK), MARK)
 END_OF_EVENTS = encode("pmessage", "__key*", MARK, "")
 QUEUED = Status("QUEUED")
 READERS = {"string": ["GET"], "list": ["LRANGE", 0, -1], "set": ["SMEMBERS"], "hash": ["HGETALL"],
-           "zset": ["ZRANGE", 0, -1, "WITHSCORES"]}
+           "zset": ["ZRANGE", 0, -1, "WITHSCORES"], "stream": ["XRANGE", "-", "+"]}
 
 
 @dataclass

@@ -38,6 +38,20 @@ def _scanned(words):
     return lambda reply: (reply[0], sorted(zip(reply[1][::2], map(value_of, reply[1][1::2]))))
 
 
+def stream_view(name, reply, hidden=()):
+    """Without times, the shape of the index, and the `hidden` fields of XINFO."""
+    items = _items(reply)
+    if items is None:
+        return reply
+    if name == b"XINFO" and items and items[0] in (b"length", b"name"):
+        timed = (b"radix-tree-keys", b"radix-tree-nodes", b"idle", b"inactive", b"seen-time", b"active-time", *hidden)
+        return type(reply), [(field, stream_view(name, value, hidden))
+                             for field, value in zip(items[::2], items[1::2]) if field not in timed]
+    if len(items) in (3, 4) and isinstance(items[0], bytes) and all(isinstance(item, int) for item in items[-2:]):
+        items = [*items[:-2], min(items[-2], 0) if name == b"XPENDING" else 0, items[-1]]
+    return type(reply), [stream_view(name, item, hidden) for item in items]
+
+
 _VIEWS = {name.encode(): view for view, names in [
     (_in_any_order, "KEYS HKEYS HVALS SMEMBERS SINTER SUNION SDIFF PUBSUB|CHANNELS PUBSUB|SHARDCHANNELS COMMAND|LIST"),
     (_pairs_in_any_order, "HGETALL CONFIG|GET"),
@@ -77,6 +91,8 @@ def are_alike(words, ours, theirs):
         return ours == theirs
     if name.removeprefix(b"H") in _TICKS_PER_SECOND:
         return _are_close(ours, theirs, name.removeprefix(b"H"))
+    if name.startswith(b"X"):
+        return repr(stream_view(name, ours)) == repr(stream_view(name, theirs))
     subcommand = b"|".join([*words, b""][:2]).upper()
     view = _scanned(words) if name.endswith(b"SCAN") else _VIEWS.get(name, _VIEWS.get(subcommand))
     # repr tells 1 from 1.0 and from True, as == does not.
