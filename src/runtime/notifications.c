@@ -7,13 +7,12 @@
 #include "runtime/module.h"
 #include "runtime/pubsub.h"
 
-/* Settings other than the feed's classes. Streams and modules have letters, which are only kept. */
+/* Settings other than the feed's classes. Modules have a letter, which is only kept. */
 enum {
-    NOTIFY_STREAM = 1 << 24,
     NOTIFY_MODULE = 1 << 25,
     NOTIFY_KEYSPACE = 1 << 26,
     NOTIFY_KEYEVENT = 1 << 27,
-    NOTIFY_CLASSES = NOTIFY_STREAM - 1,
+    NOTIFY_CLASSES = NOTIFY_MODULE - 1,
 };
 
 /* In the order in which they are shown. */
@@ -21,7 +20,7 @@ static const struct {
     char letter;
     unsigned flags;
 } letters[] = {
-    {'A', CHANGE_ANY_WRITE | NOTIFY_STREAM | NOTIFY_MODULE},
+    {'A', CHANGE_ANY_WRITE | NOTIFY_MODULE},
     {'g', CHANGE_GENERIC},
     {'$', CHANGE_STRING},
     {'l', CHANGE_LIST},
@@ -30,7 +29,7 @@ static const struct {
     {'z', CHANGE_ZSET},
     {'x', CHANGE_EXPIRED},
     {'e', CHANGE_EVICTED},
-    {'t', NOTIFY_STREAM},
+    {'t', CHANGE_STREAM},
     {'d', NOTIFY_MODULE},
     {'n', CHANGE_NEW},
     {'K', NOTIFY_KEYSPACE},
@@ -111,7 +110,7 @@ static const struct option_row option_rows[] = {
     {.name = "notify-keyspace-events",
      .type = OPTION_CUSTOM,
      .initial = "",
-     .help = "Which changes are published, in Redis's letters: K or E for the channels, and any of Ag$lshzxemn.",
+     .help = "Which changes are published, in Redis's letters: K or E for the channels, and any of Ag$lshztxemn.",
      .parse = parse_events,
      .format = format_events},
 };

@@ -18,6 +18,8 @@ static bool parse_options(struct call *call, bool creates, struct group_options 
                  options->entries_read < STREAM_ENTRIES_READ_UNKNOWN)
             call_error(call, "ERR value for ENTRIESREAD must be positive or -1");
     }
+    if (!call->failed && call->argc > (creates ? 8 : 7))
+        call_subcommand_error(call);
     return !call->failed;
 }
 

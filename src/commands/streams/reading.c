@@ -296,7 +296,7 @@ static void xreadgroup_command(struct call *call) {
 static void find_keys(struct key_run *run, const struct slice *argv, size_t argc) {
     size_t at = 1;
     while (at < argc && !slice_is(argv[at], "streams"))
-        at += slice_is(argv[at], "group") ? 3 : slice_is(argv[at], "noack") ? 1 : 2;
+        at += slice_is(argv[at], "group") ? 3 : 1;
     run->first = at + 1;
     run->count = at < argc ? (argc - run->first) / 2 : 0;
     run->step = 1;

@@ -74,6 +74,7 @@ struct footprint table_footprint(const struct table *table, const struct object 
     struct footprint footprint = {.bytes = value_bytes(table->memory, object),
                                   .deadline_ms = object_deadline(object),
                                   .timed_fields = object_has_timed_fields(object),
+                                  .newer_stream = object_is_newer_stream(object),
                                   .pinned = object->flags & OBJECT_PINNED};
     footprint.next_deadline_ms = footprint.timed_fields ? value_next_deadline(object) : footprint.deadline_ms;
     return footprint;
@@ -109,6 +110,8 @@ static inline void tally(struct table *table, struct segment *segment, const str
         table->deadline_sum_ms += (__int128_t)sign * footprint->deadline_ms;
         segment->deadline_count += (uint16_t)sign;
     }
+    if (UNLIKELY(footprint->newer_stream))
+        table->newer_stream_count += (uint64_t)sign;
     if (UNLIKELY(footprint->timed_fields)) {
         table->timed_hash_count += (uint64_t)sign;
         segment->timed_hash_count += (uint16_t)sign;

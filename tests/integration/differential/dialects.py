@@ -10,7 +10,7 @@ FIELD_COMMANDS = set(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HTTL HPTTL HEXPIRET
                      b"HGETEX HSETEX".split())
 ONLY_IN_REDIS = {b"DELEX", b"DIGEST", b"IFNE", b"IFDEQ", b"IFDNE"}
 NEWER_STREAM_WORDS = set(b"XDELEX XACKDEL XNACK XCFGSET XIDMPRECORD KEEPREF DELREF ACKED CLAIM".split())
-NEWER_STREAM_FIELDS = b"idmp-duration idmp-maxsize pids-tracked iids-tracked iids-added iids-duplicates nacked-count"
+NEWER_STREAM_FIELDS = b"idmp-duration idmp-maxsize iids-added iids-duplicates nacked-count"
 ONCE = {b"NX", b"XX", b"GT", b"LT", b"FNX", b"FXX", b"PERSIST", b"KEEPTTL"}  # Valkey lets them be repeated
 
 
@@ -25,9 +25,9 @@ def _as_numbers(reply):
     return round(float(reply), 12) if is_number else reply
 
 
-def _are_alike_but_for_counters(command, ours, theirs):
+def _are_alike_but_for_counters(command, ours, theirs, *more):
     """Only Redis 8 has the newer fields, and each release estimates a group's lag in a way of its own."""
-    hidden = [*NEWER_STREAM_FIELDS.split(), b"lag", b"entries-read"]
+    hidden = [*NEWER_STREAM_FIELDS.split(), b"lag", b"entries-read", *more]
     return command.words[0] == b"XINFO" and stream_view(b"XINFO", ours, hidden) == stream_view(b"XINFO", theirs, hidden)
 
 
@@ -43,6 +43,8 @@ def _differs_on_purpose(words):
         return words[2:3] == [b"%d" % (2**63 - 1)]
     if words[0] == b"CLIENT":  # a name of any length is kept
         return any(len(word) > 4096 for word in words)
+    if words[0] in (b"XADD", b"XTRIM"):  # a deleted entry keeps a node from being trimmed
+        return {b"MINID", b"~"} <= set(words)
     if words[0] == b"MSETEX":
         return _is_due(words)
     if words[0] == b"LSET":  # the index into a small list is cut down to 32 bits
@@ -67,6 +69,8 @@ class Dialect:
     def understands(self, command):
         """Whether the command may be sent at all."""
         words = command.capitals
+        if words[0] == b"XINFO" and "setresp" in command.caller:  # its maps would lose their order and their nulls
+            return False
         return not _differs_on_purpose(words) and (words[0] not in FIELD_COMMANDS or _has_plain_fields(words))
 
     def view(self, reply):
@@ -94,12 +98,15 @@ class Valkey(Dialect):
     """Errors are compared word for word, but for those of scripts, where Ebb keeps Redis's words."""
 
     _REWORDED = [(r"(Lua redis lib c|C)ommand arg", "arg"), (r"(Redis|Valkey) ", ""), (r"\w{40}, on", "on"),
-                 (r" Please use EVAL\.", ""), (", BYBOX and BYPOLYGON", " and BYBOX"),
+                 (r" Please use EVAL\.", ""), (r", '\+',", ""),
+                 (", BYBOX and BYPOLYGON", " and BYBOX"),
                  (r"(?s)member .* does not exist", "could not decode requested zset member")]
 
     def understands(self, command):
         words = command.capitals
         if (ONLY_IN_REDIS | NEWER_STREAM_WORDS) & set(words):
+            return False
+        if words[0] == b"XREAD" and b"+" in words:  # it gives nothing if the newest entry was deleted
             return False
         if b"RANGE" in words[0] and b"LIMIT -" in b" ".join(words):  # a negative offset selects from a large set
             return False
@@ -165,12 +172,16 @@ class Redis7(Redis):
         words = command.capitals
         name = words[0]
         is_newer = ((self._NEWER | NEWER_STREAM_WORDS) & set(words) or name == b"XREAD" and b"+" in words
+                    or name == b"XSETID"
                     or name in BLOCKING and command.caller
                     or name == b"LREM" and b"%d" % -2**63 in words
                     or name in (b"ZRANK", b"ZREVRANK") and len(words) != 3)
         # It takes "" and " 1" for numbers.
         stores_numbers = name == b"SORT" and b"STORE" in words and not {b"ALPHA", b"BY"} & set(words)
         return not (is_newer or stores_numbers or name == b"SET" and _is_due(words)) and super().understands(command)
+
+    def events(self, events):
+        return [event for event in super().events(events) if not event[0].endswith(b"consumer")]
 
     def view(self, reply):
         """It writes a score with 17 digits, where later releases use the fewest."""
@@ -181,7 +192,10 @@ class Redis7(Redis):
     def excuses(self, command, ours, theirs):
         """Later releases refuse more: any arguments of an absent key, -2^63 as a count, an empty cursor or number."""
         reads = (b"BITCOUNT", b"BITPOS", b"LPOS", b"SORT", b"SORT_RO", b"SCAN", b"SSCAN", b"HSCAN", b"ZSCAN")
-        if _are_alike_but_for_counters(command, ours, theirs):
+        # It creates a consumer only when that gets something.
+        if command.capitals[:2] in ([b"XINFO", b"CONSUMERS"], [b"XGROUP", b"CREATECONSUMER"]):
+            return isinstance(ours, Error) == isinstance(theirs, Error)
+        if _are_alike_but_for_counters(command, ours, theirs, b"consumers"):
             return True
         return command.words[0] in reads and isinstance(ours, Error) or super().excuses(command, ours, theirs)
 

@@ -43,10 +43,13 @@ def stream_view(name, reply, hidden=()):
     items = _items(reply)
     if items is None:
         return reply
-    if name == b"XINFO" and items and items[0] in (b"length", b"name"):
-        timed = (b"radix-tree-keys", b"radix-tree-nodes", b"idle", b"inactive", b"seen-time", b"active-time", *hidden)
-        return type(reply), [(field, stream_view(name, value, hidden))
-                             for field, value in zip(items[::2], items[1::2]) if field not in timed]
+    if name == b"XINFO" and (isinstance(reply, Map) or items[:1] in ([b"length"], [b"name"])):
+        timed = (b"radix-tree-keys", b"radix-tree-nodes", b"idle", b"inactive", b"seen-time", b"active-time",
+                 b"pids-tracked", b"iids-tracked", *hidden)
+        return type(reply), sorted((field, stream_view(name, value, hidden))
+                                   for field, value in zip(items[::2], items[1::2]) if field not in timed)
+    if isinstance(reply, Map):  # one that passes through a Lua table comes back in any order
+        return Map, sorted(repr(stream_view(name, list(pair))) for pair in dict(reply.pairs).items())
     if len(items) in (3, 4) and isinstance(items[0], bytes) and all(isinstance(item, int) for item in items[-2:]):
         items = [*items[:-2], min(items[-2], 0) if name == b"XPENDING" else 0, items[-1]]
     return type(reply), [stream_view(name, item, hidden) for item in items]
