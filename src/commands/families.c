@@ -36,5 +36,6 @@ void families_install(struct instance *instance) {
     pubsub_install(instance);
     notifications_install(instance);
     rules_install(instance);
+    drop_install(instance);
     capacity_install(instance);
 }

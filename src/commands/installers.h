@@ -28,5 +28,6 @@ void hyperloglog_install(struct instance *instance);
 void geo_install(struct instance *instance);
 void geo_install_search(struct instance *instance);
 void streams_install(struct instance *instance);
+void drop_install(struct instance *instance);
 void rules_install(struct instance *instance);
 void capacity_install(struct instance *instance);

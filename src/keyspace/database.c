@@ -36,6 +36,7 @@ void database_flush(struct keyspace *keyspace, uint32_t db) {
         return;
     keyspace->tables[db] = NULL;
     shadow_caches_note_flush(keyspace, db);
+    ledger_note_flush(keyspace, table);
     eviction_forget(&keyspace->eviction);
     reclaim_table(keyspace, table);
 }
@@ -58,13 +59,14 @@ void database_swap(struct keyspace *keyspace, uint32_t first, uint32_t second) {
 
 struct live_scan {
     const struct keyspace *keyspace;
+    const struct table *table;
     object_visitor *visit;
     void *context;
 };
 
 static void visit_if_live(void *context, struct object *object) {
     struct live_scan *scan = context;
-    if (!expiry_is_dead(scan->keyspace, object))
+    if (!expiry_is_dead(scan->keyspace, object) && !keyspace_is_dropped(scan->keyspace, scan->table, object))
         scan->visit(scan->context, object);
 }
 
@@ -72,7 +74,7 @@ uint64_t database_scan(struct keyspace *keyspace, uint32_t db, uint64_t cursor, 
     const struct table *table = keyspace->tables[db];
     if (!table || !table->key_count)
         return 0;
-    return table_scan(table, cursor, visit_if_live, &(struct live_scan){keyspace, visit, context});
+    return table_scan(table, cursor, visit_if_live, &(struct live_scan){keyspace, table, visit, context});
 }
 
 struct expiring_scan {
@@ -84,6 +86,8 @@ struct expiring_scan {
 
 static void visit_or_keep(void *context, struct object *object) {
     struct expiring_scan *scan = context;
+    if (keyspace_is_dropped(scan->live.keyspace, scan->live.table, object))
+        return;
     if (!expiry_is_dead(scan->live.keyspace, object))
         scan->live.visit(scan->live.context, object);
     else if (scan->due_count < COUNT_OF(scan->due) && scan->wants(scan->live.context, object))
@@ -95,7 +99,7 @@ uint64_t database_scan_and_expire(struct keyspace *keyspace, uint32_t db, uint64
     struct table *table = keyspace->tables[db];
     if (!table || !table->key_count)
         return 0;
-    struct expiring_scan scan = {.live = {keyspace, visit, context}, .wants = wants};
+    struct expiring_scan scan = {.live = {keyspace, table, visit, context}, .wants = wants};
     cursor = table_scan(table, cursor, visit_or_keep, &scan);
     for (size_t i = 0; i < scan.due_count; i++) {
         struct slice key = object_key(scan.due[i]);
@@ -120,7 +124,8 @@ const struct object *database_random_key(struct keyspace *keyspace, uint32_t db)
         struct position position = table_home(table, hash_place(table->slots ? hash_with_slot(hash, slot) : hash));
         position.slot = (uint32_t)random_below(&keyspace->random, BUCKET_SLOTS);
         if (position_bucket(position)->tags[position.slot] &&
-            !expiry_is_dead(keyspace, table_object_at(table, position)))
+            !expiry_is_dead(keyspace, table_object_at(table, position)) &&
+            !keyspace_is_dropped(keyspace, table, table_object_at(table, position)))
             return table_object_at(table, position);
     }
     const struct object *found = NULL;

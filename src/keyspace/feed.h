@@ -26,6 +26,8 @@ enum change_class {
     CHANGE_TTL_WIPED = 1 << 13,
     /* With the `object` whose deadline is a rule's, and not that of the command that has just written it. */
     CHANGE_RULED = 1 << 14,
+    /* Just before every key under the prefix `key` goes, in all databases. */
+    CHANGE_DROPPING = 1 << 24,
 };
 
 #define CHANGE_ANY_WRITE                                                                                     \

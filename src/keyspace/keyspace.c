@@ -63,6 +63,7 @@ struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
     memory_set_mover(memory, MEMORY_PAGE, pages_move, NULL);
     memory_set_mover(memory, MEMORY_SEGMENT, resize_move_segment, NULL);
     keyspace->rules.sorted.memory = keyspace->rules.written.memory = memory;
+    ledger_init(keyspace);
     keyspace_default_settings(keyspace);
     return keyspace;
 }
@@ -76,6 +77,9 @@ void keyspace_destroy(struct keyspace *keyspace) {
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
     }
+    while (ledger_free_step(keyspace)) {
+    }
+    drops_free(keyspace);
     compression_free(keyspace);
     adaptive_set_active(keyspace, false);
     shadow_caches_free(keyspace);
@@ -96,9 +100,25 @@ static struct table *create_table(struct keyspace *keyspace, uint32_t db) {
     struct table *table = keyspace->tables[db] =
         table_create(keyspace->memory, keyspace->seed, keyspace->settings.by_slot);
     table->db = db;
+    table->observer = rules_count(keyspace) ? &keyspace->tenants.observer : NULL;
     table->exact_bounds = keyspace->settings.policy == POLICY_VOLATILE_TTL;
     chain_append(&keyspace->live_tables, &table->link);
     return table;
+}
+
+static __attribute__((noinline)) void forget_if_dropped(struct keyspace *keyspace, struct table *table,
+                                                        struct entry *entry) {
+    if (!keyspace_is_dropped(keyspace, table, entry->stored))
+        return;
+    keyspace_reclaim_dropped(keyspace, table, entry->position);
+    entry->object = entry->stored = NULL;
+}
+
+static inline void count_read(struct keyspace *keyspace, struct entry *entry, unsigned flags) {
+    struct rule *rule =
+        UNLIKELY(keyspace->rules.in_force) && flags & FIND_COUNT ? rule_for_entry(&keyspace->rules, entry) : NULL;
+    if (rule)
+        ++*(entry->object ? &rule->counts.hits : &rule->counts.misses);
 }
 
 bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, unsigned flags, struct entry *entry) {
@@ -113,6 +133,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
                       ? offered->rule
                       : NULL;
     entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
+    if (UNLIKELY(keyspace->drops.count) && entry->object)
+        forget_if_dropped(keyspace, table, entry);
     if (entry->object) {
         if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||
                      object_has_timed_fields(entry->object)))
@@ -121,6 +143,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     }
     if (shadow_caches_see(&keyspace->shadow_caches, entry))
         shadow_caches_note_find(keyspace, entry, flags);
+    count_read(keyspace, entry, flags);
     if (entry->object) {
         if (flags & FIND_TOUCH)
             use_touch(keyspace, entry->object);
@@ -199,6 +222,8 @@ static void store(struct keyspace *keyspace, struct entry *entry, struct object 
             listings_note_change(table, object, true);
         entry->object = entry->stored = object;
         entry->layout = table->layout;
+        if (UNLIKELY(keyspace->drops.count))
+            drops_note_creation(keyspace, table, entry);
         tell_compressor(keyspace, entry, 0);
     }
     tell_shadow_caches(keyspace, entry);
@@ -268,6 +293,14 @@ void keyspace_drop(struct keyspace *keyspace, struct table *table, struct positi
                      &(struct change){.class = cause, .event = event, .db = table->db, .key = key, .object = object});
     table_remove(table, position, key_hash(keyspace, key));
     keyspace_discard(keyspace, object);
+}
+
+void keyspace_reclaim_dropped(struct keyspace *keyspace, struct table *table, struct position position) {
+    struct entry entry = {.db = table->db, .hash = key_hash(keyspace, object_key(table_object_at(table, position)))};
+    if (shadow_caches_see(&keyspace->shadow_caches, &entry))
+        shadow_caches_note_delete(keyspace, &entry);
+    keyspace->stats.dropped_keys++;
+    keyspace_drop(keyspace, table, position, CHANGE_GENERIC, NULL);
 }
 
 void keyspace_edit(struct keyspace *keyspace, struct entry *entry, enum object_type type) {

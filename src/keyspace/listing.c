@@ -21,6 +21,7 @@ struct listing {
     struct keyspace *keyspace;
     struct table *table; /* NULL once nothing in it matters */
     int64_t due_before_ms;
+    uint64_t last_drop;
     uint64_t count;
     uint64_t counted_order, visited_order; /* how far each scan has got */
     struct pages *settled;                 /* a hash's table; the value is empty for a key that did not exist */
@@ -40,6 +41,7 @@ struct listing *listing_open(struct keyspace *keyspace, uint32_t db, struct slic
                                 .keyspace = keyspace,
                                 .table = table,
                                 .due_before_ms = keyspace->time.due_before_ms,
+                                .last_drop = keyspace->drops.last_number,
                                 .settles_matches = true,
                                 .pattern_length = pattern.length};
     memcpy(listing->pattern, pattern.data, pattern.length);
@@ -82,13 +84,18 @@ static void settle(struct listing *listing, struct slice name, bool existed) {
     dictionary_table_put(listing->settled, &element, false);
 }
 
+static bool was_live(const struct listing *listing, const struct object *object) {
+    return !expiry_is_dead_at(object, listing->due_before_ms) &&
+           !drops_covered_at(listing->keyspace, listing->table, object_key(object), listing->last_drop);
+}
+
 void listings_note_change(struct table *table, const struct object *object, bool is_new) {
     struct slice name = object_key(object);
     uint64_t order = table_order(table, table_hash(table, name));
     for (struct listing *listing = table->listings; listing; listing = listing->next) {
         if (order < listing->visited_order || !is_open_match(listing, name))
             continue;
-        bool existed = !is_new && !expiry_is_dead_at(object, listing->due_before_ms);
+        bool existed = !is_new && was_live(listing, object);
         settle(listing, name, existed);
         listing->count += existed && order >= listing->counted_order;
     }
@@ -96,7 +103,7 @@ void listings_note_change(struct table *table, const struct object *object, bool
 
 static bool is_wanted(struct listing *listing, const struct object *object) {
     listing->work += 1 + object_key(object).length / BYTES_PER_WORK;
-    return is_open_match(listing, object_key(object)) && !expiry_is_dead_at(object, listing->due_before_ms);
+    return is_open_match(listing, object_key(object)) && was_live(listing, object);
 }
 
 static void count_key(void *context, struct object *object) {

@@ -70,7 +70,8 @@ static inline bool advance_probe(const struct table *table, struct prefetch_prob
 }
 
 /* One after another, the searches' misses overlap. */
-__attribute__((noinline)) static void match_rules(const struct rules *rules, struct coming_key *keys, size_t count) {
+__attribute__((noinline)) static void match_rules(const struct rules *rules, const struct table *table,
+                                                  struct coming_key *keys, size_t count) {
     for (struct coming_key *key = keys; key < keys + count; key++) {
         if (!key->key.data || !key->to_write)
             continue;
@@ -78,6 +79,8 @@ __attribute__((noinline)) static void match_rules(const struct rules *rules, str
         key->rules_version = rules->version;
         if (key->rule)
             cache_line_load(&key->rule->counts);
+        if (key->rule && key->rule->tenant.is_indexed)
+            ledger_prefetch(key->rule, table, key->hash);
     }
 }
 
@@ -96,7 +99,7 @@ void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming
             probes[open++] = start_probe(keyspace, table, key, &burst);
     }
     if (UNLIKELY(keyspace->rules.in_force))
-        match_rules(&keyspace->rules, keys, count);
+        match_rules(&keyspace->rules, table, keys, count);
     load(&burst);
     for (int round = 0; open && round < BUCKETS_FOLLOWED; round++) {
         size_t probed = open;

@@ -64,6 +64,7 @@ void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
     keyspace->room.limit_bytes = limit_bytes;
     keyspace->room.headroom_bytes = 0;
     shadow_caches_apply_settings(keyspace);
+    ledger_apply_settings(keyspace);
 }
 
 void room_set_aside(struct keyspace *keyspace, size_t bytes) {
@@ -120,12 +121,22 @@ static bool evict(struct keyspace *keyspace) {
     return has_evicted;
 }
 
+/* A step of what frees memory and costs no key. */
+static bool spare_live_keys(struct keyspace *keyspace) {
+    return expiry_exact_step(keyspace) || drops_make_room(keyspace) || compressor_make_room(keyspace);
+}
+
+/* A step of what a change to the rules has left to do. */
+static bool find_more_to_evict(struct keyspace *keyspace) {
+    return enforcement_unpin_step(keyspace) || ledger_count_step(keyspace);
+}
+
 static bool remove_keys(struct keyspace *keyspace, int64_t *work_left) {
-    if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
+    if (spare_live_keys(keyspace))
         return spend(work_left, EVICTIONS_PER_STEP);
     if (evict(keyspace))
         return spend(work_left, 1);
-    return enforcement_unpin_step(keyspace) && spend(work_left, EVICTIONS_PER_STEP);
+    return find_more_to_evict(keyspace) && spend(work_left, EVICTIONS_PER_STEP);
 }
 
 static void commit_at_most(struct keyspace *keyspace, size_t target_bytes, int64_t *work_left) {
@@ -180,7 +191,7 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
     if (bytes > limit_bytes || !memory_could_allocate(keyspace->memory, bytes))
         return ROOM_NEVER;
     while (!room_could_fit(keyspace, bytes)) {
-        if (!expiry_exact_step(keyspace) && !compressor_make_room(keyspace) && !enforcement_unpin_step(keyspace))
+        if (!spare_live_keys(keyspace) && !find_more_to_evict(keyspace) && !drops_step(keyspace))
             return ROOM_NEVER;
         if (spend(work_left, EVICTIONS_PER_STEP) && *work_left <= 0)
             return ROOM_LATER;
@@ -228,7 +239,8 @@ void room_recover(struct keyspace *keyspace, size_t bytes) {
     while (keyspace->reclaim.pending_bytes > MIN(PENDING_MAX_BYTES, limit_bytes ? limit_bytes / 8 : SIZE_MAX) &&
            reclaim_step(keyspace)) {
     }
-    while (limit_bytes && room_committed_bytes(keyspace) + bytes > limit_bytes && compressor_make_room(keyspace)) {
+    while (limit_bytes && room_committed_bytes(keyspace) + bytes > limit_bytes &&
+           (drops_make_room(keyspace) || compressor_make_room(keyspace))) {
     }
     /* Holes are worth chasing only while they matter: data that is itself over the limit leaves some for good. */
     int64_t work_left = INT64_MAX;
@@ -245,7 +257,7 @@ bool room_step(struct keyspace *keyspace) {
     bool may_remove = !snapshot_is_congested(keyspace);
     size_t removals = 0;
     while (may_remove && removals < EVICTIONS_PER_STEP && room_committed_bytes(keyspace) > limit_bytes) {
-        if (expiry_exact_step(keyspace) || compressor_make_room(keyspace))
+        if (spare_live_keys(keyspace))
             return true;
         may_remove = evict(keyspace);
         removals += may_remove;

@@ -58,6 +58,7 @@ void keyspace_apply_settings(struct keyspace *keyspace) {
     CHAIN_EACH (link, &keyspace->live_tables)
         table_of_link(link)->exact_bounds = settings->policy == POLICY_VOLATILE_TTL;
     eviction_apply_settings(keyspace);
+    ledger_apply_settings(keyspace);
     shadow_caches_apply_settings(keyspace);
     compression_apply_settings(keyspace);
     use_note_time(keyspace);
@@ -161,6 +162,9 @@ static const struct metric_row metric_rows[] = {
     {"stats", "expiry_lateness_max_ms", METRIC_GAUGE, STAT(expiry_lateness_max_ms), .reset = reset_longest_lateness,
      .help = "Longest time from a key's deadline to its removal."},
     {"stats", "evicted_keys", METRIC_COUNTER, STAT(evicted_keys), .help = "Keys evicted to stay under maxmemory."},
+    {"stats", "dropped_keys", METRIC_COUNTER, STAT(dropped_keys), .help = "Keys reclaimed after EBB DROP."},
+    {"stats", "pending_drops", METRIC_GAUGE, .offset = offsetof(struct keyspace, drops.count),
+     .help = "Calls of EBB DROP whose keys are still being reclaimed."},
     {"stats", "keyspace_hits", METRIC_COUNTER, STAT(hits), .reset = reset_reads, .help = "Reads that found their key."},
     {"stats", "keyspace_misses", METRIC_COUNTER, STAT(misses), .help = "Reads that did not."},
     {"stats", "clock_steps", METRIC_COUNTER, STAT(clock_steps), .help = "Steps of the system clock."},

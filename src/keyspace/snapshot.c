@@ -14,6 +14,7 @@ void snapshot_begin(struct keyspace *keyspace, struct snapshot_sink *sink) {
     CHECK(!keyspace->snapshot.running);
     keyspace->snapshot.running = true;
     keyspace->snapshot.sink = sink;
+    keyspace->snapshot.last_drop = keyspace->drops.last_number;
     CHAIN_EACH (link, &keyspace->live_tables) {
         struct table *table = table_of_link(link);
         table->in_snapshot = true;
@@ -29,8 +30,10 @@ void snapshot_save(struct keyspace *keyspace, struct table *table, struct positi
         return;
     bucket_set_slot(position_bucket(position), position.slot, value ^ SLOT_MARK);
     struct snapshot_sink *sink = keyspace->snapshot.sink;
-    if (sink)
-        sink->save(sink, table->snapshot_db, table_object_at(table, position));
+    const struct object *object = table_object_at(table, position);
+    if (sink && !(UNLIKELY(keyspace->drops.count) &&
+                  drops_covered_at(keyspace, table, object_key(object), keyspace->snapshot.last_drop)))
+        sink->save(sink, table->snapshot_db, object);
 }
 
 void snapshot_hurry(struct keyspace *keyspace, const struct entry *entry) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "keyspace/compression/control.h"
+#include "keyspace/drop.h"
 #include "keyspace/eviction/adaptive.h"
 #include "keyspace/eviction/eviction.h"
 #include "keyspace/eviction/shadow_caches.h"
@@ -10,6 +11,7 @@
 #include "keyspace/prefetch.h"
 #include "keyspace/rules/enforcement.h"
 #include "keyspace/settings.h"
+#include "keyspace/tenants/ledger.h"
 
 enum {
     TICK_MS = 100
@@ -55,7 +57,8 @@ struct keyspace {
     struct {
         bool running;
         struct snapshot_sink *sink;
-        size_t held_bytes; /* as of the last snapshot_review */
+        uint64_t last_drop; /* at the cut */
+        size_t held_bytes;  /* as of the last snapshot_review */
     } snapshot;
     struct {
         int64_t next_cycle_ms, cycle_end_ms;
@@ -70,6 +73,8 @@ struct keyspace {
     struct adaptive adaptive;
     struct shadow_caches shadow_caches;
     struct rules rules;
+    struct tenants tenants;
+    struct drops drops;
     struct compression compression;
 
     struct keyspace_settings settings;
@@ -89,6 +94,15 @@ void keyspace_drop(struct keyspace *keyspace, struct table *table, struct positi
 /* Listings hear of a key that is about to change or go, of one that has come, and of a table's end. */
 void listings_note_change(struct table *table, const struct object *object, bool is_new);
 void listings_end(struct table *table);
+
+/* Whether EBB DROP has removed this stored key. */
+static inline bool keyspace_is_dropped(const struct keyspace *keyspace, const struct table *table,
+                                       const struct object *object) {
+    return UNLIKELY(keyspace->drops.count) && drops_covered_at(keyspace, table, object_key(object), UINT64_MAX);
+}
+
+/* Takes such a key out of its table. Nobody is told, as all were told of the drop. */
+void keyspace_reclaim_dropped(struct keyspace *keyspace, struct table *table, struct position position);
 
 /* Hands the key to the snapshot, if it has yet to get it, and tells listings. Call before any change. */
 void snapshot_save(struct keyspace *keyspace, struct table *table, struct position position);

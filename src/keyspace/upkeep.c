@@ -4,6 +4,7 @@
 #include "keyspace/reclaim.h"
 #include "keyspace/snapshot.h"
 #include "keyspace/state.h"
+#include "keyspace/tenants/quotas.h"
 
 enum {
     URGENT_LAG_MS = 20,
@@ -23,12 +24,15 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
         keyspace->next_tick_ms = keyspace->time.elapsed_ms + TICK_MS;
         memory_tick(keyspace->memory);
         adaptive_trim(keyspace);
+        quotas_tick(keyspace);
     }
     /* Removing a key that a snapshot still needs moves it to the snapshot's queue, and frees nothing. */
     bool congested = snapshot_is_congested(keyspace);
     bool expired = !(congested && room_is_exceeded(keyspace)) && expiry_step(keyspace);
     bool worked = expired;
     worked |= reclaim_pages_step(keyspace) || (!congested && reclaim_step(keyspace));
+    worked |= drops_step(keyspace);
+    worked |= quotas_step(keyspace);
     worked |= compression_step(keyspace);
     worked |= room_step(keyspace);
     /* A segment that expiry is emptying would be merged many times over. */

@@ -2,7 +2,9 @@
 
 #include "base/log.h"
 #include "keyspace/room.h"
+#include "keyspace/tenants/quotas.h"
 #include "memory/blob.h"
+#include "runtime/quota_check.h"
 #include "runtime/room_queue.h"
 #include "runtime/unsupported.h"
 
@@ -158,7 +160,8 @@ bool admission_allow_growth(void *owner, const struct request_growth *growth) {
         room_free_bytes(instance->keyspace) >= growth->declared_bytes)
         return true;
     enum verdict verdict = command ? foresee_verdict(client, command, &growth->name) : VERDICT_REFUSE;
-    if (verdict == VERDICT_PASS && !room_could_fit(instance->keyspace, growth->declared_bytes))
+    if (verdict == VERDICT_PASS && !room_could_fit(instance->keyspace, growth->declared_bytes) &&
+        (instance->execution || room_make_some(instance->keyspace, growth->declared_bytes) == ROOM_NEVER))
         verdict = VERDICT_REFUSE;
     /* Nothing may move while another client's script runs. */
     if (verdict == VERDICT_PASS && !instance->execution) {
@@ -172,6 +175,13 @@ bool admission_allow_growth(void *owner, const struct request_growth *growth) {
 }
 
 static enum verdict reserve(struct call *call) {
+    if (UNLIKELY(quotas_are_in_force(call->keyspace)) && call->command->row.flags & COMMAND_GROWS) {
+        bool may_wait =
+            !call->instance->execution && call->client->connection && !(call->client->flags & CLIENT_IN_MULTI);
+        enum quota_verdict verdict = quota_admit(call, may_wait);
+        if (verdict != QUOTA_FITS)
+            return verdict == QUOTA_LATER ? VERDICT_POSTPONE : VERDICT_REFUSE;
+    }
     if (!(call->flags & COMMAND_GROWS) || !room_limit(call->keyspace))
         return VERDICT_PASS;
     size_t bytes = call->flags & COMMAND_RUNS_QUEUE ? call->client->queued_bytes : admission_room_needed(call);

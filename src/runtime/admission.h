@@ -33,6 +33,7 @@ enum gate_place {
     GATE_LOG,
     GATE_PAUSE,
     GATE_SNAPSHOT,
+    GATE_COMPRESSION,
     GATE_REPLICAS,
 };
 

@@ -6,7 +6,9 @@
 #include "keyspace/prefetch.h"
 #include "keyspace/room.h"
 #include "keyspace/rules/rules.h"
+#include "keyspace/tenants/quotas.h"
 #include "runtime/effects.h"
+#include "runtime/quota_check.h"
 
 enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */
@@ -40,11 +42,12 @@ static void send_effects(struct call *call, const struct execution *ended) {
     struct effects *effects = call->instance->effects;
     struct effect own = {.db = call->client->db, .argv = call->argv, .argc = call->argc};
     bool has_own = call->changed && !call->propagated;
-    if (UNLIKELY(rules_await_enforcement(call->keyspace))) {
+    if (UNLIKELY(rules_await_enforcement(call->keyspace) || quotas_await_settling(call->keyspace))) {
         if (has_own)
             effects_emit(effects, &own);
         has_own = false;
         rules_enforce(call->keyspace);
+        quotas_settle(call->keyspace);
     }
     if (ended && UNLIKELY(ended->is_aborted))
         effects_abort(effects);
@@ -80,6 +83,9 @@ static inline void run_outermost(struct call *call) {
 
 /* Also for the few commands that other clients may run while a script or a load is busy. */
 static void run_nested(struct call *call) {
+    if (UNLIKELY(quotas_are_in_force(call->keyspace)) && call->command->row.flags & COMMAND_GROWS &&
+        !call_is_replayed(call) && quota_admit(call, false) == QUOTA_REFUSED)
+        return;
     call->instance->execution->has_written |= call->command->row.flags & COMMAND_WRITE;
     if (UNLIKELY(call_is_replayed(call)))
         room_recover(call->keyspace, admission_room_needed(call));

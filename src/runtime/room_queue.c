@@ -1,5 +1,7 @@
 #include "runtime/room_queue.h"
 
+#include "keyspace/tenants/quotas.h"
+
 enum room_answer room_queue_ask(struct client *client, size_t bytes) {
     struct instance *instance = client->instance;
     if (UNLIKELY(client->flags & CLIENT_WAITED_FOR_ROOM || !client->connection))
@@ -14,6 +16,8 @@ enum room_answer room_queue_ask(struct client *client, size_t bytes) {
 }
 
 bool room_queue_step(struct instance *instance) {
+    if (UNLIKELY(quotas_take_waiters(instance->keyspace)))
+        client_retry_postponed(instance);
     if (LIKELY(chain_is_empty(&instance->room_queue))) {
         room_set_aside(instance->keyspace, 0);
         return false;

@@ -110,7 +110,7 @@ void compression_host_install(struct instance *instance) {
     struct compression_module *module =
         module_create(instance, sizeof *module, (struct service){.step = step, .destroy = destroy});
     module->host = (struct compression_host){train, await_training, note_large_values, note_prepared};
-    module->gate = (struct gate){.place = GATE_SNAPSHOT, .check = check_call};
+    module->gate = (struct gate){.place = GATE_COMPRESSION, .check = check_call};
     module->retrying.run = retry;
     compression_set_host(instance->keyspace, &module->host);
     /* zstd's tables come and go. Left to itself, malloc would raise this threshold and then keep their memory. */

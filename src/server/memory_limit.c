@@ -8,6 +8,7 @@
 #include "base/option.h"
 #include "keyspace/database.h"
 #include "keyspace/room.h"
+#include "keyspace/tenants/quotas.h"
 #include "runtime/module.h"
 #include "server/machine.h"
 #include "server/modules.h"
@@ -61,8 +62,9 @@ static void tick(struct service *service) {
 }
 
 static bool apply(void *owner, struct text *error) {
-    (void)error;
     struct memory_limit *limit = owner;
+    if (!quotas_check_reserves(limit->module.instance->keyspace, (size_t)limit->bytes, SLICE(""), NULL, error))
+        return false;
     measure(limit);
     room_set_limit(limit->module.instance->keyspace, (size_t)limit->bytes);
     warn_of_small_limit(limit);

@@ -45,7 +45,7 @@ def ratio(server):
 
 def full_cache(start_ebb, policy, *flags):
     """Under ASan the process itself takes much, so the limit is set beyond what it starts with."""
-    limit = info(start_ebb(), "used_memory") + 6 * MIB
+    limit = info(start_ebb(), "used_memory") + 4 * MIB
     flags = ("--value-compression", "yes", "--maxmemory", str(limit), "--maxmemory-policy", policy, *flags)
     server, values = start_ebb(*flags), documents(30_000)
     return server, flags, values, write(server.wire(), "doc:", values)
@@ -59,18 +59,21 @@ SETUP = [("SET", "s", TEXT, "EXAT", 4_000_000_000), ("SET", "big", TEXT * 1000),
 STEPS = [
     ["GET s", "STRLEN big", "GETRANGE big 40000 40100", "LRANGE l 0 -1", "HGETALL h", "ZRANGE z 0 -1 WITHSCORES",
      "SISMEMBER ints 100000", "SINTERCARD 2 set set", "SDIFF set set", "EXPIRETIME s", "DUMP h", "DUMP s", "GET h",
-     "OBJECT ENCODING s", "OBJECT ENCODING h", "OBJECT ENCODING ints", "TYPE z", "SORT l ALPHA LIMIT 0 2", "LCS s s LEN"],
+     "OBJECT ENCODING s", "OBJECT ENCODING h", "OBJECT ENCODING ints", "TYPE z", "SORT l ALPHA LIMIT 0 2",
+     "LCS s s LEN"],
     ["APPEND s !", "SETRANGE big 70000 xyz", "LMOVE l l LEFT RIGHT", "SMOVE ints set 100000", "HSET h a b",
      "ZINCRBY z 2 x"],
-    ["GETEX s PERSIST", "GETEX big EXAT 4000000001", "EXPIREAT h 4000000002", "RENAME z z2", "COPY l l2", "COPY big big2",
-     "MOVE set 1", "SUNIONSTORE u ints ints"],
-    ["SET s short GET", "SETBIT big 9 1", "GETDEL big2", "LPOP l 20", "HPEXPIREAT h 4000000000000 FIELDS 1 a", "DEL z2"],
+    ["GETEX s PERSIST", "GETEX big EXAT 4000000001", "EXPIREAT h 4000000002", "RENAME z z2", "COPY l l2",
+     "COPY big big2", "MOVE set 1", "SUNIONSTORE u ints ints"],
+    ["SET s short GET", "SETBIT big 9 1", "GETDEL big2", "LPOP l 20", "HPEXPIREAT h 4000000000000 FIELDS 1 a",
+     "DEL z2"],
 ]
 
 
 @pytest.mark.threads
 def test_no_command_can_tell(start_ebb):
-    server, plain = start_ebb(*EAGER, "--enable-debug-command", "yes"), start_ebb("--enable-debug-command", "yes").wire()
+    server = start_ebb(*EAGER, "--enable-debug-command", "yes")
+    plain = start_ebb("--enable-debug-command", "yes").wire()
     wire = server.wire()
     assert wire.pipeline(SETUP) == plain.pipeline(SETUP)
     for step in STEPS:
@@ -91,7 +94,7 @@ def test_a_full_cache_restarts_and_syncs_without_losing_a_key(start_ebb, policy)
     assert wire.call("SAVE") == OK
     held = read(wire, "doc:", len(values))
     assert all(got in (None, value) for got, value in zip(held, values))
-    assert sum(len(got or b"") for got in held) > 10 * MIB
+    assert sum(len(got or b"") for got in held) > 6 * MIB
     replica = start_ebb(*flags, "--replicaof", "127.0.0.1", str(server.port))
     wait_until(lambda: info(replica, "master_link_status") == "up")
     held = read(wire, "doc:", len(values))

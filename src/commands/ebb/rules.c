@@ -1,8 +1,17 @@
 /* EBB RULE. */
 #include "keyspace/rules/rules.h"
 
+#include "audit/finding.h"
+#include "audit/wording.h"
 #include "commands/installers.h"
+#include "keyspace/expiry/timeline.h"
+#include "keyspace/tenants/quotas.h"
 #include "runtime/call.h"
+#include "runtime/module.h"
+
+enum {
+    REFUSAL_SHOWN_MS = 60 * 1000
+};
 
 static void set_rule(struct call *call) {
     struct rule_terms terms;
@@ -28,7 +37,7 @@ static void describe_rule(struct output *out, const struct rule *rule) {
         counters++;
     struct text directive = {0};
     rule_format(&directive, rule->prefix.bytes, &rule->terms);
-    reply_map(out, 3 + counters);
+    reply_map(out, 4 + counters);
     reply_bulk_text(out, "prefix");
     reply_bulk(out, rule->prefix.bytes);
     reply_bulk_text(out, "rule");
@@ -39,6 +48,8 @@ static void describe_rule(struct output *out, const struct rule *rule) {
         reply_bulk_text(out, rule_counters[i].name);
         reply_integer(out, (int64_t)rule_counter_read(&rule_counters[i], &rule->counts));
     }
+    reply_bulk_text(out, "counting");
+    reply_integer(out, rule->tenant.is_counting);
     text_free(&directive);
 }
 
@@ -60,16 +71,35 @@ static void run_rule(struct call *call) {
         list_rules(call);
     else
         delete_rules(call);
+    quotas_hurry(call->keyspace);
+}
+
+static void add_findings(struct service *service, struct finding_list *findings) {
+    const struct keyspace *keyspace = ((struct module *)module_of(service))->instance->keyspace;
+    for (size_t i = 0; i < rules_count(keyspace); i++) {
+        const struct rule *rule = rules_at(keyspace, i);
+        if (!rule->counts.refused || timeline_now(keyspace) - rule->tenant.refused_ms > REFUSAL_SHOWN_MS)
+            continue;
+        struct finding finding =
+            finding_make(SEVERITY_CRITICAL, "quota-reached",
+                         "Writes under %s get OOM errors: they would pass its quota, and it has no key that may be "
+                         "evicted. Raise the quota, or give the rule a policy.",
+                         wording_name(rule->prefix.bytes).text);
+        finding_set_prefix(&finding, rule->prefix.bytes);
+        finding_add(findings, &finding);
+    }
 }
 
 static const struct command_row rows[] = {
     {"ebb|rule", run_rule, -3, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME,
-     .syntax =
-         "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] [NO-COMPRESSION] [NONE] | "
-         "DEL prefix [prefix ...] | LIST",
+     .syntax = "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] "
+               "[QUOTA size|share] [RESERVE size|share] [POLICY policy] [NO-COMPRESSION] [NONE] | "
+               "DEL prefix [prefix ...] | LIST",
      .summary = "Sets, deletes or lists the rules for keys under a prefix."},
 };
 
 void rules_install(struct instance *instance) {
+    module_create(instance, sizeof(struct module),
+                  (struct service){.add_findings = add_findings, .destroy = module_free});
     command_table_add(instance->commands, "server", rows, COUNT_OF(rows), NULL);
 }

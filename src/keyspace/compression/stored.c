@@ -139,6 +139,7 @@ void stored_exchange(struct keyspace *keyspace, struct table *table, struct posi
     struct object *old = table_object_at(table, position);
     struct footprint before = table_footprint(table, old);
     table_replace(table, &position, object, &before);
+    shadow_caches_note_resize(keyspace, table, object);
     if (keyspace->adaptive.active)
         adaptive_note_exchange(keyspace, old, object);
     keyspace_discard(keyspace, old);

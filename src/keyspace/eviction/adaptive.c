@@ -3,6 +3,7 @@
 #include "keyspace/eviction/metadata.h"
 #include "keyspace/eviction/sampling.h"
 #include "keyspace/key_hash.h"
+#include "keyspace/tenants/victims.h"
 #include "types/value.h"
 
 enum {
@@ -163,7 +164,8 @@ uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *en
 
 void adaptive_note_use(struct keyspace *keyspace, const struct object *object) {
     struct adaptive *adaptive = &keyspace->adaptive;
-    if (!eviction_may_take(&keyspace->eviction, object))
+    if (!eviction_may_take(&keyspace->eviction, object) ||
+        (UNLIKELY(keyspace->tenants.is_guarded) && !victims_is_offered(keyspace, object)))
         return;
     struct standing standing = standing_of(keyspace, object->use);
     adaptive->forecast.rows[standing.history].new_hits[forecast_bin(standing.age_ticks)]++;
@@ -357,6 +359,8 @@ static void choose_by_sampling(struct keyspace *keyspace) {
             }
         }
     }
+    if (!least.object)
+        return;
     adaptive->threshold = least_worth;
     eviction_add_victim(eviction, &least);
 }
@@ -376,5 +380,5 @@ bool adaptive_choose_victims(struct keyspace *keyspace) {
     ghost_plan(&adaptive->ghost, keyspace->memory, stock.keys);
     update_forecast(keyspace);
     choose_by_sampling(keyspace);
-    return true;
+    return keyspace->eviction.victim_count > 0;
 }

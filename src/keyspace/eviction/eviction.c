@@ -4,6 +4,7 @@
 #include "keyspace/eviction/sampling.h"
 #include "keyspace/index/bounds.h"
 #include "keyspace/state.h"
+#include "keyspace/tenants/victims.h"
 
 enum {
     IDLE_BITS = 40,
@@ -12,8 +13,8 @@ enum {
     SPARINGS_MAX = 64,
 };
 
-uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms) {
-    switch (keyspace->settings.policy) {
+uint64_t eviction_score_by(struct keyspace *keyspace, int policy, uint32_t use, size_t bytes, int64_t deadline_ms) {
+    switch (policy) {
     case POLICY_ALLKEYS_LFU:
     case POLICY_VOLATILE_LFU:
         return (uint64_t)(COUNTER_MAX - word_frequency(keyspace, use)) << IDLE_BITS |
@@ -29,6 +30,10 @@ uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, i
     default:
         return (uint64_t)word_idle_ms(keyspace, use);
     }
+}
+
+uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms) {
+    return eviction_score_by(keyspace, keyspace->settings.policy, use, bytes, deadline_ms);
 }
 
 static void score_sample(struct keyspace *keyspace, const struct candidate *sample, size_t count, uint64_t *scores) {
@@ -145,9 +150,42 @@ static struct table *next_to_expire(struct keyspace *keyspace, struct position *
     return next_sampled(keyspace, position);
 }
 
+void eviction_remove(struct keyspace *keyspace, struct table *table, struct position position) {
+    const struct object *object = table_object_at(table, position);
+    if (keyspace_is_dropped(keyspace, table, object)) {
+        keyspace_reclaim_dropped(keyspace, table, position);
+        return;
+    }
+    if (keyspace->adaptive.active)
+        adaptive_note_eviction(keyspace, object);
+    struct rule *rule = UNLIKELY(keyspace->rules.in_force) ? rule_for_key(&keyspace->rules, object_key(object)) : NULL;
+    if (rule)
+        rule->counts.evicted++;
+    keyspace->stats.evicted_keys++;
+    keyspace_drop(keyspace, table, position, CHANGE_EVICTED, "evicted");
+}
+
+/* The server's policy decides whose key goes. A rule with a policy of its own then decides which. */
+static bool evict_among_tenants(struct keyspace *keyspace) {
+    struct position position;
+    struct table *table = next_sampled(keyspace, &position);
+    if (!table)
+        return victims_evict_by_rules(keyspace);
+    struct rule *rule = ledger_tenant_of(keyspace, object_key(table_object_at(table, position)));
+    if (!rule->terms.policy || rule->tenant.policy == keyspace->settings.policy || !victims_evict_own(keyspace, rule))
+        eviction_remove(keyspace, table, position);
+    return true;
+}
+
 bool eviction_evict(struct keyspace *keyspace) {
     int policy = keyspace->settings.policy;
-    if (policy == POLICY_NOEVICTION || keyspace->time.holders)
+    if (keyspace->time.holders)
+        return false;
+    if (UNLIKELY(keyspace->tenants.has_quotas) && victims_evict_excess(keyspace))
+        return true;
+    if (UNLIKELY(keyspace->tenants.is_guarded))
+        return evict_among_tenants(keyspace);
+    if (policy == POLICY_NOEVICTION)
         return false;
     for (size_t i = 0; i < SPARINGS_MAX; i++) {
         struct position position;
@@ -157,16 +195,15 @@ bool eviction_evict(struct keyspace *keyspace) {
             return false;
         if (rules_spare(keyspace, table, position))
             continue;
-        if (keyspace->adaptive.active)
-            adaptive_note_eviction(keyspace, table_object_at(table, position));
-        keyspace->stats.evicted_keys++;
-        keyspace_drop(keyspace, table, position, CHANGE_EVICTED, "evicted");
+        eviction_remove(keyspace, table, position);
         break;
     }
     return true;
 }
 
 struct stock eviction_stock(const struct keyspace *keyspace) {
+    if (UNLIKELY(keyspace->tenants.is_guarded))
+        return keyspace->tenants.offered;
     struct stock stock = {0};
     CHAIN_EACH (link, &keyspace->live_tables) {
         const struct pool *pool = &table_of_link(link)->pools[keyspace->eviction.pool];
@@ -177,6 +214,9 @@ struct stock eviction_stock(const struct keyspace *keyspace) {
 }
 
 size_t eviction_available_bytes(const struct keyspace *keyspace) {
+    const struct tenants *tenants = &keyspace->tenants;
+    if (UNLIKELY(tenants->is_guarded) && !keyspace->time.holders)
+        return tenants->available_bytes + (tenants->writer ? ledger_evictable(tenants->writer).bytes : 0);
     if (keyspace->settings.policy == POLICY_NOEVICTION || keyspace->time.holders)
         return 0;
     return eviction_stock(keyspace).bytes;

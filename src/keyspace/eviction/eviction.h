@@ -42,6 +42,10 @@ size_t eviction_available_bytes(const struct keyspace *keyspace);
 size_t eviction_others_bytes(const struct keyspace *keyspace);
 /* Under the present policy: the higher, the sooner such a key goes. */
 uint64_t eviction_score(struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms);
+/* The same under any policy. */
+uint64_t eviction_score_by(struct keyspace *keyspace, int policy, uint32_t use, size_t bytes, int64_t deadline_ms);
+/* Evicts this key. */
+void eviction_remove(struct keyspace *keyspace, struct table *table, struct position position);
 void eviction_apply_settings(struct keyspace *keyspace);
 
 /* Call when a table goes. */

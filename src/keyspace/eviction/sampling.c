@@ -2,6 +2,7 @@
 
 #include "base/cache_line.h"
 #include "keyspace/state.h"
+#include "keyspace/tenants/victims.h"
 
 /* Steps of the golden ratio visit all buckets about equally often, which random ones do not, and unlike a sweep in
    order they leave no emptier region behind them. */
@@ -57,6 +58,8 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     uint64_t total_keys = eviction_stock(keyspace).keys;
     if (!total_keys)
         return 0;
+    if (UNLIKELY(keyspace->tenants.is_guarded))
+        return victims_sample(keyspace, hand, buckets, sample);
     struct table *tables[SAMPLE_BUCKETS];
     struct position positions[SAMPLE_BUCKETS];
     for (size_t i = 0; i < buckets; i++) {
@@ -83,5 +86,6 @@ bool sampling_confirm(const struct keyspace *keyspace, const struct candidate *c
         (struct position){table_segment(candidate->table, candidate->place), candidate->bucket, candidate->slot};
     return position->bucket < position->segment->bucket_count && position_bucket(*position)->tags[position->slot] &&
            table_object_at(candidate->table, *position) == candidate->object &&
-           candidate->object->use == candidate->use && eviction_may_take(&keyspace->eviction, candidate->object);
+           candidate->object->use == candidate->use && eviction_may_take(&keyspace->eviction, candidate->object) &&
+           (LIKELY(!keyspace->tenants.is_guarded) || victims_is_offered(keyspace, candidate->object));
 }

@@ -286,6 +286,18 @@ void shadow_caches_note_write(struct keyspace *keyspace, const struct entry *ent
         shadow_caches_note_delete(keyspace, entry);
 }
 
+void shadow_caches_note_resize(struct keyspace *keyspace, const struct table *table, const struct object *object) {
+    struct entry entry = {.hash = table_hash(table, object_key(object))};
+    if (!shadow_caches_see(&keyspace->shadow_caches, &entry))
+        return;
+    struct key_sample *sample = keyspace->shadow_caches.sample;
+    struct sampled_key *key = find(sample, entry.hash, table->db);
+    unsigned holders = key->holders;
+    set_holders(sample, key, 0);
+    key->bytes = (uint32_t)MIN(value_bytes(keyspace->memory, object) + KEY_INDEX_BYTES, UINT32_MAX);
+    set_holders(sample, key, holders);
+}
+
 void shadow_caches_note_delete(struct keyspace *keyspace, const struct entry *entry) {
     struct sampled_key *key = find(keyspace->shadow_caches.sample, entry->hash, entry->db);
     if (key->holders)

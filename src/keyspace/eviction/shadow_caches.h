@@ -17,6 +17,8 @@ struct read_counts {
     double shadow_misses[CAPACITY_POINTS];
 };
 
+struct table;
+
 struct shadow_caches {
     uint64_t hash_bound;       /* 0 while they are idle */
     struct key_sample *sample; /* NULL when switched off */
@@ -37,6 +39,8 @@ void shadow_caches_restart_counts(struct keyspace *keyspace);
 bool shadow_caches_are_filling(const struct shadow_caches *shadow_caches);
 void shadow_caches_free(struct keyspace *keyspace);
 void shadow_caches_note_flush(struct keyspace *keyspace, uint32_t db);
+/* For any key whose object now takes more or less room, with the same contents. */
+void shadow_caches_note_resize(struct keyspace *keyspace, const struct table *table, const struct object *object);
 void shadow_caches_note_swap(struct keyspace *keyspace, uint32_t first, uint32_t second);
 
 static inline bool shadow_caches_see(const struct shadow_caches *shadow_caches, const struct entry *entry) {

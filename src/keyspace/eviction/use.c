@@ -20,14 +20,23 @@ static uint32_t timed_word(const struct keyspace *keyspace, unsigned counter, in
     return word ? word : MILLISECONDS_MASK;
 }
 
-uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
+static unsigned counter_after_use(struct keyspace *keyspace, uint32_t word) {
     unsigned counter = word_frequency(keyspace, word);
     uint64_t odds =
         (uint64_t)(MAX(counter, COUNTER_NEW) - COUNTER_NEW) * (uint64_t)keyspace->settings.lfu_log_factor + 1;
-    counter += (random_below(&keyspace->random, odds) == 0) & (counter < COUNTER_MAX);
+    return counter + ((random_below(&keyspace->random, odds) == 0) & (counter < COUNTER_MAX));
+}
+
+uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
+    unsigned counter = counter_after_use(keyspace, word);
     if (keyspace->adaptive.active)
         return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), keyspace->adaptive.tick);
     return timed_word(keyspace, counter, 0);
+}
+
+static bool is_adaptive(const struct keyspace *keyspace, const struct object *object) {
+    return keyspace->adaptive.active && (LIKELY(!keyspace->tenants.any_uses_clock) ||
+                                         !ledger_tenant_of(keyspace, object_key(object))->tenant.uses_clock);
 }
 
 int64_t use_idle_ms(const struct keyspace *keyspace, const struct object *object) {
@@ -44,13 +53,16 @@ void use_note_time(struct keyspace *keyspace) {
 }
 
 void use_start(struct keyspace *keyspace, const struct entry *entry, struct object *object) {
-    object->use = keyspace->adaptive.active ? adaptive_note_arrival(keyspace, entry, object)
-                                            : timed_word(keyspace, COUNTER_NEW, 0);
+    object->use = is_adaptive(keyspace, object) ? adaptive_note_arrival(keyspace, entry, object)
+                                                : timed_word(keyspace, COUNTER_NEW, 0);
 }
 
 void use_touch(struct keyspace *keyspace, struct object *object) {
-    if (keyspace->adaptive.active)
-        adaptive_note_use(keyspace, object);
+    if (!is_adaptive(keyspace, object)) {
+        object->use = timed_word(keyspace, counter_after_use(keyspace, object->use), 0);
+        return;
+    }
+    adaptive_note_use(keyspace, object);
     object->use = word_touched(keyspace, object->use);
 }
 

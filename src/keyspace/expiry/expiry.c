@@ -28,9 +28,16 @@ bool expiry_is_dead_at(const struct object *object, int64_t due_before_ms) {
            hash_live_count(object, due_before_ms) == 0;
 }
 
+static void count_expiry(struct keyspace *keyspace, const struct object *object) {
+    keyspace->stats.expired_keys++;
+    struct rule *rule = UNLIKELY(keyspace->rules.in_force) ? rule_for_key(&keyspace->rules, object_key(object)) : NULL;
+    if (rule)
+        rule->counts.expired++;
+}
+
 static void expire_key(struct keyspace *keyspace, struct table *table, struct position position, int64_t deadline_ms) {
     uint64_t lateness_ms = (uint64_t)keyspace->time.now_ms - (uint64_t)deadline_ms;
-    keyspace->stats.expired_keys++;
+    count_expiry(keyspace, table_object_at(table, position));
     keyspace->stats.expiry_lateness_sum_ms += lateness_ms;
     keyspace->stats.expiry_lateness_max_ms = MAX(keyspace->stats.expiry_lateness_max_ms, lateness_ms);
     keyspace_drop(keyspace, table, position, CHANGE_EXPIRED, "expired");
@@ -39,7 +46,7 @@ static void expire_key(struct keyspace *keyspace, struct table *table, struct po
 void keyspace_expire_now(struct keyspace *keyspace, struct entry *entry) {
     struct change change = {
         .class = CHANGE_EXPIRED, .event = "expired", .db = entry->db, .key = entry->key, .object = entry->object};
-    keyspace->stats.expired_keys++;
+    count_expiry(keyspace, entry->object);
     feed_publish(keyspace, &change);
     keyspace_delete(keyspace, entry);
 }
@@ -95,6 +102,11 @@ static struct object *expire(struct keyspace *keyspace, struct table *table, str
     if (next_deadline_ms >= keyspace->time.due_before_ms)
         return object;
     harvest->due++;
+    if (keyspace_is_dropped(keyspace, table, object)) {
+        keyspace_reclaim_dropped(keyspace, table, position);
+        harvest->removed++;
+        return NULL;
+    }
     if (deadline_ms >= keyspace->time.due_before_ms)
         return expire_fields(keyspace, table, position, harvest);
     expire_key(keyspace, table, position, deadline_ms);

@@ -17,6 +17,12 @@ struct pool {
     struct heap segments; /* those with any such key, in no order */
 };
 
+/* Hears of each key that comes (`before` is NULL), goes (`after` is NULL) or changes. For a change `hash` is 0. */
+struct table_observer {
+    void (*observe)(struct table_observer *observer, struct table *table, const struct object *object, uint64_t hash,
+                    const struct footprint *before, const struct footprint *after);
+};
+
 struct table {
     /* A segment's address plus its bucket count, so that a search need not read its header. */
     char **directory;
@@ -28,6 +34,7 @@ struct table {
     uint64_t layout;     /* changes whenever positions do */
     uint64_t seed;
     struct memory *memory;
+    struct table_observer *observer; /* or NULL */
 
     uint64_t key_count, deadline_count, timed_hash_count, newer_stream_count;
     size_t bytes; /* of all objects */
@@ -48,6 +55,8 @@ struct table {
     uint64_t snapshot_place;
     bool awaits_pins; /* rules have changed, and the sweep has got to `pin_cursor` */
     uint64_t pin_cursor;
+    bool awaits_count, awaits_drops; /* likewise, for the counts of rules and for dropped prefixes */
+    uint64_t count_cursor, drop_cursor;
     uint64_t dismantled_place; /* a flushed table has no segments below it */
 };
 

@@ -2,6 +2,7 @@
 #include "keyspace/rules/rules.h"
 
 #include "keyspace/state.h"
+#include "keyspace/tenants/quotas.h"
 
 static struct prefix **sorted_prefixes(const struct keyspace *keyspace) {
     return (struct prefix **)(void *)keyspace->rules.sorted.data;
@@ -48,6 +49,7 @@ static void rebuild(struct keyspace *keyspace) {
     for (size_t i = 0; i < count; i++)
         rules->any_jitter |= rule_at(keyspace, i)->terms.jitter_ms || rule_at(keyspace, i)->terms.jitter_percent;
     rules->in_force = count || rules->sweeping;
+    ledger_apply_settings(keyspace);
 }
 
 /* The keys whose rule has changed are all ruled as the prefix itself is. */
@@ -70,13 +72,16 @@ static void insert(struct keyspace *keyspace, size_t index, struct slice prefix)
 bool rules_set(struct keyspace *keyspace, struct slice prefix, const struct rule_terms *terms, struct text *error) {
     if (prefix.length > PREFIX_TREE_MAX_BYTES)
         return text_fail(error, "a rule's prefix can have at most %d bytes", PREFIX_TREE_MAX_BYTES);
-    const struct rule *before = rules_match(keyspace, prefix);
+    if (!quotas_check_reserves(keyspace, keyspace->room.limit_bytes, prefix, terms, error))
+        return false;
+    struct rule *before = rule_for_key(&keyspace->rules, prefix);
     bool was_pinned = pins(keyspace, prefix), was_exempt = before && before->terms.no_compression;
     size_t index;
     if (!locate(keyspace, prefix, &index)) {
         if (rules_count(keyspace) == PREFIX_TREE_MAX_COUNT)
             return text_fail(error, "there can be at most %d rules", PREFIX_TREE_MAX_COUNT);
         insert(keyspace, index, prefix);
+        ledger_recount(keyspace, before);
     }
     rule_at(keyspace, index)->terms = *terms;
     compression_note_rules(keyspace, terms->no_compression && !was_exempt);
@@ -92,8 +97,10 @@ bool rules_remove(struct keyspace *keyspace, struct slice prefix) {
     keyspace->rules.sorted.length -= sizeof(struct prefix *);
     struct prefix **place = sorted_prefixes(keyspace) + index;
     memmove(place, place + 1, (rules_count(keyspace) - index) * sizeof(struct prefix *));
+    ledger_forget_rule(keyspace, rule);
     settle(keyspace, prefix, rule->terms.pin);
-    const struct rule *after = rules_match(keyspace, prefix);
+    struct rule *after = rule_for_key(&keyspace->rules, prefix);
+    ledger_recount(keyspace, after);
     compression_note_rules(keyspace, after && after->terms.no_compression && !rule->terms.no_compression);
     memory_free(keyspace->memory, rule);
     return true;
@@ -103,6 +110,7 @@ void rules_clear(struct keyspace *keyspace) {
     for (size_t i = 0; i < rules_count(keyspace); i++) {
         if (rule_at(keyspace, i)->terms.pin)
             enforcement_start_sweep(keyspace, true);
+        ledger_forget_rule(keyspace, rule_at(keyspace, i));
         memory_free(keyspace->memory, rule_at(keyspace, i));
     }
     buffer_free(&keyspace->rules.sorted);
@@ -111,6 +119,8 @@ void rules_clear(struct keyspace *keyspace) {
 }
 
 void rules_reset_counts(struct keyspace *keyspace) {
-    for (size_t i = 0; i < rules_count(keyspace); i++)
-        rule_at(keyspace, i)->counts = (struct rule_counts){0};
+    for (size_t i = 0; i < rules_count(keyspace); i++) {
+        struct rule_counts *counts = &rule_at(keyspace, i)->counts;
+        *counts = (struct rule_counts){.bytes = counts->bytes, .keys = counts->keys};
+    }
 }

@@ -8,6 +8,7 @@
 #include "keyspace/keyspace.h"
 #include "keyspace/rules/prefix_tree.h"
 #include "keyspace/rules/terms.h"
+#include "keyspace/tenants/tenant.h"
 
 struct options;
 struct metrics;
@@ -16,6 +17,7 @@ struct rule {
     struct prefix prefix;
     struct rule_terms terms;
     struct rule_counts counts;
+    struct tenant tenant;
 };
 
 /* Adds a rule, or replaces the terms of the one with this prefix. Keys that exist gain or lose their pin at once, and

@@ -4,6 +4,7 @@
 
 #include "base/duration.h"
 #include "base/number.h"
+#include "keyspace/settings.h"
 
 enum {
     SHOWN_BYTES = 64
@@ -89,6 +90,58 @@ static bool format_duration_or_share(const void *field, struct text *to) {
     return format_duration(field, to) || format_share(((const int64_t *)field)[1], to);
 }
 
+static bool parse_size(struct slice word, void *field, struct text *error) {
+    struct rule_size *size = field;
+    if (is_share(word))
+        return parse_share(word, &size->percent, error);
+    return (number_parse_size(word, &size->bytes) && size->bytes > 0) ||
+           refuse(error, "", word, " is not a size above 0, such as 64kb, 512mb, 2gb or 25%");
+}
+
+static bool format_size(const void *field, struct text *to) {
+    static const char *const units[] = {"", "kb", "mb", "gb"};
+    struct rule_size size = *(const struct rule_size *)field;
+    if (!size.bytes)
+        return format_share(size.percent, to);
+    size_t unit = 0;
+    for (; unit + 1 < COUNT_OF(units) && size.bytes % 1024 == 0; unit++)
+        size.bytes /= 1024;
+    text_printf(to, "%" PRId64 "%s", size.bytes, units[unit]);
+    return true;
+}
+
+size_t rule_size_bytes(struct rule_size size, size_t limit_bytes) {
+    return size.percent ? (size_t)((__uint128_t)limit_bytes * (size_t)size.percent / 100) : (size_t)size.bytes;
+}
+
+static const char *short_policy_name(int policy) {
+    const char *name = eviction_policy_names[policy];
+    return slice_starts_with(slice_of(name), SLICE("allkeys-")) ? strchr(name, '-') + 1 : name;
+}
+
+/* The field is the policy plus one. */
+static bool parse_policy(struct slice word, void *field, struct text *error) {
+    for (int policy = 0; policy < POLICY_COUNT; policy++) {
+        if (slice_is(word, eviction_policy_names[policy]) || slice_is(word, short_policy_name(policy)))
+            return (*(int *)field = policy + 1);
+    }
+    return refuse(error, "", word,
+                  " is not a policy: use lru, lfu, random, adaptive, noeviction or one of maxmemory-policy's");
+}
+
+static bool format_policy(const void *field, struct text *to) {
+    int number = *(const int *)field;
+    if (number)
+        text_printf(to, "%s", short_policy_name(number - 1));
+    return number;
+}
+
+int rule_policy(const struct rule_terms *terms, int server_policy) {
+    return terms->policy ? terms->policy - 1 : server_policy;
+}
+
+static const struct term_type size_or_share = {"a size", parse_size, format_size};
+static const struct term_type policy_name = {"a policy", parse_policy, format_policy};
 static const struct term_type flag = {NULL, parse_flag, format_flag};
 static const struct term_type duration = {"a duration", parse_duration, format_duration};
 static const struct term_type duration_or_share = {"a duration", parse_duration_or_share, format_duration_or_share};
@@ -99,6 +152,9 @@ static const struct term known_terms[] = {
     {"default-ttl", &duration, offsetof(struct rule_terms, default_ttl_ms)},
     {"max-ttl", &duration, offsetof(struct rule_terms, max_ttl_ms)},
     {"pin", &flag, offsetof(struct rule_terms, pin)},
+    {"quota", &size_or_share, offsetof(struct rule_terms, quota)},
+    {"reserve", &size_or_share, offsetof(struct rule_terms, reserve)},
+    {"policy", &policy_name, offsetof(struct rule_terms, policy)},
     {"no-compression", &flag, offsetof(struct rule_terms, no_compression)},
 };
 
@@ -107,6 +163,19 @@ const struct rule_counter rule_counters[] = {
     {"defaulted", offsetof(struct rule_counts, defaulted), .is_act = true},
     {"capped", offsetof(struct rule_counts, capped), .is_act = true},
     {"pinned", offsetof(struct rule_counts, pinned), .is_act = true},
+    {"bytes", offsetof(struct rule_counts, bytes), .metric = "prefix_rule_bytes",
+     .help = "Bytes that each rule's keys take."},
+    {"keys", offsetof(struct rule_counts, keys), .metric = "prefix_rule_keys", .help = "Keys under each rule."},
+    {"hits", offsetof(struct rule_counts, hits), .metric = "prefix_rule_hits_total",
+     .help = "Reads that found their key, by rule."},
+    {"misses", offsetof(struct rule_counts, misses), .metric = "prefix_rule_misses_total",
+     .help = "Reads that did not, by rule."},
+    {"expired", offsetof(struct rule_counts, expired), .metric = "prefix_rule_expired_keys_total",
+     .help = "Keys that expired, by rule."},
+    {"evicted", offsetof(struct rule_counts, evicted), .metric = "prefix_rule_evicted_keys_total",
+     .help = "Keys that were evicted, by rule."},
+    {"refused", offsetof(struct rule_counts, refused), .metric = "prefix_rule_refused_writes_total",
+     .help = "Writes that got an OOM error for their rule's quota."},
     {0},
 };
 
@@ -114,6 +183,11 @@ const struct rule_counter rule_counters[] = {
 static bool check_terms(const struct rule_terms *terms, struct text *error) {
     if (terms->max_ttl_ms && terms->default_ttl_ms > terms->max_ttl_ms)
         return text_fail(error, "default-ttl is longer than max-ttl");
+    if ((terms->quota.bytes && terms->reserve.bytes > terms->quota.bytes) ||
+        (terms->quota.percent && terms->reserve.percent > terms->quota.percent))
+        return text_fail(error, "reserve is larger than quota");
+    if (terms->pin && rule_policy(terms, POLICY_NOEVICTION) != POLICY_NOEVICTION)
+        return text_fail(error, "pinned keys are never evicted, so pin goes with no policy");
     return true;
 }
 

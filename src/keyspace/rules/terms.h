@@ -6,15 +6,24 @@
 
 #include "base/text.h"
 
+/* One of the two. The second is of maxmemory. */
+struct rule_size {
+    int64_t bytes, percent;
+};
+
 /* Each is 0 when not given. */
 struct rule_terms {
     int64_t jitter_ms, jitter_percent; /* one at most */
     int64_t default_ttl_ms;
     int64_t max_ttl_ms; /* a key without a TTL is above it too */
+    struct rule_size quota, reserve;
+    int policy; /* read it with rule_policy */
     bool pin, no_compression;
 };
 
 struct rule_counts {
+    uint64_t bytes, keys; /* what it holds now */
+    uint64_t hits, misses, expired, evicted, refused;
     uint64_t jittered, defaulted, capped, pinned;
 };
 
@@ -32,6 +41,11 @@ extern const struct rule_counter rule_counters[];
 static inline uint64_t rule_counter_read(const struct rule_counter *counter, const struct rule_counts *counts) {
     return *(const uint64_t *)(const void *)((const char *)counts + counter->offset);
 }
+
+/* 0 if it is not given, or is a share and there is no limit. */
+size_t rule_size_bytes(struct rule_size size, size_t limit_bytes);
+/* An enum eviction_policy: the rule's own, or else the server's. */
+int rule_policy(const struct rule_terms *terms, int server_policy);
 
 uint64_t rule_counts_acts(const struct rule_counts *counts);
 

@@ -214,7 +214,9 @@ static void read_foreign_key(struct loader *loader, unsigned type) {
 static bool is_evictable(struct loader *loader, struct slice key) {
     const struct rule *rule = rules_match(loader->keyspace, key);
     enum eviction_policy policy = (enum eviction_policy)keyspace_settings(loader->keyspace)->policy;
-    return policy != POLICY_NOEVICTION && !(rule && rule->terms.pin) &&
+    if (rule)
+        policy = (enum eviction_policy)rule->tenant.policy;
+    return policy != POLICY_NOEVICTION &&
            (!policy_is_volatile(policy) || loader->attributes.deadline_ms != NO_DEADLINE);
 }
 
