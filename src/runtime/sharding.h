@@ -6,6 +6,5 @@
 struct sharding {
     /* Passes a client's message on to the other nodes, or to those of this shard. */
     void (*publish)(struct sharding *sharding, struct slice channel, struct slice message, bool is_sharded);
-    bool is_ok;
     bool holds_writes; /* for a manual failover: the replication offset must stand still */
 };

@@ -6,17 +6,10 @@ static void list_nothing(struct call *call) {
     reply_array(call->out, 0);
 }
 
-static void refuse_cluster(struct call *call) {
-    call_error(call, "ERR This instance has cluster support disabled");
-}
-
 #define QUESTION (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)
 
 static const struct command_row server_rows[] = {
     {"module|list", list_nothing, 2, COMMAND_OPERATOR, NO_KEYS, "", "An empty list: there are no modules."},
-    {"cluster", refuse_cluster, -2, COMMAND_ANY_TIME, NO_KEYS, "subcommand [arg ...]",
-     "Fails: there is no cluster mode."},
-    {"asking", refuse_cluster, 1, COMMAND_FAST, NO_KEYS, "", "Fails: there is no cluster mode."},
 };
 
 void absent_features_install(struct instance *instance) {

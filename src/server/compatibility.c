@@ -83,11 +83,6 @@ static const struct option_row inert_rows[] = {
     {"dual-channel-replication-enabled", FLAG("no")},
     {"replica-ignore-disk-write-errors", FLAG("no")},
     {"replica-ignore-maxmemory", "slave-ignore-maxmemory", FLAG("yes")},
-    {"cluster-config-file", TEXT("nodes.conf")},
-    {"cluster-node-timeout", COUNT("15000")},
-    {"cluster-require-full-coverage", FLAG("yes")},
-    /* compatibility_objection keeps these at their defaults. */
-    {"cluster-enabled", INERT(OPTION_BOOL, OPTION_AT_START, "no")},
 };
 
 struct compatibility {
@@ -107,15 +102,8 @@ void compatibility_install(struct instance *instance) {
     }
 }
 
-static bool says(const struct slice *words, size_t count, const char *name, const char *value) {
-    return count == 2 && slice_is(words[0], name) && slice_is(words[1], value);
-}
-
 const char *compatibility_objection(const struct slice *words, size_t count) {
-    struct slice name = words[0];
-    if (says(words, count, "cluster-enabled", "yes"))
-        return "Ebb has no cluster mode";
-    if (slice_is(name, "loadmodule"))
+    if (count > 0 && slice_is(words[0], "loadmodule"))
         return "Ebb cannot load modules";
     return NULL;
 }

@@ -1,6 +1,7 @@
 #include "server/modules.h"
 
 #include "access/renaming.h"
+#include "cluster/cluster.h"
 #include "commands/ebb/auditor.h"
 #include "commands/families.h"
 #include "dashboard/dashboard.h"
@@ -40,9 +41,10 @@ struct process *modules_install(struct instance *instance, const struct configur
     acl_commands_install(instance);
     renaming_install(instance);
     install_administration(instance, configuration);
+    struct cluster *cluster = cluster_install(instance);
     struct persistence *persistence = persistence_install(instance);
     persistence_add_section(persistence, functions);
-    replication_install(instance, persistence);
+    cluster_attach(cluster, persistence, replication_install(instance, persistence));
     debug_install(instance, persistence);
 
     /* Last, as it stands in for what the others have not declared. */

@@ -33,7 +33,7 @@ static const char inert_introduction[] =
 static const char refused_options[] =
     "\n## Redis options that are refused\n\n"
     "The server does not start with an option that would leave it less protected than its file says:\n"
-    "`cluster-enabled yes` and `loadmodule`. Nor does it start with an option that it does not know.\n";
+    "`loadmodule`. Nor does it start with an option that it does not know.\n";
 
 static const char commands_introduction[] =
     "# Commands\n\n"

@@ -171,7 +171,6 @@ static const struct metric_row own_rows[] = {
      .help = "0: there are no children."},
     {"commandstats", "cmdstat", METRIC_LINES, .write = write_commands, .reset = reset_commands,
      .help = "Calls, time and errors of each command."},
-    {"cluster", "cluster_enabled", METRIC_GAUGE, .read = read_zero, .help = "0: there is no cluster mode."},
 };
 
 #define COUNTER(name, type, field) "stats", name, METRIC_COUNTER, .offset = offsetof(struct type, field)

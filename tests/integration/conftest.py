@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from support import EBB_SERVER, EBB_TOOL, Server, find_peer
+from support.clusters import join
 from support.server import SANITIZER_REPORT, reserve_port
 from support.waiting import PATIENCE_S
 
@@ -85,3 +86,23 @@ def run_tool():
         assert result.returncode >= 0 and not SANITIZER_REPORT.search(str(result.stderr)), result.stderr
         return result
     return run
+
+
+@pytest.fixture
+def start_node(start_ebb, start_peer, free_port):
+    """start_node(kind, flags...) is an empty node. Its node timeout is too long for a slow machine to cause a failover."""
+    def start(kind="ebb", *flags, **options):
+        bus_port = free_port()
+        flags = ("--cluster-enabled", "yes", "--cluster-port", bus_port, "--save", "", "--repl-diskless-sync-delay", 0,
+                 "--repl-ping-replica-period", 1, *flags)
+        server = start_ebb(*flags, **options) if kind == "ebb" else start_peer(kind, *flags, **options)
+        server.bus_port = bus_port
+        return server
+    return start
+
+
+@pytest.fixture
+def start_cluster(start_node):
+    """start_cluster(primaries, replicas in all, flags...) returns the nodes, primaries first."""
+    return lambda primaries, replicas=0, *flags, kind="ebb": join(
+        [start_node(kind, *flags) for _ in range(primaries + replicas)], primaries)

@@ -59,7 +59,7 @@ def test_later_lines_includes_and_flags_override(start_ebb, conf, tmp_path):
     ("hz 1 2", "wrong number"), ("timeout", "wrong number"), ("maxmemry 1", "no such option"),
     ('requirepass "s3cret', "unbalanced"), ("requirepass s3cret too", "wrong number"),
     ("include nowhere.conf", "cannot open nowhere.conf"), ("user alice on s3cret", "Syntax error"),
-    ("rename-command FLUSHALL", "new name"), ("cluster-enabled yes", "cluster"),
+    ("rename-command FLUSHALL", "new name"),
 ])
 def test_a_bad_line_is_named(refusal, conf, line, cause):
     path = conf(f"hz 10\n# remark\n{line}\n")

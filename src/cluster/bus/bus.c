@@ -1,5 +1,7 @@
 #include "cluster/bus/bus.h"
 
+#include <stdlib.h>
+
 #include "cluster/bus/claims.h"
 #include "cluster/bus/failover.h"
 #include "cluster/bus/failures.h"
@@ -36,7 +38,9 @@ void bus_destroy(struct bus *bus) {
 
 void bus_set_time(struct bus *bus, int64_t now_ms, int64_t unix_ms) {
     bus->now_ms = now_ms;
-    bus->unix_offset_ms = unix_ms - now_ms;
+    /* The two are rounded apart, which must not make the times that are shown flicker. */
+    if (llabs(unix_ms - now_ms - bus->unix_offset_ms) > 2)
+        bus->unix_offset_ms = unix_ms - now_ms;
 }
 
 bool bus_load(struct bus *bus, struct slice contents, struct text *error) {
