@@ -79,6 +79,16 @@ class Server:
     def call(self, *words: object) -> Any:
         return self._client.execute_command(*words)
 
+    def log_tail(self) -> str:
+        return self._log.read_text(errors="replace")[-1500:]
+
+    def take_peak_bytes(self) -> int:
+        """The highest RSS since the last call, without mapped files."""
+        lines = Path(f"/proc/{self._process.pid}/status").read_text().splitlines()
+        kib = {line.split(":")[0]: int(line.split()[1]) for line in lines if line.endswith("kB")}
+        Path(f"/proc/{self._process.pid}/clear_refs").write_text("5")
+        return (kib["VmHWM"] - kib["RssFile"]) * 1024
+
     def info(self, section: str, field: str) -> Any:
         return self._client.info(section)[field]
 

@@ -1,4 +1,4 @@
-"""Large unions, sorts and restores, which are worked out in the background. Inside MULTI they run at once, as a check."""
+"""Large unions, sorts and restores, which are worked out in the background, unlike inside MULTI."""
 import random
 import socket
 
@@ -20,7 +20,8 @@ def fill(wire):
         wire.call("SADD", f"s{number}", *chance.sample(range(30000), 6000 if number < 2 else 600))
     wire.pipeline(("SADD", f"t{number}", number) for number in range(40))
     for key in "yz":
-        wire.call("ZADD", key, *(word for member in chance.sample(range(30000), 6000) for word in (member % 50, member)))
+        members = chance.sample(range(30000), 6000)
+        wire.call("ZADD", key, *(word for member in members for word in (member % 50, member)))
     wire.call("RPUSH", "l", *(chance.randrange(-999, 999) / 4 for _ in range(9000)))
 
 
@@ -42,12 +43,15 @@ def test_replies_and_stored_results_are_those_of_a_transaction(start_ebb):
                     f"ZUNION 12 {MANY} WITHSCORES", "ZINTER 2 y z AGGREGATE MAX WITHSCORES", "ZDIFF 2 y z",
                     f"ZDIFF 41 y {FEW_MEMBERS}", "ZINTERCARD 2 y z", "SORT l", "SORT l ALPHA DESC LIMIT 300 7",
                     "SORT_RO s0 DESC", "SORT z LIMIT 0 3"):
-        before, order = in_background(client), sorted if command[:4] in ("SUNI", "SDIF") or command[:7] == "SINTER " else None
+        before = in_background(client)
         got, expected = wire.call(*command.split()), at_once(wire, *command.split())
-        assert (order(got) == order(expected)) if order else got == expected, command
+        if command.split()[0] in ("SUNION", "SINTER", "SDIFF"):
+            got, expected = sorted(got), sorted(expected)
+        assert got == expected, command
         assert in_background(client) > before, command
     for command in ("SUNIONSTORE {} s0 s1", "SUNIONSTORE {} " + MANY, "SINTERSTORE {} s0 s1", "ZDIFFSTORE {} 2 y y",
-                    "SDIFFSTORE {} s0 " + FEW_MEMBERS, "ZUNIONSTORE {} 2 y z", "ZRANGESTORE {} z 5 -5", "SORT l STORE {}"):
+                    "SDIFFSTORE {} s0 " + FEW_MEMBERS, "ZUNIONSTORE {} 2 y z", "ZRANGESTORE {} z 5 -5",
+                    "SORT l STORE {}"):
         before = in_background(client)
         assert wire.call(*command.format("a").split()) == at_once(wire, *command.format("b").split())
         assert len(set(wire.call("DEBUG", "DIGEST-VALUE", "a", "b"))) == 1 and in_background(client) > before, command

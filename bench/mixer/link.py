@@ -1,0 +1,54 @@
+"""A connection that keeps up with replies of any size, by not parsing them."""
+import select
+import socket
+from collections.abc import Iterable, Sequence
+
+from .. import BenchError
+from ..server import PATIENCE_S
+
+Command = Sequence[object]
+END = b"the end of the replies"
+TAIL_BYTES = len(END) + 2
+BATCH_BYTES = 1 << 20
+
+
+def encode(command: Command) -> bytes:
+    words = [word if isinstance(word, bytes) else str(word).encode() for word in command]
+    return b"".join([b"*%d\r\n" % len(words), *(b"$%d\r\n%b\r\n" % (len(word), word) for word in words)])
+
+
+class Link:
+    def __init__(self, port: int) -> None:
+        self._socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE_S)
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def post(self, *commands: Command) -> None:
+        """Sends, and reads nothing."""
+        self._socket.sendall(b"".join(map(encode, commands)))
+
+    def run(self, commands: Iterable[Command] = ()) -> None:
+        """Sends, and drops all replies, also those that were left unread before."""
+        batch = bytearray()
+        for command in commands:
+            batch += encode(command)
+            if len(batch) > BATCH_BYTES:
+                self._exchange(batch)
+                batch = bytearray()
+        self._exchange(batch)
+
+    def _exchange(self, batch: bytearray) -> None:
+        unsent, tail = memoryview(batch + encode(("ECHO", END))), b""
+        while tail != END + b"\r\n":
+            readable, writable, _ = select.select([self._socket], [self._socket] if unsent else [], [], PATIENCE_S)
+            if writable:
+                unsent = unsent[self._socket.send(unsent[:BATCH_BYTES]):]
+            if readable:
+                received = self._socket.recv(BATCH_BYTES)
+                if not received:
+                    raise BenchError("an ordinary client was closed")
+                tail = (tail + received[-TAIL_BYTES:])[-TAIL_BYTES:]
+            elif not writable:
+                raise BenchError("the server stopped answering")
+
+    def close(self) -> None:
+        self._socket.close()
