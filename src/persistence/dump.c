@@ -8,6 +8,7 @@
 #include "persistence/rdb/decode.h"
 #include "persistence/rdb/format.h"
 #include "runtime/effects.h"
+#include "runtime/quota_check.h"
 
 static void dump_command(struct call *call) {
     struct entry entry;
@@ -65,7 +66,7 @@ static bool parse_deadline(struct restore *restore) {
     if (!deadline_parse(call, call->argv[2], unit, 1, &restore->deadline_ms))
         return false;
     struct entry entry;
-    keyspace_find(call->keyspace, call->client->db, restore->key, FIND_QUIETLY, &entry);
+    keyspace_find(call->keyspace, call->client->db, restore->key, FIND_AS_STORED, &entry);
     restore->deadline_ms = deadline_jitter(call, &entry, unit, restore->deadline_ms);
     return true;
 }
@@ -164,7 +165,7 @@ static void announce(const struct restore *restore, const struct object *object)
 static void store(struct restore *restore, struct object *object) {
     struct call *call = restore->call;
     struct entry entry;
-    bool exists = keyspace_find(call->keyspace, call->client->db, restore->key, FIND_QUIETLY, &entry);
+    bool exists = keyspace_find(call->keyspace, call->client->db, restore->key, FIND_AS_STORED, &entry);
     if (exists)
         keyspace_delete(call->keyspace, &entry);
     if (restore->deadline_ms == NO_DEADLINE || !deadline_has_passed(call, restore->deadline_ms)) {
@@ -196,9 +197,14 @@ static void restore_command(struct call *call) {
         return;
     }
     struct object *object = parse_deadline(&restore) ? decode(&restore) : NULL;
-    if (object) {
+    if (!object)
+        return;
+    keyspace_find(call->keyspace, call->client->db, restore.key, FIND_AS_STORED, &entry);
+    if (quota_allow_value(call, &entry, object, NULL)) {
         store(&restore, object);
         reply_ok(call->out);
+    } else {
+        keyspace_discard(call->keyspace, object);
     }
 }
 

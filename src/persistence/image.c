@@ -242,7 +242,7 @@ static bool would_copy_too_much(struct images *images, struct call *call) {
     struct entry entry;
     if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->execution ||
         call->command->first_key != 1 ||
-        !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_QUIETLY, &entry) ||
+        !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_AS_STORED, &entry) ||
         !value_pages(entry.object) || is_written_at_its_ends(entry.object) ||
         value_bytes(call->memory, entry.object) <= budget_bytes)
         return false;

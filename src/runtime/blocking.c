@@ -68,7 +68,7 @@ bool blocking_parse_timeout(struct call *call, struct slice text, int64_t *timeo
 static void update_listener(struct blocking *blocking) {
     unsigned classes = CHANGE_GENERIC | CHANGE_LIST | CHANGE_ZSET | CHANGE_SWAPPING;
     if (blocking->conditional_count)
-        classes |= CHANGE_ANY_WRITE | CHANGE_FLUSHING;
+        classes |= CHANGE_ANY_WRITE | CHANGE_FLUSHING | CHANGE_DROPPING;
     feed_listen(blocking->instance->keyspace, &blocking->listener, chain_is_empty(&blocking->waiters) ? 0 : classes);
 }
 
@@ -283,13 +283,14 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     for (struct client_lists *keys = blocking->keys; keys < blocking->keys + TYPE_COUNT; keys++) {
         if (!keys->list_count)
             continue;
-        if (!(change->class & (CHANGE_SWAPPING | CHANGE_FLUSHING))) {
+        if (!(change->class & (CHANGE_SWAPPING | CHANGE_FLUSHING | CHANGE_DROPPING))) {
             mark_ready(blocking, client_lists_find(keys, change->db, change->key));
             continue;
         }
         CHAIN_EACH (link, &keys->lists) {
             struct client_list *list = CONTAINER_OF(link, struct client_list, link);
-            if (list->db == change->db || list->db == change->other_db)
+            if (change->class == CHANGE_DROPPING ? slice_starts_with(client_list_name(list), change->key)
+                                                 : list->db == change->db || list->db == change->other_db)
                 mark_ready(blocking, list);
         }
     }

@@ -146,6 +146,10 @@ bool call_find_to_write(struct call *call, struct slice key, struct entry *entry
     return keyspace_find(call->keyspace, call->client->db, key, touch_flag(call), entry);
 }
 
+bool call_find_key(struct call *call, struct slice key, struct entry *entry) {
+    return keyspace_find(call->keyspace, call->client->db, key, touch_flag(call) | FIND_AS_STORED, entry);
+}
+
 static bool check_type(struct call *call, const struct entry *entry, enum object_type type) {
     if (LIKELY(object_type(entry->object) == type))
         return true;

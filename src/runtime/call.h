@@ -71,6 +71,8 @@ bool call_check_patterns(struct call *call, const struct slice *patterns, size_t
 /* A key of the client's database, of any type. Both return whether it exists. Reading counts as a hit or a miss. */
 bool call_find_to_read(struct call *call, struct slice key, struct entry *entry);
 bool call_find_to_write(struct call *call, struct slice key, struct entry *entry);
+/* As call_find_to_write, for a command that will not read the value: it may be a compressed one. */
+bool call_find_key(struct call *call, struct slice key, struct entry *entry);
 /* The same for one type. These fail only on WRONGTYPE: an absent key is a success, with entry->object NULL. */
 bool call_read(struct call *call, struct slice key, enum object_type type, struct entry *entry);
 bool call_write(struct call *call, struct slice key, enum object_type type, struct entry *entry);

@@ -7,7 +7,7 @@
 static const struct pages *frozen_pages(struct call *call, struct slice key) {
     struct entry entry;
     const struct pages *pages =
-        keyspace_find(call->keyspace, call->client->db, key, FIND_QUIETLY, &entry) ? value_pages(entry.object) : NULL;
+        keyspace_find(call->keyspace, call->client->db, key, FIND_AS_STORED, &entry) ? value_pages(entry.object) : NULL;
     return pages && pages->older ? pages : NULL;
 }
 

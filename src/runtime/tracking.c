@@ -237,7 +237,7 @@ static void end_changes(struct task *task) {
 
 static void notify(struct feed_listener *listener, const struct change *change) {
     struct tracking *tracking = CONTAINER_OF(listener, struct tracking, listener);
-    if (change->class & (CHANGE_FLUSHING | CHANGE_SWAPPING)) {
+    if (change->class & (CHANGE_FLUSHING | CHANGE_SWAPPING | CHANGE_DROPPING)) {
         invalidate_everything(tracking);
         return;
     }
@@ -267,7 +267,8 @@ void tracking_start(struct tracking *tracking, struct client *client, unsigned m
         chain_append(&tracking->trackers, &tracker->link);
         if (tracking->tracker_count++ == 0) {
             chain_append(&instance->observers, &tracking->observer.link);
-            feed_listen(instance->keyspace, &tracking->listener, CHANGE_ANY_WRITE | CHANGE_FLUSHING | CHANGE_SWAPPING);
+            feed_listen(instance->keyspace, &tracking->listener,
+                        CHANGE_ANY_WRITE | CHANGE_FLUSHING | CHANGE_SWAPPING | CHANGE_DROPPING);
         }
     }
     tracker->mode = mode;

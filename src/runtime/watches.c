@@ -19,7 +19,7 @@ struct watches {
 
 static bool key_exists(struct keyspace *keyspace, uint32_t db, struct slice key) {
     struct entry entry;
-    return keyspace_find(keyspace, db, key, FIND_QUIETLY, &entry);
+    return keyspace_find(keyspace, db, key, FIND_AS_STORED, &entry);
 }
 
 /* A removal is no news to those who found the key absent: it was due already, or its coming has failed them. */

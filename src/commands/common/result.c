@@ -1,6 +1,7 @@
 #include "commands/common/result.h"
 
 #include "keyspace/room.h"
+#include "runtime/quota_check.h"
 #include "types/value.h"
 
 static const struct {
@@ -42,7 +43,11 @@ void result_put_in_place(struct result *result, struct slice key, const char *ev
     size_t count = collection_type_of(result->object)->count(result->object);
     enum change_class class = traits[object_type(result->object)].class;
     struct entry entry;
-    bool existed = call_find_to_write(call, key, &entry);
+    bool existed = call_find_key(call, key, &entry);
+    if (count > 0 && !quota_allow_value(call, &entry, result->object, NULL)) {
+        result_discard(result);
+        return;
+    }
     if (count > 0) {
         keyspace_store(call->keyspace, &entry, result->object);
         call_changed(call, class, event, key);

@@ -82,7 +82,7 @@ static void expire(struct call *call, enum deadline_unit unit) {
     if (!parse_conditions(call, &conditions) || !deadline_parse(call, call->argv[2], unit, INT64_MIN, &deadline_ms))
         return;
     struct entry entry;
-    bool applies = call_find_to_write(call, call->argv[1], &entry) &&
+    bool applies = call_find_key(call, call->argv[1], &entry) &&
                    (!conditions || !(conditions & ~conditions_met(object_deadline(entry.object), deadline_ms)));
     if (applies) {
         int64_t latest_ms = conditions & IF_EARLIER ? object_deadline(entry.object) - 1 : NO_DEADLINE;
@@ -110,7 +110,7 @@ static void run_pexpireat(struct call *call) {
 
 static void run_persist(struct call *call) {
     struct entry entry;
-    reply_integer(call->out, call_find_to_write(call, call->argv[1], &entry) && keys_persist(call, &entry));
+    reply_integer(call->out, call_find_key(call, call->argv[1], &entry) && keys_persist(call, &entry));
 }
 
 static int64_t deadline_in(const struct call *call, int64_t deadline_ms, enum deadline_unit unit) {

@@ -8,6 +8,7 @@
 #include "keyspace/settings.h"
 #include "runtime/long_reply.h"
 #include "runtime/preparation.h"
+#include "runtime/quota_check.h"
 #include "types/value.h"
 
 void keys_delete(struct call *call, struct entry *entry) {
@@ -35,7 +36,7 @@ static void count_found(struct call *call, unsigned flags) {
     for (size_t i = 1; i < call->argc; i++) {
         keys_prefetch(call, i);
         struct entry entry;
-        count += keyspace_find(call->keyspace, call->client->db, call->argv[i], flags, &entry);
+        count += keyspace_find(call->keyspace, call->client->db, call->argv[i], flags | FIND_AS_STORED, &entry);
     }
     reply_integer(call->out, count);
 }
@@ -57,7 +58,8 @@ static void run_type(struct call *call) {
 /* Returns whether anything changed. */
 static bool rename_key(struct call *call, struct entry *source, bool replaces) {
     struct entry target;
-    if (slice_equal(source->key, call->argv[2]) || (call_find_to_write(call, call->argv[2], &target) && !replaces))
+    if (slice_equal(source->key, call->argv[2]) || (call_find_key(call, call->argv[2], &target) && !replaces) ||
+        !quota_allow_value(call, &target, source->object, source))
         return false;
     /* To listeners the target is a new key, whatever it held. */
     if (target.object)
@@ -70,7 +72,7 @@ static bool rename_key(struct call *call, struct entry *source, bool replaces) {
 }
 
 static bool find_source(struct call *call, struct entry *source) {
-    if (call_find_to_write(call, call->argv[1], source))
+    if (call_find_key(call, call->argv[1], source))
         return true;
     call_error(call, "ERR no such key");
     return false;
@@ -81,13 +83,15 @@ static void run_rename(struct call *call) {
     if (!find_source(call, &source))
         return;
     rename_key(call, &source, true);
-    reply_ok(call->out);
+    if (!call->failed)
+        reply_ok(call->out);
 }
 
 static void run_renamenx(struct call *call) {
     struct entry source;
-    if (find_source(call, &source))
-        reply_integer(call->out, rename_key(call, &source, false));
+    bool renames = find_source(call, &source) && rename_key(call, &source, false);
+    if (!call->failed)
+        reply_integer(call->out, renames);
 }
 
 static bool is_elsewhere(struct call *call, uint32_t db, struct slice key) {
@@ -104,8 +108,7 @@ static void run_move(struct call *call) {
         !is_elsewhere(call, db, key))
         return;
     struct entry source, target;
-    bool moves =
-        call_find_to_write(call, key, &source) && !keyspace_find(call->keyspace, db, key, FIND_QUIETLY, &target);
+    bool moves = call_find_key(call, key, &source) && !keyspace_find(call->keyspace, db, key, FIND_AS_STORED, &target);
     if (moves) {
         keyspace_store(call->keyspace, &target, keyspace_take(call->keyspace, &source));
         call_changed(call, CHANGE_GENERIC, "move_from", key);
@@ -136,7 +139,7 @@ static bool parse_copy_options(struct call *call, struct key_copy *copy) {
 }
 
 static bool target_is_free(struct call *call, struct key_copy *copy) {
-    return !keyspace_find(call->keyspace, copy->db, call->argv[2], FIND_QUIETLY, &copy->target) || copy->replaces;
+    return !keyspace_find(call->keyspace, copy->db, call->argv[2], FIND_AS_STORED, &copy->target) || copy->replaces;
 }
 
 static void run_copy(struct call *call) {
@@ -144,6 +147,8 @@ static void run_copy(struct call *call) {
     if (!parse_copy_options(call, &copy) || !is_elsewhere(call, copy.db, call->argv[2]))
         return;
     bool copies = call_find_to_read(call, call->argv[1], &copy.source) && target_is_free(call, &copy);
+    if (copies && !quota_allow_value(call, &copy.target, copy.source.object, NULL))
+        return;
     struct pages *pages = copies ? large_copy_obtain(call, copy.source.object) : NULL;
     if (call->awaits_room)
         return;

@@ -13,7 +13,7 @@ bool keys_persist(struct call *call, struct entry *entry);
 
 /* Like call_find_to_read, but does not count as a use of the key. */
 static inline bool keys_inspect(struct call *call, struct slice key, struct entry *entry) {
-    return keyspace_find(call->keyspace, call->client->db, key, FIND_COUNT, entry);
+    return keyspace_find(call->keyspace, call->client->db, key, FIND_COUNT | FIND_AS_STORED, entry);
 }
 
 /* For a command all of whose arguments are keys: call it before finding each, so that their cache misses overlap. */

@@ -5,6 +5,7 @@
 #include "keyspace/room.h"
 #include "memory/buffer.h"
 #include "runtime/blocking.h"
+#include "runtime/quota_check.h"
 
 static const char *const end_words[] = {[LIST_HEAD] = "left", [LIST_TAIL] = "right"};
 
@@ -115,6 +116,8 @@ static bool find_source(struct call *call, enum list_end from, struct entry *sou
         return true;
     struct list_reader reader;
     size_t bytes = peek(&reader, source->object, from).length * (slice_equal(call->argv[1], call->argv[2]) ? 2 : 1);
+    if (!slice_equal(call->argv[1], call->argv[2]) && !quota_allow_growth(call, call->argv[2], 0, bytes))
+        return false;
     return bytes <= room_free_bytes(call->keyspace) ||
            (call_make_room(call, bytes) && call_write(call, call->argv[1], TYPE_LIST, source));
 }

@@ -2,6 +2,7 @@
 #include "commands/common/dictionaries.h"
 #include "commands/installers.h"
 #include "memory/buffer.h"
+#include "runtime/quota_check.h"
 #include "types/dictionary/sample.h"
 #include "types/dictionary/set.h"
 
@@ -39,6 +40,8 @@ static void run_smove(struct call *call) {
         return;
     bool found = holds(&source, member);
     if (found && source.object != destination.object) {
+        if (!quota_allow_growth(call, destination.key, 0, member.length))
+            return;
         keyspace_edit(call->keyspace, &source, TYPE_SET);
         dictionary_remove(call->memory, &source.object, member);
         call_commit(call, &source, CHANGE_SET, "srem");

@@ -3,6 +3,7 @@
 #include "commands/installers.h"
 #include "commands/strings/strings.h"
 #include "keyspace/room.h"
+#include "runtime/quota_check.h"
 
 /* The choice is made while the program is being loaded, before ThreadSanitizer can be called. */
 #if defined(__x86_64__) && !defined(__SANITIZE_THREAD__)
@@ -252,7 +253,9 @@ static void run_bitop(struct call *call) {
     if (!parse_operation(call, &operation) || !reserve_result(call, &length))
         return;
     struct entry target;
-    call_find_to_write(call, call->argv[2], &target);
+    call_find_key(call, call->argv[2], &target);
+    if (!quota_allow_growth(call, target.key, 0, length))
+        return;
     if (length > 0) {
         keyspace_store(call->keyspace, &target, compute(call, operation, length));
         call_changed(call, CHANGE_STRING, "set", target.key);

@@ -159,7 +159,7 @@ static bool find_for_set(struct call *call, const struct set_options *options, s
         return call_read(call, call->argv[1], TYPE_STRING, entry);
     if (compares(options->condition))
         return call_write(call, call->argv[1], TYPE_STRING, entry);
-    call_find_to_write(call, call->argv[1], entry);
+    call_find_key(call, call->argv[1], entry);
     return true;
 }
 
@@ -193,7 +193,7 @@ static void set_with_options(struct call *call, const struct set_options *option
 static void run_set(struct call *call) {
     if (call->argc == 3) {
         struct entry entry;
-        call_find_to_write(call, call->argv[1], &entry);
+        call_find_key(call, call->argv[1], &entry);
         store(call, &entry, call->argv[2], NO_DEADLINE);
         reply_ok(call->out);
         return;
@@ -209,7 +209,7 @@ static void run_getset(struct call *call) {
 
 static void run_setnx(struct call *call) {
     struct entry entry;
-    bool sets = !call_find_to_write(call, call->argv[1], &entry);
+    bool sets = !call_find_key(call, call->argv[1], &entry);
     if (sets)
         store(call, &entry, call->argv[2], NO_DEADLINE);
     reply_integer(call->out, sets);
@@ -220,7 +220,7 @@ static void set_for(struct call *call, enum deadline_unit unit) {
     if (!deadline_parse(call, call->argv[2], unit, 1, &deadline_ms))
         return;
     struct entry entry;
-    call_find_to_write(call, call->argv[1], &entry);
+    call_find_key(call, call->argv[1], &entry);
     store_until(call, &entry, call->argv[3], deadline_jitter(call, &entry, unit, deadline_ms));
     reply_ok(call->out);
 }
@@ -242,7 +242,7 @@ static bool has_whole_pairs(struct call *call) {
 static void store_pairs(struct call *call) {
     for (size_t i = 1; i < call->argc; i += 2) {
         struct entry entry;
-        call_find_to_write(call, call->argv[i], &entry);
+        call_find_key(call, call->argv[i], &entry);
         store(call, &entry, call->argv[i + 1], NO_DEADLINE);
     }
 }
@@ -260,7 +260,7 @@ static void run_msetnx(struct call *call) {
     bool sets = true;
     for (size_t i = 1; sets && i < call->argc; i += 2) {
         struct entry entry;
-        sets = !call_find_to_write(call, call->argv[i], &entry);
+        sets = !call_find_key(call, call->argv[i], &entry);
     }
     if (sets)
         store_pairs(call);
@@ -291,11 +291,11 @@ static void run_msetex(struct call *call) {
         return;
     bool sets = true;
     for (size_t i = 2; sets && options.condition && i < end; i += 2) {
-        call_find_to_write(call, call->argv[i], &entry);
+        call_find_key(call, call->argv[i], &entry);
         sets = meets_condition(&entry, &options);
     }
     for (size_t i = 2; sets && i < end; i += 2) {
-        call_find_to_write(call, call->argv[i], &entry);
+        call_find_key(call, call->argv[i], &entry);
         store_as_told(call, &entry, call->argv[i + 1], &options, deadline_ms);
     }
     reply_integer(call->out, sets);

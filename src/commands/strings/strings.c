@@ -8,6 +8,7 @@
 #include "commands/installers.h"
 #include "commands/keys/keys.h"
 #include "keyspace/room.h"
+#include "runtime/quota_check.h"
 
 uint64_t strings_max_bytes(const struct call *call) {
     if (call_is_replayed(call))
@@ -20,6 +21,8 @@ bool strings_reserve(struct call *call, struct entry *entry, uint64_t length) {
         call_error(call, "ERR string exceeds maximum allowed size (proto-max-bulk-len)");
         return false;
     }
+    if (!quota_allow_growth(call, entry->key, strings_value_of(entry).length, length))
+        return false;
     size_t cost = string_resize_cost(call->memory, entry->object, MAX(length, strings_value_of(entry).length));
     if (LIKELY(cost <= room_free_bytes(call->keyspace) && memory_can_allocate(call->memory, cost)))
         return true;

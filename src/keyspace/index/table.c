@@ -149,6 +149,8 @@ struct position table_insert(struct table *table, uint64_t hash, struct object *
     if (UNLIKELY(table->slots))
         table->slots[place_slot(hash_place(hash))].key_count++;
     tally(table, segment, &footprint, 1);
+    if (UNLIKELY(table->observer))
+        table->observer->observe(table->observer, table, object, hash, NULL, &footprint);
     table_list_in_pools(table, segment);
     update_bounds(table, &position, NO_DEADLINE, footprint.next_deadline_ms);
     return position;
@@ -156,6 +158,8 @@ struct position table_insert(struct table *table, uint64_t hash, struct object *
 
 void table_remove(struct table *table, struct position position, uint64_t hash) {
     struct footprint footprint = table_footprint(table, table_object_at(table, position));
+    if (UNLIKELY(table->observer))
+        table->observer->observe(table->observer, table, table_object_at(table, position), hash, &footprint, NULL);
     segment_remove(position, hash);
     table->key_count--;
     if (UNLIKELY(table->slots))
@@ -177,6 +181,8 @@ void table_replace(struct table *table, struct position *position, struct object
     table_note_move(table, *position, object);
     tally(table, position->segment, before, -1);
     tally(table, position->segment, &after, 1);
+    if (UNLIKELY(table->observer))
+        table->observer->observe(table->observer, table, object, 0, before, &after);
     table_list_in_pools(table, position->segment);
     update_bounds(table, position, before->next_deadline_ms, after.next_deadline_ms);
 }

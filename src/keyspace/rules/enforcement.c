@@ -93,7 +93,7 @@ void enforcement_note_write(struct keyspace *keyspace, struct rule *rule, const 
 
 static void enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key) {
     struct entry entry;
-    if (!keyspace_find(keyspace, header->db, key, FIND_QUIETLY, &entry))
+    if (!keyspace_find(keyspace, header->db, key, FIND_AS_STORED, &entry))
         return;
     struct rule *rule = rule_for_entry(&keyspace->rules, &entry);
     int64_t deadline_ms = object_deadline(entry.object);
