@@ -85,10 +85,8 @@ static bool is_logged_in_as(const struct access *access, const struct client *cl
 
 static void enforce(struct access *access, const struct user *user) {
     struct instance *instance = access->module.instance;
-    if (user == access->default_user) {
+    if (user == access->default_user)
         instance->needs_login = !user->is_enabled || !user->needs_no_password;
-        instance->password = instance->needs_login ? "*" : "";
-    }
     if (user->is_unlimited)
         return;
     admission_add_gate(instance, &access->gate.authority.gate);
@@ -309,7 +307,6 @@ void access_install(struct instance *instance) {
     struct access *access =
         module_create(instance, sizeof *access, (struct service){.forget_client = forget_client, .destroy = destroy});
     instance->access = access;
-    instance->password = "";
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), access);
     access_gate_init(&access->gate, instance);
     name_map_init(&access->users, instance->memory, random_seed());

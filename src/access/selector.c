@@ -172,7 +172,9 @@ static const char *add_command(struct acl_rules *rules, const struct command_tab
         const struct command *subcommand = command_find_subcommand(command, second);
         if (head.length + 1 + second.length < name.length)
             return allows && subcommand ? "Allowing first-arg of a subcommand is not supported" : UNKNOWN_NAME;
-        if (!subcommand && (command->subcommands || !allows))
+        /* Redis's DEBUG has no subcommands, so rules that were written for it may name any first argument. */
+        bool takes_any = !command->subcommands || slice_is(command->word, "debug");
+        if (!subcommand && !(takes_any && allows))
             return UNKNOWN_NAME;
         if (acl_has_space(second) || second.length > FIRST_ARGUMENT_MAX_BYTES)
             return SYNTAX_ERROR;
@@ -291,9 +293,11 @@ bool selector_allows_command(const struct selector *selector, const struct comma
     ACL_RULES_EACH (rule, &selector->commands) {
         if (!covers(rule, command))
             continue;
+        struct slice argument = acl_rule_text(rule);
+        slice_cut(&argument, '|');
         if (rule->kind != ACL_FIRST_ARGUMENT)
             is_allowed = rule->grant;
-        else if (equal_in_any_case(after(acl_rule_text(rule), command->word.length + 1), argv[1]))
+        else if (equal_in_any_case(argument, argv[1]))
             is_allowed = true;
     }
     return is_allowed;

@@ -1,9 +1,5 @@
 #include "runtime/client.h"
 
-static bool needs_no_password(const struct instance *instance) {
-    return !instance->password || !instance->password[0];
-}
-
 static struct client *create(struct instance *instance, uint32_t flags) {
     struct client *client = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *client);
     *client = (struct client){.instance = instance,
@@ -22,7 +18,7 @@ struct client *client_accept(struct instance *instance, int fd) {
         return NULL;
     }
     client->out = connection_output(client->connection);
-    client_set_authenticated(client, needs_no_password(instance));
+    client_set_authenticated(client, !instance->needs_login);
     chain_append(&instance->clients, &client->link);
     instance->client_count++;
     instance->stats.connections++;
@@ -63,7 +59,7 @@ void client_reset(struct client *client) {
     client->db = 0;
     client->out->protocol = 2;
     client->flags &= CLIENT_REPLICA | CLIENT_REPLAYING | CLIENT_SCRIPT;
-    client_set_authenticated(client, !client->connection || needs_no_password(client->instance));
+    client_set_authenticated(client, !client->connection || !client->instance->needs_login);
 }
 
 void client_set_authenticated(struct client *client, bool authenticated) {
@@ -74,7 +70,7 @@ void client_set_authenticated(struct client *client, bool authenticated) {
 }
 
 bool client_check_authenticated(struct client *client) {
-    if (UNLIKELY(!(client->flags & CLIENT_AUTHENTICATED)) && needs_no_password(client->instance))
+    if (UNLIKELY(!(client->flags & CLIENT_AUTHENTICATED)) && !client->instance->needs_login)
         client_set_authenticated(client, true);
     return client->flags & CLIENT_AUTHENTICATED;
 }

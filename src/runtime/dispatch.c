@@ -224,7 +224,7 @@ static inline enum outcome serve(struct client *client, struct command *command,
 
 bool dispatch_request(struct client *client, const struct slice *argv, size_t argc) {
     uint64_t ticks = clock_ticks();
-    struct command *command = command_table_resolve(client->instance->commands, argv, argc);
+    struct command *command = command_table_resolve_real(client->instance->commands, argv, argc);
     return serve(client, command, &(struct request){.argv = argv, .argc = argc}, &ticks) == OUTCOME_DONE;
 }
 

@@ -115,7 +115,6 @@ struct instance {
     /* Drops the transaction of an EXEC that was refused. */
     void (*abandon_queue)(struct call *call);
 
-    char *password;   /* requirepass; empty for none */
     bool needs_login; /* the default user has a password, or is disabled */
     struct tls_use tls;
     bool is_replica;

@@ -32,10 +32,6 @@ static void select_database(struct call *call) {
     reply_ok(call->out);
 }
 
-bool session_is_password(const struct instance *instance, struct slice guess) {
-    return user_has_password(instance->access->default_user, guess);
-}
-
 static void auth(struct call *call) {
     call->secret_from = 1;
     if (call->argc > 3)

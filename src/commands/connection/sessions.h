@@ -13,5 +13,3 @@ enum {
 
 /* Whether a client's name, or its library's, can stand in CLIENT LIST. If not, replies with an error about `what`. */
 bool session_check_label(struct call *call, struct slice label, struct slice what);
-/* A password must be set. The time that this takes depends on the length of the guess alone. */
-bool session_is_password(const struct instance *instance, struct slice guess);

@@ -214,6 +214,7 @@ LEFT_OUT = {
     "test_hyperloglog_and_geo.py": "pfselftest",
     "test_functions.py": "fcall fcall_ro function",
     "test_valkey_ways.py": "client|capa",
+    "test_differential_acl.py, test_users.py": "acl",
     "test_process.py": "shutdown",
     "test_replication*.py": "replicaof slaveof psync sync replconf role failover wait waitaof",
     "test_rules.py, test_audit.py": "ebb",
