@@ -182,6 +182,26 @@ void long_reply_run(struct call *call, struct long_reply *reply, size_t size) {
         release(reply);
 }
 
+struct bulk_reply {
+    struct long_reply base;
+    struct slice bytes;
+};
+
+/* Its one call comes inside the command. */
+static bool write_bulk(struct long_reply *base) {
+    long_reply_bulk(base, CONTAINER_OF(base, struct bulk_reply, base)->bytes);
+    return false;
+}
+
+void long_reply_one_bulk(struct call *call, const struct object *value, struct slice bytes) {
+    if (LIKELY(bytes.length <= MEMORY_SLAB_MAX_BYTES)) {
+        reply_bulk(call->out, bytes);
+        return;
+    }
+    struct bulk_reply reply = {{.write = write_bulk, .values = &value, .value_count = 1}, bytes};
+    long_reply_run(call, &reply.base, sizeof reply);
+}
+
 /* A view that several readers share counts once. */
 static size_t bytes_held_by(const struct reader *reader) {
     const struct long_reply *reply = reader->reply;

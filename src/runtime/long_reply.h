@@ -37,6 +37,8 @@ struct long_reply {
 /* Ends a handler's reply; a header may have been written. `size` is that of the state, which may lie on the stack. The
    command may change the values afterwards, but must write no more. */
 void long_reply_run(struct call *call, struct long_reply *reply, size_t size);
+/* Ends a reply with one bulk string that lies in `value`, and may be very long. */
+void long_reply_one_bulk(struct call *call, const struct object *value, struct slice bytes);
 /* Whether it would be written whole, however long. */
 bool long_reply_is_whole(const struct call *call);
 

@@ -246,9 +246,13 @@ bool interpreter_compile(lua_State *lua, struct slice source, const char *name) 
     return !uses_ffi;
 }
 
-bool interpreter_call(struct interpreter *interpreter, int argument_count, size_t cap_bytes) {
+void interpreter_raise_cap(struct interpreter *interpreter, size_t cap_bytes) {
     interpreter->cap_bytes = cap_bytes;
     interpreter->collect_at_bytes = cap_bytes / 8 * 7;
+}
+
+bool interpreter_call(struct interpreter *interpreter, int argument_count, size_t cap_bytes) {
+    interpreter_raise_cap(interpreter, cap_bytes);
     interpreter->stack_base = (uintptr_t)__builtin_frame_address(0);
     interpreter->error_line = 0;
     if (UNLIKELY(lua_gethookcount(interpreter->lua) != INSTRUCTIONS_PER_HOOK))

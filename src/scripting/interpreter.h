@@ -40,6 +40,8 @@ bool interpreter_compile(lua_State *lua, struct slice source, const char *name);
 /* Replaces a function and its arguments by its first result, or by its error and returns false. The heap may grow to
    `cap_bytes`. A call that was stopped always fails. */
 bool interpreter_call(struct interpreter *interpreter, int argument_count, size_t cap_bytes);
+/* For the rest of the present call. */
+void interpreter_raise_cap(struct interpreter *interpreter, size_t cap_bytes);
 /* Call after a result has been used: empties the stack, and gives back what a wasteful call left behind. */
 void interpreter_tidy(struct interpreter *interpreter);
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/number.h"
 #include "keyspace/room.h"
 #include "runtime/admission.h"
 #include "runtime/dispatch.h"
@@ -11,6 +12,8 @@
 #include "scripting/conversion.h"
 
 enum {
+    /* What a name takes in Lua beyond its bytes in a reply: its string's header, and places in two tables. */
+    LISTED_NAME_BYTES = 44,
     /* What a script is expected to store besides its arguments. */
     USUAL_GROWTH_BYTES = 64,
     FIRST_KEY = 3,
@@ -146,6 +149,35 @@ static bool is_allowed(const struct script_run *run, struct call *call) {
     return !call->failed;
 }
 
+/* The usual "KEYS, then DEL each" needs far more heap for the names than the reserve has. So a command that lists the
+   keyspace pays for its reply with keys, where the policy allows, and the cap rises by as much. */
+static void run_listing(struct runner *runner, struct call *call) {
+    struct interpreter *interpreter = runner->interpreter;
+    size_t usual_limit_bytes = runner->replies.limit_bytes, most_bytes = (size_t)runner->limits->memory_bytes;
+    runner->replies.limit_bytes = MAX(usual_limit_bytes, MIN(room_limit(call->keyspace) / 2, most_bytes));
+    dispatch_run(call);
+    runner->replies.limit_bytes = usual_limit_bytes;
+    struct iovec first;
+    int64_t count;
+    if (runner->replies.overflowed || !output_peek(&runner->replies, &first, 1))
+        return;
+    struct slice rest = {(const char *)first.iov_base + 1, first.iov_len - 1};
+    if (*(const char *)first.iov_base != '*' || !number_parse_integer(slice_cut(&rest, '\r'), &count))
+        return;
+    size_t bytes = output_size(&runner->replies) + (size_t)count * LISTED_NAME_BYTES;
+    size_t wanted_bytes = (interpreter->used_bytes + bytes) / 3 * 4;
+    size_t reserve_bytes = execution_reserve_bytes(call->keyspace);
+    bytes += output_size(&runner->replies); /* which is held meanwhile */
+    if (wanted_bytes > interpreter->cap_bytes && wanted_bytes <= most_bytes &&
+        (bytes <= reserve_bytes || room_make(call->keyspace, bytes - reserve_bytes)))
+        interpreter_raise_cap(interpreter, wanted_bytes);
+}
+
+static bool lists_keyspace(const struct command *command) {
+    const unsigned categories = CATEGORY_KEYSPACE | CATEGORY_READ | CATEGORY_DANGEROUS;
+    return (command->categories & categories) == categories;
+}
+
 bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc) {
     struct call call;
     struct command *command = command_table_resolve(runner->instance->commands, argv, argc);
@@ -153,7 +185,10 @@ bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc
     call.nested = true;
     if (is_allowed(&runner->run, &call)) {
         runner->run.has_written |= call.flags & COMMAND_WRITE;
-        dispatch_run(&call);
+        if (UNLIKELY(lists_keyspace(command)))
+            run_listing(runner, &call);
+        else
+            dispatch_run(&call);
     } else if (command) {
         command->rejected_calls++;
     }

@@ -162,3 +162,20 @@ def test_keys_is_of_one_instant(ebb, wire, pattern, ending):
     wire.pipeline((verb, name(chance.randrange(60000)), *rest) for verb, *rest in chance.choices(changes, k=8000))
     wire.call(*ending.split())
     assert sorted(reader.read()) == sorted(expected)
+
+
+def test_one_huge_field_is_sent_from_where_it_lies(ebb, client, wire):
+    text = random.randbytes(12 * MB)
+    wire.call("HSET", "big", "field", text)
+    reader = stalled(ebb, "HGET", "big", "field")
+    assert wire.call("HSET", "big", "field", "short") == 0 and client.info()["used_memory_buffers"] < MB
+    assert reader.read() == text
+
+
+def test_a_script_borrows_from_a_full_cache_to_list_its_keys(start_ebb):
+    wire = start_ebb("--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru").wire()
+    script = "for i=ARGV[1],ARGV[1]+4999 do redis.call('SET','user:session:'..i,string.rep('v',95)) end"
+    wire.pipeline(("EVAL", script, 0, first) for first in range(0, 230_000, 5000))
+    count = wire.call("DBSIZE")
+    script = "local names = redis.call('KEYS', '*') for i=1,#names do redis.call('DEL', names[i]) end return #names"
+    assert 150_000 < wire.call("EVAL", script, 0) <= count and wire.call("DBSIZE") == 0

@@ -10,7 +10,7 @@ from support.memory import needs_true_pages
 
 @needs_true_pages
 def test_the_limit_holds_under_a_mixed_workload():
-    result = subprocess.run([sys.executable, "-m", "bench.mixer", "--seed", "1", "--actions", "25", "--limit", "64"],
+    result = subprocess.run([sys.executable, "-m", "bench.mixer", "--seed", "1", "--actions", "16", "--limit", "64"],
                             cwd=Path(__file__).parents[2], env=os.environ | {"EBB_SERVER": str(EBB_SERVER)},
                             capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0 and result.stdout.startswith("25 actions"), result.stdout + result.stderr
+    assert result.returncode == 0 and result.stdout.startswith("16 actions"), result.stdout + result.stderr

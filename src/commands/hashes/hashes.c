@@ -18,6 +18,7 @@ bool hashes_write(struct call *call, struct field_list fields, struct entry *ent
 bool hashes_find(const struct call *call, const struct object *hash, struct slice field, struct element *element) {
     return hash_find_live(hash, field, timeline_due_before(call->keyspace), element);
 }
+#include "runtime/long_reply.h"
 
 static void reply_field_value(struct call *call, const struct object *hash, struct slice field) {
     struct element element;
@@ -149,8 +150,13 @@ static void run_hincrbyfloat(struct call *call) {
 
 static void run_hget(struct call *call) {
     struct entry entry;
-    if (call_read(call, call->argv[1], TYPE_HASH, &entry))
-        reply_field_value(call, entry.object, call->argv[2]);
+    struct element field;
+    if (!call_read(call, call->argv[1], TYPE_HASH, &entry))
+        return;
+    if (hash_find_live(entry.object, call->argv[2], timeline_due_before(call->keyspace), &field))
+        long_reply_one_bulk(call, entry.object, field.value);
+    else
+        reply_null(call->out);
 }
 
 static void run_hmget(struct call *call) {
