@@ -48,7 +48,7 @@ void loading_begin(struct loading *loading) {
     loading->began_us = loading->served_us = loading->reported_us = clock_monotonic_us();
     loading->began_wall_us = clock_wall_us();
     loading->total_bytes = loading->finished_bytes = loading->loaded_bytes = 0;
-    loading->has_cleared = false;
+    loading->has_cleared = loading->storage->was_load_refused = false;
     compression_set_loading(loading->instance->keyspace, true);
 }
 
@@ -120,7 +120,7 @@ static bool report_progress(void *context, uint64_t offset) {
 }
 
 bool loading_read_image(struct loading *loading, struct rdb_load *load, int fd, uint64_t size, struct text *error) {
-    const struct storage *storage = loading->storage;
+    struct storage *storage = loading->storage;
     load->keyspace = loading->instance->keyspace;
     load->sections = &storage->sections;
     load->log = loading->instance->log;
@@ -130,8 +130,11 @@ bool loading_read_image(struct loading *loading, struct rdb_load *load, int fd, 
     load->ignores_checksum = !storage->verify_files;
     load->tries_any_version = storage->version_check == VERSION_CHECK_RELAXED;
     loading->image = load;
-    if (!rdb_load_file(load, fd, size, error))
+    bool is_loaded = rdb_load_file(load, fd, size, error);
+    storage->was_load_refused = !is_loaded && load->is_refused;
+    if (!is_loaded)
         return false;
+    storage->skipped_keys = MIN(load->skipped_earlier + load->skipped, INT64_MAX);
     if (is_delayed(loading) && !report_progress(loading, load->size_bytes))
         return text_fail(error, "the load was interrupted");
     loading->loaded_keys = load->loaded_keys;

@@ -173,6 +173,18 @@ bool persistence_is_loading(const struct persistence *persistence) {
     return loading_is_running(persistence->storage.loading);
 }
 
+bool persistence_refused_load(const struct persistence *persistence) {
+    return persistence->storage.was_load_refused;
+}
+
+bool persistence_skips_foreign(const struct persistence *persistence) {
+    return persistence->storage.skip_foreign;
+}
+
+uint64_t persistence_skipped_keys(const struct persistence *persistence) {
+    return persistence->storage.skipped_keys;
+}
+
 bool persistence_is_logging(const struct persistence *persistence) {
     return aof_is_enabled(persistence->aof);
 }

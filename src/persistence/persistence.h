@@ -16,6 +16,11 @@ void persistence_add_section(struct persistence *persistence, struct section *se
 /* For image.h. */
 struct images *persistence_images(struct persistence *persistence);
 bool persistence_is_loading(const struct persistence *persistence);
+/* Whether the last load failed for what its image held, and whether one would now leave such keys out. */
+bool persistence_refused_load(const struct persistence *persistence);
+bool persistence_skips_foreign(const struct persistence *persistence);
+/* How many keys the data lacks for that reason. The count is saved and replicated with it. */
+uint64_t persistence_skipped_keys(const struct persistence *persistence);
 bool persistence_is_logging(const struct persistence *persistence);
 /* Whether the log on disk holds all the data up to this effects_position. */
 bool persistence_has_synced(const struct persistence *persistence, uint64_t position);

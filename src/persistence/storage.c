@@ -93,7 +93,8 @@ void storage_close(struct storage *storage) {
 }
 
 struct rdb_encoder storage_encoder(const struct storage *storage) {
-    return (struct rdb_encoder){.keyspace = storage->instance->keyspace,
+    return (struct rdb_encoder){.skipped_keys = storage->skipped_keys,
+                                .keyspace = storage->instance->keyspace,
                                 .dialect = (enum rdb_dialect)storage->dialect,
                                 .compress = storage->compress};
 }

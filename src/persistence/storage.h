@@ -14,8 +14,10 @@ struct storage {
 
     char snapshot_name[FILE_NAME_SIZE];
     bool compress, verify_files, verify_payloads, skip_foreign;
-    int dialect;       /* enum rdb_dialect */
-    int version_check; /* enum version_check */
+    int dialect;           /* enum rdb_dialect */
+    int version_check;     /* enum version_check */
+    uint64_t skipped_keys; /* that the data lacks, as some load that it came from left them out */
+    bool was_load_refused; /* the last one, for what its image held */
     int64_t key_delay_us, key_load_delay_us;
 };
 

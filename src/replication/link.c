@@ -33,6 +33,7 @@ struct link {
     void (*handed_over)(struct role *role, const char *failure);
     enum link_stage stage;
     bool asks_to_take_over, has_lost_data;
+    bool awaits_leave_to_skip; /* the primary has keys that only rdb-skip-unsupported gets past */
     struct timer retry;
     unsigned failures, failed_syncs; /* in a row */
     struct text error;               /* the last one, until the link is up */
@@ -62,6 +63,7 @@ static void hang_up(struct link *link, enum link_stage stage) {
     if (link->stage == LINK_UP)
         link->down_us = link->instance->monotonic_us;
     link->stage = stage;
+    link->awaits_leave_to_skip = false;
     loop_stop_timer(link->instance->loop, &link->retry);
     dialer_cancel(&link->dialer);
     handshake_free(&link->handshake);
@@ -105,8 +107,12 @@ static void fail(struct link *link, const char *cause) {
          was_syncing ? "the full sync failed: " : "the link is down: ", cause);
     text_free(&link->error);
     text_printf(&link->error, "%s", cause);
+    /* The same data would fail again, and each try costs the primary a snapshot. */
+    bool is_refused = link->stage == LINK_LOADING && persistence_refused_load(link->replication->persistence);
     hang_up(link, LINK_RESTING);
-    loop_start_timer(link->instance->loop, &link->retry, retry_delay_ms(link, was_syncing));
+    link->awaits_leave_to_skip = is_refused && !persistence_skips_foreign(link->replication->persistence);
+    loop_start_timer(link->instance->loop, &link->retry,
+                     is_refused ? SYNC_RETRY_MAX_MS : retry_delay_ms(link, was_syncing));
     end_handover(link, cause);
 }
 
@@ -436,6 +442,9 @@ static bool has_news(struct link *link) {
 
 void link_tick(struct link *link) {
     const struct replication *replication = link->replication;
+    if (link->stage == LINK_RESTING && link->awaits_leave_to_skip &&
+        persistence_skips_foreign(replication->persistence))
+        link_follow(link, false);
     if (link->stage < LINK_DIALING || link->stage > LINK_UP)
         return;
     if (!link->is_paused && seconds_since(replication, link->heard_us) > replication->settings.timeout_s)

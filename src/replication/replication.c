@@ -133,6 +133,8 @@ static const struct option_row option_rows[] = {
      .choices = (const char *const[]){"disabled", "on-empty-db", "swapdb", "flush-before-load", "flushdb", NULL},
      .initial = "disabled",
      .help = "When a replica loads a full sync straight from the socket, with no file in `dir`."},
+    {"repl-force-full-sync", .type = OPTION_BOOL, FIELD(forces_full_sync), .initial = "no",
+     .help = "Whether Redis or Valkey may get a full sync although rdb-skip-unsupported has left keys out."},
     {"repl-timeout", SECONDS(timeout_s, 1), .initial = "60",
      .help = "Seconds of silence after which either side drops the link."},
     {"repl-ping-replica-period", "repl-ping-slave-period", SECONDS(ping_period_s, 1), .initial = "10",

@@ -24,7 +24,7 @@ struct replication_settings {
     struct endpoint primary;
     char *password, *user, *announced_host;
     int64_t announced_port, priority;
-    bool is_read_only, serves_stale, is_announced;
+    bool is_read_only, serves_stale, forces_full_sync, is_announced;
     int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s;
     int64_t min_replicas, max_lag_s;
     int diskless_load;

@@ -1,5 +1,7 @@
 #include "replication/sync_commands.h"
 
+#include <inttypes.h>
+
 #include "base/number.h"
 #include "replication/audience.h"
 #include "replication/history.h"
@@ -25,7 +27,7 @@ static bool configure(struct call *call, struct replica *replica, struct slice n
     } else if (slice_is(name, "version")) {
         /* Redis does not send this. */
         replica->is_valkey = true;
-        if (number_parse_integer(slice_cut(&value, '.'), &number) && number >= 9)
+        if (number_parse_integer(slice_cut(&value, '.'), &number) && number >= 9 && replica->kind != PEER_EBB)
             replica->kind = PEER_VALKEY_9;
     } else if (slice_is(name, "rdb-only")) {
         if (call_integer_between(call, value, 0, 1, &number, NULL))
@@ -103,6 +105,18 @@ static bool take_over(struct call *call, int64_t offset) {
     return !call->failed;
 }
 
+/* It may be the server that the data came from, and the last to have those keys. */
+static bool may_replace_data(struct call *call, const struct replica *replica) {
+    const struct replication *replication = call->module;
+    uint64_t skipped = persistence_skipped_keys(replication->persistence);
+    if (skipped && replica->kind != PEER_EBB && !replica->wants_image_only && !replication->settings.forces_full_sync)
+        call_error(call,
+                   "NOMASTERLINK A full sync would erase from the replica the keys that rdb-skip-unsupported left out "
+                   "here (%" PRIu64 "). 'repl-force-full-sync yes' allows it.",
+                   skipped);
+    return !call->failed;
+}
+
 static void run_psync(struct call *call) {
     struct replication *replication = call->module;
     int64_t next_byte; /* counted from 1 */
@@ -118,6 +132,8 @@ static void run_psync(struct call *call) {
         replication->stats.partial_syncs++;
         return;
     }
+    if (!may_replace_data(call, replica))
+        return;
     replication->stats.refused_partial_syncs += !slice_is(call->argv[1], "?");
     replication->stats.full_syncs++;
     replica_start_over(replica);

@@ -20,6 +20,8 @@ struct config_loader {
     struct text *error;
     int depth; /* of includes */
     int files;
+    objection_handler *handle; /* optional: a line that is refused then does not end the load */
+    void *context;
 };
 
 static bool load_file(struct config_loader *loader, const char *path);
@@ -133,6 +135,10 @@ static bool load_file(struct config_loader *loader, const char *path) {
             continue;
         text_printf(error, "%s, line %zu: ", path, number);
         loaded = load_line(loader, line);
+        if (!loaded && loader->handle) {
+            loader->handle(loader->context, error->data);
+            loaded = true;
+        }
         if (loaded)
             error->data[error->length = mark] = '\0';
     }
@@ -186,6 +192,16 @@ bool configuration_load(struct configuration *configuration, struct options *opt
         text_free(error);
     }
     return true;
+}
+
+bool configuration_check_file(struct options *options, const char *path, objection_handler *handle, void *context,
+                              struct text *error) {
+    return load_file(&(struct config_loader){options, error, .handle = handle, .context = context}, path);
+}
+
+bool configuration_check_directive(struct options *options, const struct slice *words, size_t count,
+                                   struct text *error) {
+    return load_directive(&(struct config_loader){.options = options, .error = error}, words, count);
 }
 
 void configuration_free(struct configuration *configuration) {

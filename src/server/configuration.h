@@ -17,6 +17,14 @@ bool configuration_load(struct configuration *configuration, struct options *opt
                         struct text *error);
 void configuration_free(struct configuration *configuration);
 
+/* For `ebb check`: loads a file to its end, and tells of each line that is refused. False when it cannot be read. */
+typedef void objection_handler(void *context, const char *message);
+bool configuration_check_file(struct options *options, const char *path, objection_handler *handle, void *context,
+                              struct text *error);
+/* The words are terminated. */
+bool configuration_check_directive(struct options *options, const struct slice *words, size_t count,
+                                   struct text *error);
+
 /* Reads a file as text whose lines end in '\n', whatever ended them, and without a byte order mark. Leaves errno. */
 bool configuration_read_file(const char *path, struct text *contents, struct text *error);
 /* Whether a line is blank or a comment. */

@@ -8,9 +8,8 @@
 #include "tool/subcommands.h"
 
 static const struct subcommand *const subcommands[] = {
-    &audit_subcommand,  &capacity_subcommand, &expire_subcommand,
-    &spread_subcommand, &sweep_subcommand,    &simulate_subcommand,
-    &ping_subcommand,   &call_subcommand,     NULL,
+    &audit_subcommand, &capacity_subcommand, &expire_subcommand, &spread_subcommand, &sweep_subcommand,
+    &check_subcommand, &simulate_subcommand, &ping_subcommand,   &call_subcommand,   NULL,
 };
 
 static bool asks_for_help(const char *argument) {

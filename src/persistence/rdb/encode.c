@@ -78,6 +78,8 @@ void rdb_encode_header(struct rdb_encoder *encoder, struct rdb_records *to, cons
         put_field(bytes, "repl-id", slice_of(header->position.id));
         put_number_field(bytes, "repl-offset", header->position.offset);
     }
+    if (encoder->skipped_keys)
+        put_number_field(bytes, "ebb-skipped-keys", (int64_t)encoder->skipped_keys);
     put_number_field(bytes, "aof-base", header->is_log_base);
     for (uint32_t db = 0; db < database_count(keyspace); db++) {
         struct database_size size = database_size(keyspace, db);

@@ -18,6 +18,7 @@
 
 enum {
     SHOWN_KEY_BYTES = 200,
+    FOREIGN_KEYS_NAMED = 10,
     INDEX_BYTES_PER_KEY = 11,
     ALLOWANCE_SHARE = 32,
     WAITING_OBJECT_MAX_BYTES = KIB
@@ -50,6 +51,8 @@ struct loader {
     uint32_t db;
     /* Not 0 once the data is known not to fit. The rest is then only measured, for the message. */
     uint64_t needed_bytes;
+    uint64_t foreign_keys; /* that may not be skipped */
+    struct text foreign_names;
 };
 
 size_t rdb_load_allowance(size_t limit_bytes) {
@@ -112,6 +115,7 @@ static void read_magic(struct loader *loader) {
         loader->version = loader->version * 10 + (unsigned)(magic.data[at] - '0');
     bool is_known =
         rdb_version_is_known(loader->version) && loader->decoder.is_valkey == (loader->version == RDB_VERSION_VALKEY);
+    loader->load->is_refused = at == magic.length && !is_known;
     if (at < magic.length)
         rdb_input_fail(input, "this is not an RDB file");
     else if (!is_known && !loader->load->tries_any_version)
@@ -125,6 +129,8 @@ static void read_header_field(struct loader *loader) {
     int64_t number;
     if (slice_is(name, "repl-id") && value.length == RDB_REPLICATION_ID_LENGTH)
         memcpy(position->id, value.data, value.length);
+    else if (slice_is(name, "ebb-skipped-keys") && number_parse_integer(value, &number))
+        loader->load->skipped_earlier = (uint64_t)MAX(number, 0);
     else if (slice_is(name, "repl-offset") && number_parse_integer(value, &number))
         position->offset = number;
     else if (slice_is(name, "repl-stream-db") && number_parse_integer(value, &number))
@@ -172,7 +178,8 @@ static void store_soon(struct loader *loader, struct object *object) {
 static void read_select(struct loader *loader) {
     store_waiting(loader);
     uint64_t db = rdb_read_length(&loader->decoder.input);
-    if (db < database_count(loader->keyspace))
+    loader->load->is_refused |= db >= database_count(loader->keyspace);
+    if (db < (loader->load->survey ? UINT32_MAX : database_count(loader->keyspace)))
         loader->db = (uint32_t)db;
     else
         rdb_input_fail(&loader->decoder.input, "there is a database %" PRIu64 ", but 'databases' is %" PRIu32, db,
@@ -184,16 +191,25 @@ static void read_deadline(struct loader *loader, size_t size, int64_t unit_ms) {
     loader->attributes.deadline_ms = timeline_from_unix(loader->keyspace, MIN(unix_ms, NO_DEADLINE - 1));
 }
 
-/* Fails, or reports that `what` is left out. */
+/* The load goes on either way, so that a failure can name them all. */
 static void meet_foreign(struct loader *loader, const char *what) {
-    if (!loader->load->skips_foreign) {
-        rdb_input_fail(&loader->decoder.input, "%s, which Ebb cannot hold; 'rdb-skip-unsupported yes' loads the rest",
-                       what);
-        return;
-    }
-    loader->load->skipped++;
-    if (loader->load->log)
-        log_write(loader->load->log, LOG_LEVEL_WARNING, "Skipped: %s, which Ebb cannot hold", what);
+    struct rdb_load *load = loader->load;
+    if (load->log)
+        log_write(load->log, LOG_LEVEL_WARNING, "%s: %s, which Ebb cannot hold",
+                  load->skips_foreign ? "Skipped" : "Found", what);
+    if (load->skips_foreign)
+        load->skipped++;
+    else if (loader->foreign_keys++ < FOREIGN_KEYS_NAMED)
+        text_printf(&loader->foreign_names, "%s%s", loader->foreign_names.length ? "; " : "", what);
+}
+
+static void refuse_foreign(struct loader *loader) {
+    loader->load->is_refused = true;
+    rdb_input_fail(&loader->decoder.input,
+                   "there %s %" PRIu64 " key%s which Ebb cannot hold (%s%s); 'rdb-skip-unsupported yes' loads the rest",
+                   loader->foreign_keys > 1 ? "are" : "is", loader->foreign_keys, loader->foreign_keys > 1 ? "s" : "",
+                   loader->foreign_names.data,
+                   loader->foreign_keys > FOREIGN_KEYS_NAMED ? "; the log names the others" : "");
 }
 
 static void read_foreign_key(struct loader *loader, unsigned type) {
@@ -204,9 +220,13 @@ static void read_foreign_key(struct loader *loader, unsigned type) {
         return;
     }
     struct text what = {0};
-    describe_key(loader, rdb_read_string(input, &loader->key), &what);
+    struct slice key = rdb_read_string(input, &loader->key);
+    describe_key(loader, key, &what);
     text_printf(&what, " is %s", name);
-    meet_foreign(loader, what.data);
+    if (loader->load->survey)
+        loader->load->survey->see_foreign_key(loader->load->survey, loader->db, key, name);
+    else
+        meet_foreign(loader, what.data);
     text_free(&what);
     rdb_skip_foreign(input, type);
 }
@@ -246,6 +266,8 @@ static void read_key(struct loader *loader, unsigned type) {
         describe_key(loader, key, input->error);
     } else if (loader->attributes.deadline_ms < loader->decoder.due_before_ms) {
         loader->load->due_keys++;
+    } else if (UNLIKELY(loader->load->survey) && object) {
+        loader->load->survey->see_key(loader->load->survey, loader->db, object);
     } else if (UNLIKELY(input->refused_bytes || loader->needed_bytes)) {
         note_no_room(loader, key, object ? value_bytes(input->memory, object) : input->refused_bytes);
     } else if (object) {
@@ -345,6 +367,9 @@ static bool run(struct loader *loader) {
     timeline_hold(loader->keyspace, HOLD_FOR_LOADING, true);
     read_image(loader);
     timeline_hold(loader->keyspace, HOLD_FOR_LOADING, false);
+    if (loader->foreign_keys && !input->failed)
+        refuse_foreign(loader);
+    text_free(&loader->foreign_names);
     loader->load->size_bytes = rdb_input_offset(input);
     loader->load->due_fields = loader->decoder.due_fields;
     rdb_string_free(input, &loader->key);

@@ -8,22 +8,31 @@
 struct chain;
 struct log;
 
+/* Is shown each key in place of the keyspace, whatever its database. `what` is such as "an array". */
+struct rdb_survey {
+    void (*see_key)(struct rdb_survey *survey, uint32_t db, const struct object *object);
+    void (*see_foreign_key)(struct rdb_survey *survey, uint32_t db, struct slice key, const char *what);
+};
+
 struct rdb_load {
     struct keyspace *keyspace;
     const struct chain *sections; /* optional: those of modules, whose records are otherwise skipped */
     struct log *log;              /* optional: hears of what is skipped */
     bool (*progress)(void *context, uint64_t offset); /* optional: false stops the load */
     void *context;
-    struct rdb_feed *feed; /* optional: rdb_load_file reads this in place of its file */
-    bool keeps_due;        /* for a replica, or under a log whose commands may still refer to those keys */
-    bool keeps_limit;      /* trims by the eviction policy, or fails with the size needed */
-    bool merges;           /* a key that is there already is replaced, instead of being an error */
+    struct rdb_feed *feed;     /* optional: rdb_load_file reads this in place of its file */
+    struct rdb_survey *survey; /* optional */
+    bool keeps_due;            /* for a replica, or under a log whose commands may still refer to those keys */
+    bool keeps_limit;          /* trims by the eviction policy, or fails with the size needed */
+    bool merges;               /* a key that is there already is replaced, instead of being an error */
     bool skips_foreign, ignores_checksum, tries_any_version;
 
     /* Results. */
     struct rdb_position position;
     uint64_t loaded_keys, due_keys, due_fields, trimmed_keys, skipped;
-    uint64_t size_bytes; /* of the image; more may follow it */
+    uint64_t skipped_earlier; /* by the loads that this image's data came from */
+    bool is_refused;          /* it failed for what the image holds, and would again */
+    uint64_t size_bytes;      /* of the image; more may follow it */
 };
 
 bool rdb_load_file(struct rdb_load *load, int fd, uint64_t size, struct text *error);

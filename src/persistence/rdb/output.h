@@ -22,6 +22,7 @@ struct rdb_encoder {
     bool compress;
     unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
     struct buffer *gaps;        /* of struct rdb_gap; while set, put_lasting_string leaves long strings out */
+    uint64_t skipped_keys;      /* noted in the header, unless it is 0 */
 };
 
 /* Bytes that belong at an offset of the encoder's output, and were left where they lie. */

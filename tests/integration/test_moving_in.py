@@ -1,0 +1,101 @@
+"""ebb check, and a sync of data that Ebb cannot hold."""
+import json
+import random
+
+import pytest
+
+from support import OK, ROOT, wait_until
+from support.auditing import write_keys
+from support.replicas import follow, is_up, status, syncs
+
+EXIT_BLOCKED = 3
+QUIET = ("--save", "", "--repl-diskless-sync-delay", 0)
+LIBRARY = "#!lua name=shop\nredis.register_function('one', function() return 1 end)"
+
+
+@pytest.fixture
+def check(run_tool):
+    def run(*arguments, **options):
+        result = run_tool("check", "--json", *arguments, **options)
+        verdict = json.loads(result.stdout)
+        assert (result.returncode, result.stderr) == (EXIT_BLOCKED if verdict["is_blocked"] else 0, "")
+        return verdict
+    return run
+
+
+def blockers(verdict):
+    return [(each["area"], each["message"]) for each in verdict["findings"] if each["blocks"]]
+
+
+def add_arrays(wire, count):
+    assert not [reply for reply in wire.pipeline([("ARSET", f"array:{i}", 0, "x") for i in range(count)]) if reply != 1]
+
+
+@pytest.mark.parametrize("name", ["redis7", "redis", "valkey"])
+def test_a_plain_server_can_move_and_its_memory_is_foretold(start_peer, start_ebb, check, name):
+    peer, chance = start_peer(name, *QUIET), random.Random(1)
+    wire = peer.wire()
+    write_keys(wire, b"page:", 6000, "EX", 900, value="x" * 700)
+    wire.pipeline([("HSET", f"user:{i}", *range(2 * chance.randint(1, 40))) for i in range(1500)])
+    wire.pipeline([("ZADD", "scores", i, f"player:{i}") for i in range(8000)])
+    assert wire.call("FUNCTION", "LOAD", LIBRARY) == b"shop" and wire.call("SAVE") == OK
+    live, saved = check("-p", peer.port), check(peer.dir / "dump.rdb")
+    assert blockers(live) == blockers(saved) == blockers(check("-p", peer.port)) == []
+    assert live["keys"] == saved["keys"] == 7501 and 0.9 < live["data_bytes"] / saved["data_bytes"] < 1.1
+    assert f"--replicaof 127.0.0.1 {peer.port}" in live["steps"][0]["line"]
+    ebb = start_ebb()
+    follow(ebb, peer)
+    assert 0.85 < saved["data_bytes"] / ebb.client().info()["used_memory_dataset"] < 1.15
+
+
+def test_all_that_blocks_a_move_is_listed_at_once(start_peer, check, run_tool):
+    peer = start_peer("redis", *QUIET, "--databases", 40)
+    wire = peer.wire()
+    add_arrays(wire, 7)
+    wire.pipeline([("SELECT", 33), ("SET", "k", 1), ("VADD", "向量", "VALUES", 2, 1, 2, "a"), ("SAVE",)])
+    for source in (["-p", peer.port], [peer.dir / "dump.rdb"]):
+        data = sorted(message for area, message in blockers(check(*source)) if area == "data")
+        assert len(data) == 2 and "(7 keys)" in str(data) and '"向量" in database 33' in str(data)
+        assert "--databases 34" in run_tool("check", *source).stdout
+    commands = [message for area, message in blockers(check("-p", peer.port)) if area == "commands"]
+    assert len(commands) == 2 and "arset" in str(commands) and "vadd" in str(commands).lower()
+
+
+def test_every_bad_line_of_a_configuration_is_named(check, run_tool, tmp_path):
+    (tmp_path / "more.conf").write_text("maxmemmory 1gb\nrequirepass secret and more\n")
+    (tmp_path / "redis.conf").write_bytes(b"\xef\xbb\xbfinclude more.conf\r\nloadmodule /x.so\r\ndir /\r\ndir /absent\r\n"
+                                          b"activedefrag yes\r\nport many\r\n")
+    (tmp_path / "cut.rdb").write_bytes(b"REDIS0010\x00\x05ab")
+    verdict = check("redis.conf", "cut.rdb", cwd=tmp_path)
+    found = blockers(verdict)
+    assert [area for area, _ in found] == ["options", "options", "modules", "options", "data"]
+    assert 'more.conf, line 1: "maxmemmory": no such option' in found[0][1] and "redis.conf, line 6" in found[3][1]
+    assert "secret" not in str(verdict) and "no effect: activedefrag" in str(verdict)
+    assert not check(ROOT / "tests/integration/data/debian-redis.conf")["is_blocked"]
+    assert run_tool("check", tmp_path / "absent").returncode == run_tool("check", tmp_path).returncode == 1
+
+
+def test_a_sync_names_all_that_it_cannot_hold_and_does_not_try_again_soon(start_peer, start_ebb):
+    peer, ebb = start_peer("redis", *QUIET), start_ebb()
+    add_arrays(peer.wire(), 30)
+    ebb.wire().call("REPLICAOF", "127.0.0.1", peer.port)
+    error = wait_until(lambda: "cannot hold" in (found := status(ebb).get("master_link_error", "")) and found)
+    assert "30 keys" in error and all(f'"array:{i}"' in ebb.log() for i in range(30))
+    wait_until(lambda: ebb.client().info()["uptime_in_seconds"] >= 2)
+    assert syncs(peer) == (1, 0)
+
+
+def test_after_skipping_a_full_sync_to_redis_must_be_forced(start_peer, start_ebb):
+    peer, ebb = start_peer("redis", *QUIET), start_ebb("--rdb-skip-unsupported", "yes")
+    add_arrays(peer.wire(), 2)
+    peer.wire().call("SET", "k", 1)
+    follow(ebb, peer)
+    ebb.wire().pipeline([("REPLICAOF", "NO", "ONE"), ("SAVE",)])
+    ebb.restart()
+    follow(start_ebb(), ebb)
+    peer.wire().pipeline([("SET", "k", 2), ("REPLICAOF", "127.0.0.1", ebb.port)])
+    wait_until(lambda: "repl-force-full-sync" in peer.log())
+    assert peer.wire().call("DBSIZE") == 3 and not is_up(peer)
+    assert ebb.wire().call("CONFIG", "SET", "repl-force-full-sync", "yes") == OK
+    wait_until(lambda: is_up(peer))
+    assert peer.wire().call("KEYS", "*") == [b"k"]
