@@ -288,6 +288,9 @@ void keyspace_drop(struct keyspace *keyspace, struct table *table, struct positi
     struct object *object = table_object_at(table, position);
     struct slice key = object_key(object);
     snapshot_preserve(keyspace, table, position);
+    if (UNLIKELY(keyspace->rules.departures.names.length) && cause & (CHANGE_EXPIRED | CHANGE_EVICTED))
+        departures_note(keyspace, cause == CHANGE_EXPIRED ? DEPARTURE_EXPIRED : DEPARTURE_EVICTED, table->db, object,
+                        NULL);
     if (event && keyspace->heard_classes & cause)
         feed_publish(keyspace,
                      &(struct change){.class = cause, .event = event, .db = table->db, .key = key, .object = object});

@@ -3,6 +3,7 @@
 #include "base/number.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/feed.h"
+#include "keyspace/rules/departures.h"
 
 struct pending_effect {
     struct effect effect;
@@ -18,6 +19,7 @@ struct effects {
     struct buffer pending; /* of struct pending_effect: those of the running execution */
     unsigned routes, audience, relayed_unknown_to;
     const struct command *relayed;
+    struct task *completion;
 };
 
 static void deliver(struct effects *effects, const struct effect *effect) {
@@ -35,7 +37,7 @@ static void deliver_word(struct effects *effects, struct slice word) {
 static void emit(struct effects *effects, const struct effect *effect) {
     if (!effects_have_sinks(effects))
         return;
-    if (!effects->instance->execution) {
+    if (!effects->instance->execution && !effects->completion) {
         deliver(effects, effect);
         return;
     }
@@ -51,6 +53,10 @@ void effects_emit(struct effects *effects, const struct effect *effect) {
     routed.log_only |= !(effects->routes & EFFECTS_TO_REPLICAS);
     if (!routed.transient || !routed.log_only)
         emit(effects, &routed);
+}
+
+void effects_emit_unrouted(struct effects *effects, const struct effect *effect) {
+    emit(effects, effect);
 }
 
 void effects_route(struct effects *effects, unsigned routes) {
@@ -69,7 +75,24 @@ static void drain(struct effects *effects, bool delivers) {
         buffer_free(&effects->pending);
 }
 
+void effects_hold_for(struct effects *effects, struct task *completion) {
+    effects->completion = completion;
+}
+
+void effects_settle(struct effects *effects) {
+    if (UNLIKELY(effects->completion) && !effects->instance->execution &&
+        !departures_must_wait(effects->instance->keyspace))
+        effects_commit(effects, NULL);
+}
+
 void effects_commit(struct effects *effects, const struct effect *last) {
+    if (UNLIKELY(effects->completion) && !departures_must_wait(effects->instance->keyspace)) {
+        if (last)
+            emit(effects, last);
+        last = NULL;
+        effects->completion->run(effects->completion);
+        effects->completion = NULL;
+    }
     if (LIKELY(!effects->pending.length)) {
         if (last && effects_have_sinks(effects))
             deliver(effects, last);

@@ -50,5 +50,12 @@ void effects_route(struct effects *effects, unsigned routes);
    them. */
 void effects_commit(struct effects *effects, const struct effect *last);
 void effects_abort(struct effects *effects);
+/* As expiries go: to all, whatever a script has asked for. */
+void effects_emit_unrouted(struct effects *effects, const struct effect *effect);
+/* For a change that needs a second one, which cannot be made just now. Effects wait from here on. `completion` runs at
+   the end of the present execution, or else in effects_settle, and all then leave as one unit. */
+void effects_hold_for(struct effects *effects, struct task *completion);
+/* Call between pieces of work, before anything that shows the data to a file, a replica or a client. */
+void effects_settle(struct effects *effects);
 /* How many effects sinks have been given so far. */
 uint64_t effects_position(const struct effects *effects);

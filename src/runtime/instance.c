@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
+#include "runtime/effects.h"
 
 enum {
     FRESH_US = 50,
@@ -66,8 +67,10 @@ void instance_defer(struct instance *instance, struct task *task) {
 }
 
 void instance_run_tasks(struct instance *instance) {
+    effects_settle(instance->effects);
     for (struct chain *link; !instance->execution && (link = chain_pop(&instance->tasks));) {
         struct task *task = CONTAINER_OF(link, struct task, link);
         task->run(task);
+        effects_settle(instance->effects);
     }
 }

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include "base/clock.h"
+#include "runtime/effects.h"
 #include "runtime/room_queue.h"
 
 enum {
@@ -42,7 +43,10 @@ static bool step(struct instance *instance) {
     step_meter_mark(&instance->steps, "expiry, eviction and freeing");
     CHAIN_EACH (link, &instance->services) {
         struct service *service = service_of(link);
-        if (service->step && service->step(service)) {
+        if (!service->step)
+            continue;
+        effects_settle(instance->effects);
+        if (service->step(service)) {
             more = true;
             step_meter_mark(&instance->steps, service->work ? service->work : "background work");
         }

@@ -53,4 +53,5 @@ void streams_install(struct instance *instance) {
     streams_install_claims(streams);
     streams_install_info(streams);
     idempotence_install(streams);
+    streams_install_expiry(streams);
 }

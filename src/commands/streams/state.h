@@ -17,6 +17,7 @@ struct streams {
 void streams_install_adding(struct streams *streams);
 void streams_install_claims(struct streams *streams);
 void streams_install_deleting(struct streams *streams);
+void streams_install_expiry(struct streams *streams);
 void streams_install_groups(struct streams *streams);
 void streams_install_info(struct streams *streams);
 void streams_install_pending(struct streams *streams);

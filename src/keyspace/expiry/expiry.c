@@ -15,6 +15,7 @@ enum {
 
 struct harvest {
     size_t tried, due, removed;
+    bool is_awaited;
 };
 
 bool expiry_is_dead(const struct keyspace *keyspace, const struct object *object) {
@@ -47,6 +48,7 @@ void keyspace_expire_now(struct keyspace *keyspace, struct entry *entry) {
     struct change change = {
         .class = CHANGE_EXPIRED, .event = "expired", .db = entry->db, .key = entry->key, .object = entry->object};
     count_expiry(keyspace, entry->object);
+    departures_note(keyspace, DEPARTURE_EXPIRED, entry->db, entry->object, NULL);
     feed_publish(keyspace, &change);
     keyspace_delete(keyspace, entry);
 }
@@ -61,8 +63,15 @@ struct field_expiry {
     struct object **hash;
 };
 
+static void note_departure(void *context, const struct element *element) {
+    struct field_expiry *expiry = context;
+    departures_note(expiry->keyspace, DEPARTURE_FIELD_EXPIRED, expiry->change.db, *expiry->hash, element);
+}
+
 static void announce_field(void *context, const struct element *element) {
     struct field_expiry *expiry = context;
+    if (element->member.data)
+        note_departure(expiry, element);
     expiry->change.key = object_key(*expiry->hash);
     expiry->change.field = element->member;
     feed_publish(expiry->keyspace, &expiry->change);
@@ -74,7 +83,12 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     struct object *hash = table_object_at(table, position);
     struct field_expiry expiry = {
         keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = "hexpired", .db = table->db}, &hash};
-    if (expiry_is_dead(keyspace, hash)) {
+    bool is_streamed = departures_wanted(keyspace, object_key(hash), DEPARTURE_FIELD_EXPIRED);
+    /* Each field then costs an entry, so a large one goes in steps, unless a command is waiting for it. */
+    bool goes_in_steps = is_streamed && !harvest->is_awaited && collection_type_of(hash)->count(hash) > FIELDS_AT_ONCE;
+    if (!goes_in_steps && expiry_is_dead(keyspace, hash)) {
+        for (uint64_t cursor = 0; is_streamed; is_streamed = cursor != 0)
+            cursor = collection_type_of(hash)->walk(hash, cursor, FIELDS_AT_ONCE, note_departure, &expiry);
         keyspace->stats.expired_fields += hash_type.collection->count(hash);
         harvest->removed++;
         announce_field(&expiry, &(struct element){0});
@@ -116,7 +130,7 @@ static struct object *expire(struct keyspace *keyspace, struct table *table, str
 
 void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry) {
     if (!keyspace->time.holders || keyspace->time.overrides_hold)
-        entry->object = entry->stored = expire(keyspace, table, entry->position, &(struct harvest){0});
+        entry->object = entry->stored = expire(keyspace, table, entry->position, &(struct harvest){.is_awaited = true});
     else if (expiry_is_dead(keyspace, entry->object))
         entry->object = NULL;
 }

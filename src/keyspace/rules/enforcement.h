@@ -2,7 +2,7 @@
 #pragma once
 
 #include "keyspace/index/table.h"
-#include "keyspace/rules/rules.h"
+#include "keyspace/rules/departures.h"
 
 struct rules {
     bool in_force; /* there are rules, or pins still to take away: all that a write looks at otherwise */
@@ -12,11 +12,15 @@ struct rules {
     struct buffer sorted; /* of `struct prefix *` */
     struct prefix_tree tree;
     struct buffer written; /* keys for rules_enforce */
+    struct departures departures;
     uint64_t acts;
     uint64_t version; /* grows with each change to the set */
 };
 
 static inline struct rule *rule_for_key(const struct rules *rules, struct slice key) {
+    struct rule *own = UNLIKELY(rules->departures.names.length) ? departures_rule_for(&rules->departures, key) : NULL;
+    if (own)
+        return own;
     struct prefix *prefix = rules->sorted.length ? prefix_tree_match(&rules->tree, key) : NULL;
     return prefix ? CONTAINER_OF(prefix, struct rule, prefix) : NULL;
 }

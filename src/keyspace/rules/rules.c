@@ -44,12 +44,17 @@ static void rebuild(struct keyspace *keyspace) {
     struct rules *rules = &keyspace->rules;
     size_t count = rules_count(keyspace);
     prefix_tree_build(&rules->tree, keyspace->memory, sorted_prefixes(keyspace), count);
+    bool has_other_streams = departures_rebuild(&rules->departures, keyspace);
+    if (has_other_streams)
+        enforcement_start_sweep(keyspace, true);
     rules->version++;
     rules->any_jitter = false;
     for (size_t i = 0; i < count; i++)
         rules->any_jitter |= rule_at(keyspace, i)->terms.jitter_ms || rule_at(keyspace, i)->terms.jitter_percent;
     rules->in_force = count || rules->sweeping;
     ledger_apply_settings(keyspace);
+    for (size_t i = 0; has_other_streams && i <= count; i++)
+        ledger_recount(keyspace, ledger_tenant_at(keyspace, i));
 }
 
 /* The keys whose rule has changed are all ruled as the prefix itself is. */

@@ -37,6 +37,7 @@ static const struct option_row option_rows[] = {
     {"rule", .type = OPTION_CUSTOM, .flags = OPTION_REPEATS | OPTION_LINES, .initial = "", .parse = parse_directive,
      .format = format_directive, .clear = clear_directive,
      .help = "A prefix and what holds for its keys: jitter 90s or 10%, default-ttl 10m, max-ttl 1h, pin, quota 2gb, "
+             "on-expire STREAM, "
              "reserve 10%, policy lru, no-compression, or none."},
 };
 

@@ -142,6 +142,24 @@ int rule_policy(const struct rule_terms *terms, int server_policy) {
 
 static const struct term_type size_or_share = {"a size", parse_size, format_size};
 static const struct term_type policy_name = {"a policy", parse_policy, format_policy};
+/* Braces are kept for the hash tag that a cluster adds. */
+static bool parse_stream_name(struct slice word, void *field, struct text *error) {
+    struct rule_stream_name *name = field;
+    if (!word.length || word.length > sizeof name->bytes || memchr(word.data, '{', word.length))
+        return refuse(error, "", word, " cannot name a rule's stream: that takes 1 to 127 bytes, and no '{'");
+    name->length = (uint8_t)word.length;
+    memcpy(name->bytes, word.data, word.length);
+    return true;
+}
+
+static bool format_stream_name(const void *field, struct text *to) {
+    const struct rule_stream_name *name = field;
+    if (name->length)
+        format_word(to, (struct slice){name->bytes, name->length});
+    return name->length != 0;
+}
+
+static const struct term_type stream_name = {"the name of a stream", parse_stream_name, format_stream_name};
 static const struct term_type flag = {NULL, parse_flag, format_flag};
 static const struct term_type duration = {"a duration", parse_duration, format_duration};
 static const struct term_type duration_or_share = {"a duration", parse_duration_or_share, format_duration_or_share};
@@ -156,6 +174,9 @@ static const struct term known_terms[] = {
     {"reserve", &size_or_share, offsetof(struct rule_terms, reserve)},
     {"policy", &policy_name, offsetof(struct rule_terms, policy)},
     {"no-compression", &flag, offsetof(struct rule_terms, no_compression)},
+    {"on-expire", &stream_name, offsetof(struct rule_terms, streams[DEPARTURE_EXPIRED])},
+    {"on-evict", &stream_name, offsetof(struct rule_terms, streams[DEPARTURE_EVICTED])},
+    {"on-field-expire", &stream_name, offsetof(struct rule_terms, streams[DEPARTURE_FIELD_EXPIRED])},
 };
 
 const struct rule_counter rule_counters[] = {
@@ -176,6 +197,12 @@ const struct rule_counter rule_counters[] = {
      .help = "Keys that were evicted, by rule."},
     {"refused", offsetof(struct rule_counts, refused), .metric = "prefix_rule_refused_writes_total",
      .help = "Writes that got an OOM error for their rule's quota."},
+    {"streamed", offsetof(struct rule_counts, streamed), .is_act = true, .metric = "prefix_rule_stream_entries_total",
+     .help = "Entries that each rule has made for its expiry streams."},
+    {"omitted", offsetof(struct rule_counts, values_omitted), .metric = "prefix_rule_stream_values_omitted_total",
+     .help = "Those of them that lack the value, as it was too large."},
+    {"dropped", offsetof(struct rule_counts, entries_dropped), .metric = "prefix_rule_stream_entries_dropped_total",
+     .help = "Unacknowledged entries that were dropped to make room for each rule's new ones."},
     {0},
 };
 

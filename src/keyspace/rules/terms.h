@@ -11,6 +11,22 @@ struct rule_size {
     int64_t bytes, percent;
 };
 
+enum departure_reason {
+    DEPARTURE_EXPIRED,
+    DEPARTURE_EVICTED,
+    DEPARTURE_FIELD_EXPIRED,
+    DEPARTURE_REASON_COUNT
+};
+
+enum {
+    RULE_STREAM_NAME_MAX_BYTES = 127
+};
+
+struct rule_stream_name {
+    uint8_t length;
+    char bytes[RULE_STREAM_NAME_MAX_BYTES];
+};
+
 /* Each is 0 when not given. */
 struct rule_terms {
     int64_t jitter_ms, jitter_percent; /* one at most */
@@ -19,12 +35,19 @@ struct rule_terms {
     struct rule_size quota, reserve;
     int policy; /* read it with rule_policy */
     bool pin, no_compression;
+    struct rule_stream_name streams[DEPARTURE_REASON_COUNT];
 };
+
+/* Empty when there is none. */
+static inline struct slice rule_stream(const struct rule_terms *terms, enum departure_reason reason) {
+    return (struct slice){terms->streams[reason].bytes, terms->streams[reason].length};
+}
 
 struct rule_counts {
     uint64_t bytes, keys; /* what it holds now */
     uint64_t hits, misses, expired, evicted, refused;
     uint64_t jittered, defaulted, capped, pinned;
+    uint64_t streamed, values_omitted, entries_dropped;
 };
 
 struct rule_counter {
