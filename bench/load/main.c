@@ -25,6 +25,7 @@ static const char usage[] = "Usage: ebb-load MODE --port PORT [OPTION...] [WORD.
                             "A word ';' separates commands. Words may hold fields:\n"
                             "  {next} {any} {same}  a name of 14 bytes: the next, a random one, the last again\n"
                             "  {LOW-HIGH}           a random number; both ends have the same number of digits\n"
+                            "  {tag}                itself, as a hash tag\n"
                             "  {bytes:N}            N bytes that do not compress\n";
 
 static uint64_t parse_number(const char *name, uint64_t least, uint64_t most) {

@@ -38,6 +38,10 @@ static void expand_word(struct template *template, struct slice word, struct tex
             return;
         struct slice inside = slice_cut(&word, '}'), size = inside;
         uint64_t size_bytes;
+        if (slice_is(inside, "tag")) {
+            text_append(to, SLICE("{tag}"));
+            continue;
+        }
         if (slice_is(slice_cut(&size, ':'), "bytes") && number_parse_unsigned(size, &size_bytes) && size_bytes <= GIB) {
             append_letters(to, size_bytes);
             continue;

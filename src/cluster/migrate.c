@@ -72,7 +72,7 @@ static const struct command_row command_rows[] = {
      COMMAND_WRITE | COMMAND_MIGRATES | ALSO_IN(CATEGORY_DANGEROUS),
      {{.flags = KEY_POPPED, .first = KEY_AT, .step = 1, .adjust = find_single_key},
       {.flags = KEY_POPPED | KEY_INCOMPLETE,
-       .first = FIRST_OPTION_AT,
+       .first = -2,
        .last = -1,
        .step = 1,
        .keyword = "KEYS",

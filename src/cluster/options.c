@@ -33,6 +33,8 @@ static const struct option_row option_rows[] = {
      .help = "Where a node keeps its id and what it knows of the cluster. Each node needs its own."},
     {"cluster-port", .flags = OPTION_AT_START, PORT(bus_port),
      .help = "The port of the cluster bus; 0 for the clients' port plus 10000."},
+    {"cluster-databases", .type = OPTION_INTEGER, .flags = OPTION_AT_START, FIELD(databases), .least = 1, .most = 1,
+     .initial = "1", .help = "Always 1: a cluster has only database 0. valkey-cli asks for it."},
     {"cluster-node-timeout", .type = OPTION_INTEGER, FIELD(bus.node_timeout_ms), .most = INT32_MAX, .initial = "15000",
      .help = "Milliseconds of silence after which a node counts as failing."},
     {"cluster-replica-validity-factor", "cluster-slave-validity-factor", OPTION_INTEGER, FIELD(bus.validity_factor),

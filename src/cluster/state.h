@@ -16,7 +16,7 @@ enum endpoint_type {
 struct cluster_settings {
     bool is_enabled;
     char *file_name;
-    int64_t bus_port, link_limit_bytes;
+    int64_t bus_port, link_limit_bytes, databases;
     struct bus_settings bus;
     bool reads_when_down, publishes_when_down;
     char *announced_ip, *hostname, *nodename;

@@ -26,7 +26,7 @@ enum {
 };
 
 struct moved_key {
-    struct transfer *transfer;
+    struct key_transfer *transfer;
     struct slice name;
     struct name_entry *hold;
     unsigned awaited_replies;
@@ -37,7 +37,7 @@ struct moved_key {
     bool has_changed, is_losing_elements;
 };
 
-struct transfer {
+struct key_transfer {
     struct chain link;
     struct transfers *transfers;
     struct transfer_order order;
@@ -127,7 +127,7 @@ static void release(struct moved_key *key) {
 }
 
 /* The first error is the one that the client gets. */
-static void PRINTF_LIKE(2) note_error(struct transfer *transfer, const char *format, ...) {
+static void PRINTF_LIKE(2) note_error(struct key_transfer *transfer, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     if (!transfer->error.length)
@@ -135,7 +135,7 @@ static void PRINTF_LIKE(2) note_error(struct transfer *transfer, const char *for
     va_end(arguments);
 }
 
-static void answer(struct transfer *transfer) {
+static void answer(struct key_transfer *transfer) {
     struct call own, *call = transfer->call ? transfer->call : &own;
     if (!transfer->call) {
         dispatch_prepare(call, transfer->client, transfer->command, transfer->request->argv, transfer->request->argc);
@@ -151,7 +151,7 @@ static void answer(struct transfer *transfer) {
         reply_ok(call->out);
 }
 
-static void free_transfer(struct transfer *transfer) {
+static void free_transfer(struct key_transfer *transfer) {
     struct transfers *transfers = transfer->transfers;
     struct instance *instance = transfers->instance;
     for (size_t i = 0; i < transfer->key_count; i++)
@@ -171,7 +171,7 @@ static void free_transfer(struct transfer *transfer) {
 }
 
 /* What has been taken so far is still settled, by the next steps. */
-static void hang_up(struct transfer *transfer) {
+static void hang_up(struct key_transfer *transfer) {
     restore_writer_abandon(&transfer->writer);
     if (transfer->target)
         target_close(transfer->target);
@@ -180,7 +180,7 @@ static void hang_up(struct transfer *transfer) {
     transfer->next_to_send = transfer->next_to_hear = transfer->key_count;
 }
 
-static void fail_on_network(struct transfer *transfer, bool has_connected) {
+static void fail_on_network(struct key_transfer *transfer, bool has_connected) {
     if (!has_connected)
         note_error(transfer, "IOERR error or timeout connecting to the client");
     else
@@ -190,12 +190,12 @@ static void fail_on_network(struct transfer *transfer, bool has_connected) {
 }
 
 static void time_out(struct timer *timer) {
-    struct transfer *transfer = CONTAINER_OF(timer, struct transfer, timer);
+    struct key_transfer *transfer = CONTAINER_OF(timer, struct key_transfer, timer);
     if (transfer->target)
         fail_on_network(transfer, peer_socket_is_open(&transfer->target->socket));
 }
 
-static void note_progress(struct transfer *transfer) {
+static void note_progress(struct key_transfer *transfer) {
     loop_start_timer(transfer->transfers->instance->loop, &transfer->timer, transfer->order.timeout_ms);
 }
 
@@ -207,7 +207,7 @@ static void write_words(struct output *to, struct slice first, const struct slic
 }
 
 /* No key goes before these have been answered, or a failed SELECT would put it in the wrong database. */
-static void write_opening(struct transfer *transfer) {
+static void write_opening(struct key_transfer *transfer) {
     const struct transfer_order *order = &transfer->order;
     struct migration_target *target = transfer->target;
     struct output *to = &target->socket.output;
@@ -227,7 +227,7 @@ static void write_opening(struct transfer *transfer) {
     peer_socket_flush(&target->socket);
 }
 
-static void hear_reply(struct transfer *transfer, struct slice line, struct slice bulk) {
+static void hear_reply(struct key_transfer *transfer, struct slice line, struct slice bulk) {
     bool is_error = line.data[0] != '+' && line.data[0] != ':';
     if (transfer->opening_replies == 1 && transfer->needs_kind) {
         transfer->target->kind = target_kind_of(bulk);
@@ -248,7 +248,7 @@ static void hear_reply(struct transfer *transfer, struct slice line, struct slic
     key->is_there |= key->is_taken;
 }
 
-static bool awaits_reply(struct transfer *transfer) {
+static bool awaits_reply(struct key_transfer *transfer) {
     while (transfer->next_to_hear < transfer->next_to_send && !transfer->keys[transfer->next_to_hear].awaited_replies)
         transfer->next_to_hear++;
     return transfer->opening_replies || transfer->next_to_hear < transfer->next_to_send;
@@ -272,7 +272,7 @@ static size_t parse_reply(struct slice input, struct slice *line, struct slice *
 }
 
 static void progressed(struct peer_socket *socket) {
-    struct transfer *transfer = CONTAINER_OF(socket, struct migration_target, socket)->user;
+    struct key_transfer *transfer = CONTAINER_OF(socket, struct migration_target, socket)->user;
     struct slice rest = buffer_slice(&socket->input), line, bulk;
     transfer->has_connected = true;
     transfer->has_heard |= rest.length > 0;
@@ -287,12 +287,12 @@ static void progressed(struct peer_socket *socket) {
         peer_socket_consume(socket, socket->input.length - rest.length);
 }
 
-static void connect_target(struct transfer *transfer);
+static void connect_target(struct key_transfer *transfer);
 
 /* The other side may have closed a connection while it was kept. */
 static void failed(struct peer_socket *socket, const char *cause) {
     (void)cause;
-    struct transfer *transfer = CONTAINER_OF(socket, struct migration_target, socket)->user;
+    struct key_transfer *transfer = CONTAINER_OF(socket, struct migration_target, socket)->user;
     if (!transfer->target->is_reused || transfer->has_heard) {
         fail_on_network(transfer, transfer->has_connected);
         return;
@@ -302,7 +302,7 @@ static void failed(struct peer_socket *socket, const char *cause) {
     connect_target(transfer);
 }
 
-static void connect_target(struct transfer *transfer) {
+static void connect_target(struct key_transfer *transfer) {
     struct instance *instance = transfer->transfers->instance;
     const struct transfer_order *order = &transfer->order;
     struct migration_target *target =
@@ -324,7 +324,7 @@ static void connect_target(struct transfer *transfer) {
 }
 
 /* What a hash's fields can have everywhere, other elements can have only here. */
-static bool suits_target(struct transfer *transfer, const struct object *object) {
+static bool suits_target(struct key_transfer *transfer, const struct object *object) {
     if (!object_has_timed_fields(object) || object_type(object) == TYPE_HASH || transfer->target->kind == TARGET_EBB)
         return true;
     note_error(transfer, "ERR Key '%.*s' has members with a TTL, which only Ebb can hold: it stays where it is",
@@ -332,7 +332,7 @@ static bool suits_target(struct transfer *transfer, const struct object *object)
     return false;
 }
 
-static void send_key(struct transfer *transfer, struct moved_key *key) {
+static void send_key(struct key_transfer *transfer, struct moved_key *key) {
     struct instance *instance = transfer->transfers->instance;
     struct output *to = &transfer->target->socket.output;
     struct entry entry;
@@ -356,13 +356,13 @@ static void send_key(struct transfer *transfer, struct moved_key *key) {
     }
 }
 
-static bool can_send(const struct transfer *transfer) {
+static bool can_send(const struct key_transfer *transfer) {
     return transfer->target && peer_socket_is_open(&transfer->target->socket) && !transfer->opening_replies &&
            (transfer->writer.view || transfer->next_to_send < transfer->key_count) &&
            output_size(&transfer->target->socket.output) < QUEUE_BYTES;
 }
 
-static void send_some(struct transfer *transfer) {
+static void send_some(struct key_transfer *transfer) {
     struct peer_socket *socket = &transfer->target->socket;
     size_t enough_bytes = output_size(&socket->output) + STEP_BYTES;
     if (transfer->writer.view)
@@ -381,7 +381,7 @@ static void send_some(struct transfer *transfer) {
         peer_socket_flush(socket);
 }
 
-static void delete_key(struct transfer *transfer, struct entry *entry) {
+static void delete_key(struct key_transfer *transfer, struct entry *entry) {
     struct instance *instance = transfer->transfers->instance;
     struct slice argv[] = {SLICE("DEL"), entry->key};
     keyspace_delete(instance->keyspace, entry);
@@ -392,7 +392,7 @@ static void delete_key(struct transfer *transfer, struct entry *entry) {
         replication_note_write(transfer->transfers->replication, transfer->client);
 }
 
-static void settle_key(struct transfer *transfer, struct moved_key *key) {
+static void settle_key(struct key_transfer *transfer, struct moved_key *key) {
     struct instance *instance = transfer->transfers->instance;
     struct entry entry;
     if (!key->is_wanted || !key->is_taken || transfer->order.copies || instance->is_replica != transfer->was_replica) {
@@ -412,7 +412,7 @@ static void settle_key(struct transfer *transfer, struct moved_key *key) {
     }
 }
 
-static void end_round(struct transfer *transfer) {
+static void end_round(struct key_transfer *transfer) {
     struct transfers *transfers = transfer->transfers;
     if (transfer->needs_round && transfer->target) {
         transfer->round++;
@@ -432,7 +432,7 @@ static void end_round(struct transfer *transfer) {
 }
 
 /* Returns whether there is more to do without waiting. */
-static bool advance(struct transfer *transfer) {
+static bool advance(struct key_transfer *transfer) {
     struct instance *instance = transfer->transfers->instance;
     if (can_send(transfer)) {
         send_some(transfer);
@@ -454,7 +454,7 @@ static bool advance(struct transfer *transfer) {
 bool transfers_step(struct transfers *transfers) {
     bool has_more = false;
     CHAIN_EACH (link, &transfers->running) {
-        struct transfer *transfer = CONTAINER_OF(link, struct transfer, link);
+        struct key_transfer *transfer = CONTAINER_OF(link, struct key_transfer, link);
         has_more |= advance(transfer);
         if (transfer->has_ended)
             free_transfer(transfer);
@@ -464,7 +464,7 @@ bool transfers_step(struct transfers *transfers) {
 
 /* Keys that the target may have taken must be settled, so the transfer goes on without its client. */
 static void interrupt(struct suspension *suspension, enum wake_reason reason) {
-    struct transfer *transfer = CONTAINER_OF(suspension, struct transfer, suspension);
+    struct key_transfer *transfer = CONTAINER_OF(suspension, struct key_transfer, suspension);
     if (reason != WAKE_GONE && !transfer->is_silent)
         reply_error(transfer->client->out,
                     SLICE("UNBLOCKED client unblocked via CLIENT UNBLOCK; the keys go on moving"));
@@ -473,7 +473,7 @@ static void interrupt(struct suspension *suspension, enum wake_reason reason) {
 }
 
 /* Takes the keys that exist. False after replying. */
-static bool gather_keys(struct transfer *transfer, struct call *call) {
+static bool gather_keys(struct key_transfer *transfer, struct call *call) {
     struct transfers *transfers = transfer->transfers;
     for (size_t i = 0; i < transfer->order.key_count; i++) {
         struct slice name = transfer->request->argv[transfer->order.first_key + i];
@@ -498,7 +498,7 @@ static bool gather_keys(struct transfer *transfer, struct call *call) {
     return transfer->key_count;
 }
 
-static void run_to_end(struct transfer *transfer) {
+static void run_to_end(struct key_transfer *transfer) {
     while (!transfer->has_ended) {
         if (!advance(transfer) && !transfer->has_ended &&
             !peer_socket_wait(&transfer->target->socket, (int)transfer->order.timeout_ms))
@@ -508,22 +508,22 @@ static void run_to_end(struct transfer *transfer) {
 }
 
 void transfers_begin(struct transfers *transfers, struct call *call, const struct transfer_order *order) {
-    size_t size = sizeof(struct transfer) + order->key_count * sizeof(struct moved_key);
+    size_t size = sizeof(struct key_transfer) + order->key_count * sizeof(struct moved_key);
     if (!call_may_hold(call, 0, 2 * size))
         return;
-    struct transfer *transfer = memory_allocate(call->memory, MEMORY_BUFFER, size);
-    *transfer = (struct transfer){.transfers = transfers,
-                                  .order = *order,
-                                  .client = call->client,
-                                  .call = call->nested || !call->client->connection ? call : NULL,
-                                  .command = call->command,
-                                  .request = request_copy_as(call->memory, MEMORY_BUFFER, call->argv, call->argc),
-                                  .suspension.interrupt = interrupt,
-                                  .timer.fire = time_out,
-                                  .db = call->client->db,
-                                  .was_replica = call->instance->is_replica,
-                                  .is_silent = !call->nested && call->out != call->client->out,
-                                  .round = 1};
+    struct key_transfer *transfer = memory_allocate(call->memory, MEMORY_BUFFER, size);
+    *transfer = (struct key_transfer){.transfers = transfers,
+                                      .order = *order,
+                                      .client = call->client,
+                                      .call = call->nested || !call->client->connection ? call : NULL,
+                                      .command = call->command,
+                                      .request = request_copy_as(call->memory, MEMORY_BUFFER, call->argv, call->argc),
+                                      .suspension.interrupt = interrupt,
+                                      .timer.fire = time_out,
+                                      .db = call->client->db,
+                                      .was_replica = call->instance->is_replica,
+                                      .is_silent = !call->nested && call->out != call->client->out,
+                                      .round = 1};
     if (!gather_keys(transfer, call)) {
         free_transfer(transfer);
         return;
@@ -557,7 +557,7 @@ struct transfers *transfers_create(struct instance *instance, struct replication
 void transfers_destroy(struct transfers *transfers) {
     struct instance *instance = transfers->instance;
     CHAIN_EACH (link, &transfers->running)
-        free_transfer(CONTAINER_OF(link, struct transfer, link));
+        free_transfer(CONTAINER_OF(link, struct key_transfer, link));
     CHAIN_EACH (link, &transfers->idle_targets)
         target_close(CONTAINER_OF(link, struct migration_target, link));
     memory_free(instance->memory, transfers);

@@ -90,7 +90,7 @@ def run_tool():
 
 @pytest.fixture
 def start_node(start_ebb, start_peer, free_port):
-    """start_node(kind, flags...) is an empty node. Its node timeout is too long for a slow machine to cause a failover."""
+    """start_node(kind, ...) is an empty node. Its timeout is too long for a slow machine to cause a failover."""
     def start(kind="ebb", *flags, **options):
         bus_port = free_port()
         flags = ("--cluster-enabled", "yes", "--cluster-port", bus_port, "--save", "", "--repl-diskless-sync-delay", 0,

@@ -26,7 +26,8 @@ def test_values_and_ttls_arrive_intact_both_ways(ebb, start_ebb, start_peer, kin
     here.pipeline([["SET", "string", b"\0x" * 200_000, "PXAT", 4102444800123], ["RPUSH", "list", *range(30000)],
                    ["SADD", "set", "a"], ["ZADD", "zset", 1.5, "a"], ["HSET", "hash", "timed", 1, "plain", 2],
                    ["HPEXPIREAT", "hash", 4102444800456, "FIELDS", 1, "timed"], ["XADD", "stream", "1-1", "f", "v"],
-                   ["XGROUP", "CREATE", "stream", "group", 0], ["XREADGROUP", "GROUP", "group", "c", "STREAMS", "stream", ">"]])
+                   ["XGROUP", "CREATE", "stream", "group", 0],
+                   ["XREADGROUP", "GROUP", "group", "c", "STREAMS", "stream", ">"]])
     questions = [["GET", "string"], ["LRANGE", "list", 0, -1], ["SMEMBERS", "set"], ["ZSCORE", "zset", "a"],
                  ["HPEXPIRETIME", "hash", "FIELDS", 2, "timed", "plain"], ["XRANGE", "stream", "-", "+"],
                  ["XPENDING", "stream", "group"], ["PEXPIRETIME", "list"]]
@@ -65,7 +66,8 @@ def test_options_and_errors(ebb, wire, start_ebb, free_port):
 def test_inside_transactions_and_scripts_and_on_replicas(ebb, wire, start_ebb, free_port):
     target, replica = start_ebb(), start_ebb("--replicaof", "127.0.0.1", ebb.port)
     wire.pipeline([["MSET", "a", 1, "b", 2, "c", 3], ["RPUSH", "list", *range(50000)], ["WAIT", 1, 0]])
-    queue = [migration(target, "KEYS", "a", "list"), ["EXISTS", "a"], ["MIGRATE", "127.0.0.1", free_port(), "b", 0, 100]]
+    queue = [migration(target, "KEYS", "a", "list"), ["EXISTS", "a"],
+             ["MIGRATE", "127.0.0.1", free_port(), "b", 0, 100]]
     moved, exists, failed = wire.pipeline([["MULTI"], *queue, ["EXEC"]])[-1]
     assert (moved, exists, failed.text[:5]) == (OK, 0, "IOERR")
     assert wire.call("EVAL", "return redis.call(unpack(ARGV))", 0, *migration(target, key="b")) == OK

@@ -1,0 +1,102 @@
+"""What cluster mode costs a node, and what the bus costs a cluster."""
+import contextlib
+import time
+from collections.abc import Iterator
+
+from ..contenders import EBB, VALKEY
+from ..load import extra_cost, flood, get_command, per_cpu_second, probe, set_command
+from ..scenario import Run, Scenario
+from ..server import Server, free_port, wait_until
+
+SLOTS = 16384
+
+
+def view(server: Server) -> dict[str, str]:
+    return dict(line.split(":", 1) for line in server.call("CLUSTER", "INFO").decode().splitlines())
+
+
+@contextlib.contextmanager
+def start_node(run: Run) -> Iterator[tuple[Server, int]]:
+    """With the port of its bus."""
+    bus_port = free_port()
+    with run.start("--cluster-enabled", "yes", "--cluster-port", bus_port) as server:
+        yield server, bus_port
+
+
+def cluster_mode(run: Run) -> None:
+    """A node that owns every slot runs beside a server without cluster mode. Both get the same keys, with 32-byte
+    values, and their memory is compared at several sizes, as the index grows in steps. Then they take short turns at
+    the same requests, from 50 connections in pipelines of 32. The tagged keys all share one slot."""
+    for label, name in ("Keys", "{%s}"), ("Tagged keys", "{tag}{%s}"):
+        with run.start() as plain, start_node(run) as (node, _):
+            node.call("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+            wait_until(lambda: view(node)["cluster_state"] == "ok")
+            empty_bytes, keys, extra_bytes = node.resident_bytes() - plain.resident_bytes(), 0, []
+            for size in map(run.scaled, (500_000, 700_000, 1_000_000, 1_400_000, 2_000_000)):
+                for server in plain, node:
+                    flood(server, set_command(server, name % "next", 32), first=keys, count=size - keys, connections=2)
+                keys = size
+                extra_bytes.append((node.resident_bytes() - plain.resident_bytes() - empty_bytes) / keys)
+            run.record(f"{label}: most extra memory for each", max(extra_bytes), "bytes")
+            for verb, command in ("GET", get_command(node, name % "any")), ("SET", set_command(node, name % "any", 32)):
+                def rate(server: Server, turn: int) -> float:
+                    return per_cpu_second(server, command, range=keys, count=run.scaled(100_000), seed=turn)
+
+                cost = extra_cost(lambda turn: rate(plain, turn), lambda turn: rate(node, turn), run.scaled(20))
+                run.record(f"{label}: extra CPU for {verb}", cost, "%")
+
+
+def migration(run: Run) -> None:
+    """MIGRATE moves a hash of two million fields to a second server, while a reader sends 5,000 GETs a second to each
+    of the two."""
+    with run.start() as source, run.start() as target:
+        flood(source, "HSET big f:{next} {bytes:16}", count=run.scaled(2_000_000))
+        with probe(source) as at_source, probe(target) as at_target:
+            start_s = time.monotonic()
+            source.call("MIGRATE", "127.0.0.1", target.port, "big", 0, 60_000)
+            run.record("Time to move", time.monotonic() - start_s, "s")
+        run.record("Longest wait at the source", max(at_source.waits_ms), "ms")
+        run.record("Longest wait at the target", max(at_target.waits_ms), "ms")
+
+
+def join(nodes: list[tuple[Server, int]]) -> None:
+    primaries = len(nodes) // 2
+    for index, (server, _) in enumerate(nodes):
+        server.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        if index < primaries:
+            server.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * index // primaries, SLOTS * (index + 1) // primaries - 1)
+        if index:
+            server.call("CLUSTER", "MEET", "127.0.0.1", nodes[0][0].port, nodes[0][1])
+    for server, _ in nodes:
+        wait_until(lambda: view(server)["cluster_known_nodes"] == str(len(nodes))
+                   and view(server)["cluster_state"] == "ok", pause_s=0.5)
+    for (primary, _), (replica, _) in zip(nodes, nodes[primaries:]):
+        replica.call("CLUSTER", "REPLICATE", primary.call("CLUSTER", "MYID"))
+
+
+def cluster_bus(run: Run) -> None:
+    """50 primaries and 50 replicas idle on one machine, with the default node timeout of 15 s. After 20 s to settle,
+    their CPU time and what they send on the bus are summed for 30 s. The CPU time is all of an idle server's."""
+    def totals(servers: list[Server]) -> list[float]:
+        views = [view(server) for server in servers]
+        return [sum(server.cpu_s() for server in servers) * 1000,
+                sum(int(each["cluster_stats_bytes_sent"]) for each in views) / 1000,
+                sum(int(each["cluster_stats_messages_sent"]) for each in views)]
+
+    with contextlib.ExitStack() as stack:
+        nodes = [stack.enter_context(start_node(run)) for _ in range(max(run.scaled(100), 6))]
+        servers = [server for server, _ in nodes]
+        join(nodes)
+        time.sleep(run.scaled(20))
+        start_s, before = time.monotonic(), totals(servers)
+        time.sleep(run.scaled(30))
+        node_seconds, after = (time.monotonic() - start_s) * len(servers), totals(servers)
+    for (label, unit), first, last in zip((("CPU", "ms/s"), ("Traffic", "kB/s"), ("Messages", "/s")), before, after):
+        run.record(f"{label} of each node", (last - first) / node_seconds, unit)
+
+
+SCENARIOS = [
+    Scenario("cluster-mode", "The cost of cluster mode", cluster_mode, {EBB: 1, VALKEY: 1}),
+    Scenario("migration", "Migrating a huge key", migration, {EBB: 3, VALKEY: 1}),
+    Scenario("cluster-bus", "The bus of 100 nodes", cluster_bus, {EBB: 1, VALKEY: 1}),
+]
