@@ -11,6 +11,7 @@ void families_install(struct instance *instance) {
     caching_install(instance);
     strings_install(instance);
     strings_install_setters(instance);
+    strings_install_increx(instance);
     strings_install_lcs(instance);
     strings_install_bits(instance);
     strings_install_bit_fields(instance);
@@ -31,6 +32,7 @@ void families_install(struct instance *instance) {
     hyperloglog_install(instance);
     geo_install(instance);
     geo_install_search(instance);
+    streams_install(instance);
     blocking_install(instance);
     transactions_install(instance);
     pubsub_install(instance);

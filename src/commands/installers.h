@@ -7,6 +7,7 @@ void sessions_install(struct instance *instance);
 void caching_install(struct instance *instance);
 void strings_install(struct instance *instance);
 void strings_install_setters(struct instance *instance);
+void strings_install_increx(struct instance *instance);
 void strings_install_lcs(struct instance *instance);
 void strings_install_bits(struct instance *instance);
 void strings_install_bit_fields(struct instance *instance);

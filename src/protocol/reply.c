@@ -68,6 +68,18 @@ void reply_double(struct output *output, double value) {
         put_line(output, ',', text);
 }
 
+void reply_long_double(struct output *output, long double value) {
+    char digits[NUMBER_LONG_DOUBLE_SIZE];
+    struct slice text = number_format_long_double(digits, value);
+    if (output->protocol == 2) {
+        reply_bulk(output, text);
+        return;
+    }
+    output_append(output, SLICE(","));
+    output_append(output, text);
+    output_append(output, SLICE("\r\n"));
+}
+
 void reply_bool(struct output *output, bool value) {
     if (output->protocol == 2)
         reply_integer(output, value);

@@ -13,8 +13,9 @@ void reply_integer(struct output *output, int64_t value);
 void reply_bulk(struct output *output, struct slice bytes);
 void reply_bulk_text(struct output *output, const char *text);
 void reply_bulk_integer(struct output *output, int64_t value);
-/* In RESP2: a bulk string, an integer, a bulk string. */
+/* In RESP2: two bulk strings, an integer, a bulk string. */
 void reply_double(struct output *output, double value);
+void reply_long_double(struct output *output, long double value); /* without an exponent */
 void reply_bool(struct output *output, bool value);
 void reply_verbatim(struct output *output, struct slice text);
 void reply_null(struct output *output);

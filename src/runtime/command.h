@@ -131,6 +131,8 @@ struct command {
     struct command *parent, *subcommands;
     struct command *next; /* the next of its parent's, or of the table's, in the order of declaration */
     uint64_t calls, ticks, rejected_calls, failed_calls;
+    struct latencies *latencies; /* from its first call, if `counts_latencies` */
+    bool counts_latencies;
 };
 
 struct command_table;

@@ -8,6 +8,7 @@
 #include "keyspace/rules/rules.h"
 #include "keyspace/tenants/quotas.h"
 #include "runtime/effects.h"
+#include "runtime/latencies.h"
 #include "runtime/quota_check.h"
 
 enum {
@@ -105,6 +106,16 @@ static void tell_observers(struct call *call) {
     }
 }
 
+static inline void count_latency(struct call *call, uint64_t ticks) {
+    struct command *command = call->command;
+    if (UNLIKELY(!command->latencies)) {
+        if (!command->counts_latencies)
+            return;
+        command->latencies = memory_allocate_zeroed(call->memory, sizeof *command->latencies);
+    }
+    command->latencies->counts[latencies_bucket_of(ticks)]++;
+}
+
 /* Takes the ticks of the start and returns those of the end: a pipeline then reads the counter once a command. */
 static inline uint64_t run(struct call *call, uint64_t start_ticks) {
     struct instance *instance = call->instance;
@@ -125,6 +136,7 @@ static inline uint64_t run(struct call *call, uint64_t start_ticks) {
     int64_t ticks = MAX((int64_t)(end_ticks - start_ticks), 0);
     command->ticks += (uint64_t)ticks;
     step_meter_note_command(&instance->steps, command, (uint64_t)ticks);
+    count_latency(call, (uint64_t)ticks);
     command->calls++;
     command->failed_calls += call->failed;
     instance->stats.commands++;

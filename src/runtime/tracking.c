@@ -246,8 +246,9 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     bool is_authored = execution && change->class != CHANGE_EVICTED && !strstr(change->event, "expired");
     uint64_t author_id = is_authored ? execution->caller->id : 0;
     tracked_keys_remove(&tracking->keys, change->key, invalidate, &author_id);
+    /* As in Redis, NOLOOP does not hold back the broadcast of a script's changes. */
     if (tracking->prefixes.list_count)
-        queue_broadcast(tracking, change, author_id);
+        queue_broadcast(tracking, change, is_authored && execution->runs_script ? 0 : author_id);
 }
 
 static void set_redirect(struct tracking *tracking, struct tracker *tracker, uint64_t id) {

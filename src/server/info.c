@@ -10,9 +10,9 @@ enum {
 };
 
 /* Redis's order. Sections that it lacks come after these, and the keyspace last. */
-static const char *const leading_sections[] = {"server",       "clients",     "memory", "persistence",
-                                               "stats",        "replication", "cpu",    "modules",
-                                               "commandstats", "errorstats",  "cluster"};
+static const char *const leading_sections[] = {"server",       "clients",     "memory",       "persistence",
+                                               "stats",        "replication", "cpu",          "modules",
+                                               "commandstats", "errorstats",  "latencystats", "cluster"};
 
 struct sections {
     const char *names[SECTIONS_MAX];
@@ -40,7 +40,7 @@ static void note_section(void *context, const struct metric_row *row, void *owne
 }
 
 static bool is_asked_for(const struct call *call, const char *section) {
-    bool is_default = strcmp(section, "commandstats") != 0;
+    bool is_default = strcmp(section, "commandstats") != 0 && strcmp(section, "latencystats") != 0;
     for (size_t i = 1; i < call->argc; i++) {
         struct slice word = call->argv[i];
         if (slice_is(word, section) || slice_is(word, "all") || slice_is(word, "everything") ||

@@ -120,6 +120,73 @@ static void show_history(struct call *call) {
     }
 }
 
+struct spike_summary {
+    size_t first, count;
+    uint32_t lowest_ms, highest_ms;
+    uint64_t total_ms;
+};
+
+static struct spike_summary summarise(const struct latency_history *history) {
+    size_t count = MIN(history->count, SPIKES_MAX);
+    struct spike_summary summary = {history->count - count, count, .lowest_ms = UINT32_MAX};
+    for (size_t i = summary.first; i < history->count; i++) {
+        uint32_t duration_ms = history->spikes[i % SPIKES_MAX].duration_ms;
+        summary.lowest_ms = MIN(summary.lowest_ms, duration_ms);
+        summary.highest_ms = MAX(summary.highest_ms, duration_ms);
+        summary.total_ms += duration_ms;
+    }
+    return summary;
+}
+
+static void draw_graph(struct call *call) {
+    static const char bar[] = "########################################";
+    const struct latency_history *history = history_named(call->module, call->argv[2]);
+    if (!history || !history->count) {
+        call_error(call, "ERR No samples available for event '%.*s'", CALL_SHOWN(call->argv[2]));
+        return;
+    }
+    struct spike_summary summary = summarise(history);
+    struct text graph = {0};
+    text_printf(&graph, "%.*s - high %u ms, low %u ms (all time high %u ms)\n", CALL_SHOWN(call->argv[2]),
+                summary.highest_ms, summary.lowest_ms, history->longest_ms);
+    for (size_t i = summary.first; i < history->count; i++) {
+        const struct spike *spike = &history->spikes[i % SPIKES_MAX];
+        text_printf(&graph, "%7u s ago %7u ms %.*s\n", (uint32_t)(call->instance->wall_us / 1000000) - spike->time_s,
+                    spike->duration_ms, (int)(sizeof bar * spike->duration_ms / summary.highest_ms), bar);
+    }
+    reply_verbatim(call->out, text_slice(&graph));
+    text_free(&graph);
+}
+
+static void diagnose(struct call *call) {
+    static const char *const advice[] = {
+        [EVENT_COMMAND] = "SLOWLOG GET names the commands, and LATENCY HISTOGRAM shows how often they are slow.",
+        [EVENT_FAST_COMMAND] = "These commands do little work, so the machine held the server up: look for a busy CPU, "
+                               "a CPU quota or swapping.",
+        [EVENT_STEP] = "Each is the server's own CPU time between two looks at its clients."};
+    const struct latency *latency = call->module;
+    const struct step_meter *steps = &call->instance->steps;
+    struct text report = {0};
+    for (size_t i = 0; i < COUNT_OF(event_names); i++) {
+        struct spike_summary summary = summarise(&latency->histories[i]);
+        if (summary.count)
+            text_printf(&report, "* %s: %zu spike%s, %.0f ms on average, and at worst %u ms. %s\n", event_names[i],
+                        summary.count, summary.count == 1 ? "" : "s", (double)summary.total_ms / (double)summary.count,
+                        latency->histories[i].longest_ms, advice[i]);
+    }
+    if (!latency->threshold_ms)
+        text_printf(
+            &report,
+            "Spikes are not being recorded. CONFIG SET latency-monitor-threshold 10 records those of 10 ms or more.\n");
+    else if (!report.length)
+        text_printf(&report, "No spike has reached latency-monitor-threshold.\n");
+    if (steps->longest_us)
+        text_printf(&report, "The longest that the server itself has made clients wait is %.1f ms, mostly for: %s.\n",
+                    (double)steps->longest_us / 1000, steps->cause);
+    reply_verbatim(call->out, text_slice(&report));
+    text_free(&report);
+}
+
 static bool forget(struct latency_history *history) {
     if (!history || !history->count)
         return false;
@@ -141,6 +208,8 @@ static const struct command_row command_rows[] = {
     {"latency|latest", latest, 2, COMMAND_OPERATOR, NO_KEYS, "", "The latest and the longest spike of each event."},
     {"latency|history", show_history, 3, COMMAND_OPERATOR, NO_KEYS, "event",
      "The spikes of `command`, `fast-command` or `step`."},
+    {"latency|graph", draw_graph, 3, COMMAND_OPERATOR, NO_KEYS, "event", "The same as a bar chart."},
+    {"latency|doctor", diagnose, 2, COMMAND_OPERATOR, NO_KEYS, "", "Says in words what has been slow."},
     {"latency|reset", reset, -2, COMMAND_OPERATOR, NO_KEYS, "[event ...]", "Forgets spikes."},
 };
 

@@ -22,6 +22,8 @@ static void install_administration(struct instance *instance, const struct confi
     pause_install(instance);
     slowlog_install(instance);
     latency_install(instance);
+    percentiles_install(instance);
+    memory_doctor_install(instance);
     monitor_install(instance);
     introspection_install(instance);
     absent_features_install(instance);

@@ -26,6 +26,8 @@ void io_threads_install(struct instance *instance);
 void pause_install(struct instance *instance);
 void slowlog_install(struct instance *instance);
 void latency_install(struct instance *instance);
+void percentiles_install(struct instance *instance);
+void memory_doctor_install(struct instance *instance);
 void monitor_install(struct instance *instance);
 void introspection_install(struct instance *instance);
 void absent_features_install(struct instance *instance);

@@ -134,15 +134,20 @@ static const struct command_row command_rows[] = {
 
 static const struct option_row threshold_row = {
     "slowlog-log-slower-than",
+    "commandlog-execution-slower-than",
     .type = OPTION_INTEGER,
     .offset = offsetof(struct instance, slow_us),
     .least = -1,
     .initial = "10000",
     .help = "Microseconds from which a command goes into the slow log; -1 for none."};
 
-static const struct option_row count_row = {
-    "slowlog-max-len", .type = OPTION_INTEGER,   .offset = offsetof(struct slowlog, count_max),
-    .initial = "128",  .apply = apply_count_max, .help = "Commands that the slow log keeps."};
+static const struct option_row count_row = {"slowlog-max-len",
+                                            "commandlog-slow-execution-max-len",
+                                            .type = OPTION_INTEGER,
+                                            .offset = offsetof(struct slowlog, count_max),
+                                            .initial = "128",
+                                            .apply = apply_count_max,
+                                            .help = "Commands that the slow log keeps."};
 
 void slowlog_install(struct instance *instance) {
     struct slowlog *slowlog = module_create(instance, sizeof *slowlog, (struct service){.destroy = destroy});

@@ -1,4 +1,4 @@
-"""Client-side caching: CLIENT TRACKING beside Redis, and what Ebb adds to it."""
+"""Client-side caching: CLIENT TRACKING beside Valkey, and what Ebb adds to it."""
 import random
 
 import pytest
@@ -49,8 +49,8 @@ def transcript(server, seed):
     return seen
 
 
-def test_clients_hear_what_they_would_from_redis(ebb, start_peer):
-    peer = start_peer("redis")
+def test_clients_hear_what_they_would_from_valkey(ebb, start_peer):
+    peer = start_peer("valkey")
     for seed in range(12):
         assert transcript(ebb, seed) == transcript(peer, seed), seed
 

@@ -90,19 +90,22 @@ static void refuse_overlap(struct call *call, const struct given_prefix *one, co
             CALL_SHOWN(one->text), other->position ? "another provided" : "an existing", CALL_SHOWN(other->text));
 }
 
-static struct slice prefix_at(struct chain *member_link) {
-    return client_list_name(CONTAINER_OF(member_link, struct client_list_entry, member_link)->list);
+/* Adds those that the client has already, and sorts all. */
+static void sort_with_own_prefixes(const struct tracker *tracker, struct tracking_request *request) {
+    if (tracker) {
+        CHAIN_EACH (link, &tracker->prefixes.entries)
+            add_prefix(request, client_list_name(CONTAINER_OF(link, struct client_list_entry, member_link)->list), 0);
+    }
+    if (request->prefixes.length)
+        qsort(request->prefixes.data, request->prefixes.length / sizeof(struct given_prefix),
+              sizeof(struct given_prefix), compare_prefixes);
 }
 
 /* In sorted order a prefix is followed at once by one of those that it overlaps. */
 static bool check_overlaps(struct call *call, struct tracking_request *request) {
-    if (call->client->tracker) {
-        CHAIN_EACH (link, &call->client->tracker->prefixes.entries)
-            add_prefix(request, prefix_at(link), 0);
-    }
+    sort_with_own_prefixes(call->client->tracker, request);
     struct given_prefix *prefixes = (void *)request->prefixes.data;
     size_t count = request->prefixes.length / sizeof *prefixes;
-    qsort(prefixes, count, sizeof *prefixes, compare_prefixes);
     for (size_t i = 1; i < count && !call->failed; i++) {
         if (prefixes[i].position + prefixes[i - 1].position &&
             slice_starts_with(prefixes[i].text, prefixes[i - 1].text))
@@ -197,11 +200,13 @@ static void run_trackinginfo(struct call *call) {
     reply_bulk_text(call->out, "redirect");
     run_getredir(call);
     reply_bulk_text(call->out, "prefixes");
-    reply_array(call->out, tracker ? tracker->prefixes.entry_count : 0);
-    if (tracker) {
-        CHAIN_EACH (link, &tracker->prefixes.entries)
-            reply_bulk(call->out, prefix_at(link));
-    }
+    struct tracking_request own = {.prefixes.memory = call->memory};
+    sort_with_own_prefixes(tracker, &own);
+    const struct given_prefix *prefixes = (void *)own.prefixes.data;
+    reply_array(call->out, own.prefixes.length / sizeof *prefixes);
+    for (size_t i = 0; i < own.prefixes.length / sizeof *prefixes; i++)
+        reply_bulk(call->out, prefixes[i].text);
+    buffer_free(&own.prefixes);
 }
 
 #define OWN (COMMAND_NO_SCRIPT | COMMAND_ANY_TIME)

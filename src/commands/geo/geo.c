@@ -37,22 +37,10 @@ bool geo_parse_unit(struct call *call, struct slice word, double *metres_per_uni
     return false;
 }
 
-static void reply_degrees(struct output *out, double degrees) {
-    char digits[NUMBER_LONG_DOUBLE_SIZE];
-    struct slice text = number_format_long_double(digits, degrees);
-    if (out->protocol == 2) {
-        reply_bulk(out, text);
-        return;
-    }
-    output_append(out, SLICE(","));
-    output_append(out, text);
-    output_append(out, SLICE("\r\n"));
-}
-
 void geo_reply_point(struct call *call, struct point point) {
     reply_array(call->out, 2);
-    reply_degrees(call->out, point.longitude);
-    reply_degrees(call->out, point.latitude);
+    reply_long_double(call->out, point.longitude);
+    reply_long_double(call->out, point.latitude);
 }
 
 void geo_reply_distance(struct call *call, double distance) {

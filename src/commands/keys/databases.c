@@ -10,6 +10,8 @@
 enum {
     /* Bounds the work of one SCAN where most keys are due. */
     SCAN_STEPS_PER_KEY = 10,
+    /* The cursors of the index are multiples of this. Without that factor they fit the 14 digits that Lua prints. */
+    CURSOR_UNIT = 4,
     /* How many keys RANDOMKEY draws for a user who may see only some. */
     RANDOM_KEY_DRAWS = 1000,
 };
@@ -58,12 +60,12 @@ static void run_scan(struct call *call) {
         !check_type(call, scan->type))
         return;
     scan_begin(scan);
-    uint64_t cursor = scan->cursor;
+    uint64_t cursor = MIN(scan->cursor, UINT64_MAX / CURSOR_UNIT) * CURSOR_UNIT;
     size_t steps_left = scan->count * SCAN_STEPS_PER_KEY;
     do
         cursor = database_scan_and_expire(call->keyspace, call->client->db, cursor, add_if_wanted, is_wanted, &keys);
     while (cursor && keys.visited < scan->count && --steps_left);
-    scan_end(scan, cursor);
+    scan_end(scan, cursor / CURSOR_UNIT);
 }
 
 static void run_randomkey(struct call *call) {

@@ -1,5 +1,6 @@
 /* The commands that treat a string as an array of bits. Bit 0 is the highest bit of the first byte. */
 #include "base/number.h"
+#include "commands/common/plain_effects.h"
 #include "commands/installers.h"
 #include "commands/strings/strings.h"
 #include "keyspace/room.h"
@@ -160,6 +161,11 @@ enum bit_operation {
     BIT_OR,
     BIT_XOR,
     BIT_NOT,
+    /* From here on only Redis 8 has them. */
+    BIT_DIFF,  /* in the first source and in no other */
+    BIT_DIFF1, /* in another but not in the first */
+    BIT_ANDOR, /* in the first and in another */
+    BIT_ONE,   /* in exactly one */
     BIT_OPERATION_COUNT
 };
 
@@ -179,6 +185,10 @@ static inline __attribute__((always_inline)) void combine_piece(enum bit_operati
         left &= right;
     else if (operation == BIT_OR)
         left |= right;
+    else if (operation == BIT_DIFF)
+        left = right & ~left;
+    else if (operation == BIT_DIFF1)
+        left &= ~right;
     else
         left = operation == BIT_XOR ? left ^ right : ~right;
     memcpy(to, &left, size);
@@ -197,23 +207,53 @@ static struct slice source_at(struct call *call, size_t argument) {
     return strings_value_of(&entry);
 }
 
-static struct object *compute(struct call *call, enum bit_operation operation, size_t length) {
-    struct object *result = string_create(call->memory, call->argv[2], SLICE(""), NO_DEADLINE);
-    char *bytes = string_resize(call->memory, &result, length);
-    size_t nonzero_length = length;
+/* Each of these three fills `length` bytes, which start as zeros. */
+static void combine_in_turn(struct call *call, enum bit_operation operation, char *bytes, size_t length) {
     for (size_t i = BITOP_FIRST_SOURCE; i < call->argc; i++) {
         struct slice source = source_at(call, i);
         combine(i == BITOP_FIRST_SOURCE && operation != BIT_NOT ? BIT_OR : operation, bytes, source);
-        if (operation == BIT_AND && source.length < nonzero_length) {
-            memset(bytes + source.length, 0, nonzero_length - source.length);
-            nonzero_length = source.length;
+        if (operation == BIT_AND && source.length < length) {
+            memset(bytes + source.length, 0, length - source.length);
+            length = source.length;
         }
     }
+}
+
+static void combine_first_with_rest(struct call *call, enum bit_operation operation, char *bytes, size_t length) {
+    for (size_t i = BITOP_FIRST_SOURCE + 1; i < call->argc; i++)
+        combine(BIT_OR, bytes, source_at(call, i));
+    struct slice first = source_at(call, BITOP_FIRST_SOURCE);
+    combine(operation == BIT_ANDOR ? BIT_AND : operation, bytes, first);
+    if (operation != BIT_DIFF1)
+        memset(bytes + first.length, 0, length - first.length);
+}
+
+static void combine_exclusively(struct call *call, char *bytes, size_t length) {
+    char *repeated = memory_allocate_zeroed(call->memory, length);
+    for (size_t i = BITOP_FIRST_SOURCE; i < call->argc; i++) {
+        struct slice source = source_at(call, i);
+        for (size_t at = 0; at < source.length; at++)
+            repeated[at] = (char)(repeated[at] | (bytes[at] & source.data[at]));
+        combine(BIT_OR, bytes, source);
+    }
+    combine(BIT_DIFF1, bytes, (struct slice){repeated, length});
+    memory_free(call->memory, repeated);
+}
+
+static struct object *compute(struct call *call, enum bit_operation operation, size_t length) {
+    struct object *result = string_create(call->memory, call->argv[2], SLICE(""), NO_DEADLINE);
+    char *bytes = string_resize(call->memory, &result, length);
+    if (operation == BIT_ONE)
+        combine_exclusively(call, bytes, length);
+    else if (operation >= BIT_DIFF)
+        combine_first_with_rest(call, operation, bytes, length);
+    else
+        combine_in_turn(call, operation, bytes, length);
     return result;
 }
 
 static bool parse_operation(struct call *call, enum bit_operation *operation) {
-    static const char *const names[] = {[BIT_AND] = "and", [BIT_OR] = "or", [BIT_XOR] = "xor", [BIT_NOT] = "not"};
+    static const char *const names[] = {"and", "or", "xor", "not", "diff", "diff1", "andor", "one"};
     *operation = BIT_AND;
     while (*operation < BIT_OPERATION_COUNT && !slice_is(call->argv[1], names[*operation]))
         ++*operation;
@@ -221,13 +261,15 @@ static bool parse_operation(struct call *call, enum bit_operation *operation) {
         call_syntax_error(call);
     else if (*operation == BIT_NOT && call->argc > BITOP_FIRST_SOURCE + 1)
         call_error(call, "ERR BITOP NOT must be called with a single source key.");
+    else if (*operation >= BIT_DIFF && *operation != BIT_ONE && call->argc == BITOP_FIRST_SOURCE + 1)
+        call_error(call, "ERR BITOP %.*s must be called with at least two source keys.", CALL_SHOWN(call->argv[1]));
     else
         return true;
     return false;
 }
 
-/* Checks the sources, and makes room for a result as long as the longest of those that are left afterwards. */
-static bool reserve_result(struct call *call, size_t *length) {
+/* Checks the sources, and makes room for `copies` of the longest of those that are left afterwards. */
+static bool reserve_result(struct call *call, size_t copies, size_t *length) {
     *length = 0;
     for (size_t i = BITOP_FIRST_SOURCE; i < call->argc; i++) {
         struct entry entry;
@@ -235,9 +277,9 @@ static bool reserve_result(struct call *call, size_t *length) {
             return false;
         *length = MAX(*length, strings_value_of(&entry).length);
     }
-    if (*length <= room_free_bytes(call->keyspace))
+    if (copies * *length <= room_free_bytes(call->keyspace))
         return true;
-    if (!call_make_room(call, *length))
+    if (!call_make_room(call, copies * *length))
         return false;
     *length = 0;
     for (size_t i = BITOP_FIRST_SOURCE; i < call->argc; i++) {
@@ -250,7 +292,7 @@ static bool reserve_result(struct call *call, size_t *length) {
 static void run_bitop(struct call *call) {
     enum bit_operation operation;
     size_t length;
-    if (!parse_operation(call, &operation) || !reserve_result(call, &length))
+    if (!parse_operation(call, &operation) || !reserve_result(call, operation == BIT_ONE ? 2 : 1, &length))
         return;
     struct entry target;
     call_find_key(call, call->argv[2], &target);
@@ -263,6 +305,8 @@ static void run_bitop(struct call *call) {
         keyspace_delete(call->keyspace, &target);
         call_changed(call, CHANGE_GENERIC, "del", target.key);
     }
+    if (operation >= BIT_DIFF)
+        plain_effects_offer(call, target.key, PEER_REDIS_7 | PEER_VALKEY_9);
     reply_integer(call->out, (int64_t)length);
 }
 
@@ -294,7 +338,7 @@ static const struct command_row command_rows[] = {
      -4,
      COMMAND_WRITE | COMMAND_GROWS,
      {KEY(2, KEY_REPLACED), KEY_RANGE(3, -1, 1, KEY_READ)},
-     "AND|OR|XOR|NOT destkey key [key ...]",
+     "AND|OR|XOR|NOT|DIFF|DIFF1|ANDOR|ONE destkey key [key ...]",
      "Combines strings bit by bit, and stores the result."},
 };
 

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "commands/common/large_result.h"
+#include "commands/common/plain_effects.h"
 #include "commands/installers.h"
 #include "commands/zsets/zsets.h"
 #include "runtime/long_reply.h"
@@ -23,7 +24,8 @@ enum outlet {
 enum aggregate {
     AGGREGATE_SUM,
     AGGREGATE_MIN,
-    AGGREGATE_MAX
+    AGGREGATE_MAX,
+    AGGREGATE_COUNT /* the sum of the weights */
 };
 
 enum {
@@ -81,7 +83,8 @@ static bool parse_weights(struct algebra *algebra, const struct slice *weights) 
 }
 
 static bool parse_aggregate(struct algebra *algebra, struct slice word) {
-    static const char *const names[] = {[AGGREGATE_SUM] = "sum", [AGGREGATE_MIN] = "min", [AGGREGATE_MAX] = "max"};
+    static const char *const names[] = {
+        [AGGREGATE_SUM] = "sum", [AGGREGATE_MIN] = "min", [AGGREGATE_MAX] = "max", [AGGREGATE_COUNT] = "count"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (slice_is(word, names[i])) {
             algebra->aggregate = (enum aggregate)i;
@@ -155,13 +158,17 @@ static double zero_if_nan(double score) {
 }
 
 /* Of an element of the source that is being walked. */
+static double weigh(const struct algebra *algebra, const struct source *source, double score) {
+    return algebra->aggregate == AGGREGATE_COUNT ? source->weight : source->weight * score;
+}
+
 static double weighted_score(const struct algebra *algebra, const struct element *element) {
     const struct source *source = algebra->walked;
-    return zero_if_nan(source->weight * (object_type(source->object) == TYPE_SET ? 1 : element->score));
+    return zero_if_nan(weigh(algebra, source, object_type(source->object) == TYPE_SET ? 1 : element->score));
 }
 
 static double combine(enum aggregate aggregate, double so_far, double score) {
-    if (aggregate == AGGREGATE_SUM)
+    if (aggregate == AGGREGATE_SUM || aggregate == AGGREGATE_COUNT)
         return zero_if_nan(so_far + score);
     return (aggregate == AGGREGATE_MIN ? score < so_far : score > so_far) ? score : so_far;
 }
@@ -196,7 +203,7 @@ static void unite_few(void *context, const struct element *element) {
     double total = weighted_score(algebra, element), score;
     for (const struct source *later = algebra->walked + 1; later < algebra->sources + algebra->source_count; later++) {
         if (look_up(later, element->member, &score))
-            total = combine(algebra->aggregate, total, zero_if_nan(later->weight * score));
+            total = combine(algebra->aggregate, total, zero_if_nan(weigh(algebra, later, score)));
     }
     emit(algebra, element->member, total);
 }
@@ -221,7 +228,7 @@ static void intersect(void *context, const struct element *element) {
     for (size_t i = 1; i < algebra->source_count; i++) {
         if (!look_up(&algebra->sources[i], element->member, &score))
             return;
-        total = combine(algebra->aggregate, total, algebra->sources[i].weight * score);
+        total = combine(algebra->aggregate, total, weigh(algebra, &algebra->sources[i], score));
     }
     emit(algebra, element->member, total);
 }
@@ -390,6 +397,8 @@ static void run(struct call *call, enum operation operation, enum outlet outlet)
     struct algebra algebra = {.call = call, .operation = operation, .outlet = outlet};
     if (parse(&algebra))
         deliver(&algebra);
+    if (outlet == OUTLET_STORE && algebra.aggregate == AGGREGATE_COUNT)
+        plain_effects_offer(call, call->argv[1], PEER_REDIS_7 | PEER_VALKEY_9);
     memory_free(call->memory, algebra.sources);
 }
 
@@ -426,7 +435,7 @@ enum {
 };
 
 #define SOURCES "numkeys key [key ...]"
-#define WEIGHTED_SOURCES SOURCES " [WEIGHTS weight [weight ...]] [AGGREGATE SUM|MIN|MAX]"
+#define WEIGHTED_SOURCES SOURCES " [WEIGHTS weight [weight ...]] [AGGREGATE SUM|MIN|MAX|COUNT]"
 
 static const struct command_row command_rows[] = {
     {"zunion",

@@ -8,7 +8,7 @@ from .replies import stream_view
 
 FIELD_COMMANDS = set(b"HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HTTL HPTTL HEXPIRETIME HPEXPIRETIME HPERSIST HGETDEL "
                      b"HGETEX HSETEX".split())
-ONLY_IN_REDIS = {b"DELEX", b"DIGEST", b"IFNE", b"IFDEQ", b"IFDNE"}
+ONLY_IN_REDIS = {b"DELEX", b"DIGEST", b"IFNE", b"IFDEQ", b"IFDNE", b"INCREX", b"DIFF", b"DIFF1", b"ANDOR", b"ONE"}
 NEWER_STREAM_WORDS = set(b"XDELEX XACKDEL XNACK XCFGSET XIDMPRECORD KEEPREF DELREF ACKED CLAIM".split())
 NEWER_STREAM_FIELDS = b"idmp-duration idmp-maxsize iids-added iids-duplicates nacked-count"
 ONCE = {b"NX", b"XX", b"GT", b"LT", b"FNX", b"FXX", b"PERSIST", b"KEEPTTL"}  # Valkey lets them be repeated
@@ -29,6 +29,11 @@ def _are_alike_but_for_counters(command, ours, theirs, *more):
     """Only Redis 8 has the newer fields, and each release estimates a group's lag in a way of its own."""
     hidden = [*NEWER_STREAM_FIELDS.split(), b"lag", b"entries-read", *more]
     return command.words[0] == b"XINFO" and stream_view(b"XINFO", ours, hidden) == stream_view(b"XINFO", theirs, hidden)
+
+
+def _counts_sources(words):
+    """Only Redis 8.8 has it."""
+    return (b"AGGREGATE", b"COUNT") in zip(words, words[1:])
 
 
 def _is_due(words):
@@ -104,7 +109,7 @@ class Valkey(Dialect):
 
     def understands(self, command):
         words = command.capitals
-        if (ONLY_IN_REDIS | NEWER_STREAM_WORDS) & set(words):
+        if (ONLY_IN_REDIS | NEWER_STREAM_WORDS) & set(words) or _counts_sources(words):
             return False
         if words[0] == b"XREAD" and b"+" in words:  # it gives nothing if the newest entry was deleted
             return False
@@ -171,6 +176,8 @@ class Redis7(Redis):
     def understands(self, command):
         words = command.capitals
         name = words[0]
+        if _counts_sources(words):
+            return False
         is_newer = ((self._NEWER | NEWER_STREAM_WORDS) & set(words) or name == b"XREAD" and b"+" in words
                     or name == b"XSETID"
                     or name in BLOCKING and command.caller

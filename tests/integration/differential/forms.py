@@ -10,7 +10,8 @@ CONDITION = "[NX|XX|GT|LT]"
 END = "(LEFT|RIGHT)"
 LIMIT = "[LIMIT count index]"
 SCAN = "0 [MATCH pattern] COUNT 100000"
-COMBINED = "(1 zset [WEIGHTS weight]|2 zset (zset|set) [WEIGHTS weight weight]|#{zset}) [AGGREGATE (SUM|MIN|MAX)]"
+COMBINED = ("(1 zset [WEIGHTS weight]|2 zset (zset|set) [WEIGHTS weight weight]|#{zset}) "
+            "[AGGREGATE (SUM|MIN|MAX|COUNT)]")
 RANGE = f"(zset index index|zset bound bound BYSCORE {LIMIT}|'names' name name BYLEX {LIMIT}) [REV]"
 SORTING = f"{LIMIT} [{{GET (#|weight:*|object:*->f|object:*->g|object:*|weight:*->|string:0)}}] [ASC|DESC] [ALPHA]"
 SORTED = f"((list|set|zset)|('ordered'|'names') BY 'nosort'|'numbers' BY (weight:*|object:*->f)) {SORTING}"
@@ -38,6 +39,8 @@ FAMILIES = {
         (MSET|MSETNX) {{string text}}
         (INCRBY|DECRBY) string integer
         INCRBYFLOAT string fraction
+        INCREX string [BYINT integer|BYFLOAT fraction] [LBOUND integer] [UBOUND integer] [SATURATE] [{TIMING}|PERSIST]
+        INCREX string [BYINT count] [UBOUND count] (EX seconds|PXAT moment_ms) ENX
         (GETRANGE|SUBSTR) string index index
         SETRANGE string offset text
         LCS 'left' 'right' [LEN] [IDX] [MINMATCHLEN count] [WITHMATCHLEN]
@@ -71,7 +74,7 @@ FAMILIES = {
         GETBIT string offset
         BITCOUNT string [index [index [BYTE|BIT]]]
         BITPOS string (0|1) [index [index [BYTE|BIT]]]
-        BITOP ((AND|OR|XOR) string {string}|NOT string string)
+        BITOP ((AND|OR|XOR|DIFF|DIFF1|ANDOR|ONE) string {string}|NOT string string)
         BITFIELD string {GET bits position|(SET|INCRBY) bits position integer|OVERFLOW (WRAP|SAT|FAIL)}
         BITFIELD_RO string {GET bits position}""",
     "lists": f"""
@@ -182,7 +185,7 @@ FAMILIES = {
         (SET string text|RPUSH list text|(FLUSHDB|FLUSHALL) [ASYNC|SYNC]|DBSIZE)""",
     "scripts": """
         ((EVAL|EVAL_RO) script|(EVALSHA|EVALSHA_RO) digest) (0|#{string}) [{text}]
-        SCRIPT (LOAD script|EXISTS {digest}|SHOW digest|FLUSH [ASYNC|SYNC]|KILL|DEBUG NO)""",
+        SCRIPT (LOAD script|EXISTS {digest}|SHOW digest|FLUSH [ASYNC|SYNC]|KILL)""",
     "server": """
         (PING [text]|ECHO text|TIME|LASTSAVE|INFO 'server'|EXEC|DISCARD)
         AUTH [DEFAULT|'default'] text
@@ -213,6 +216,9 @@ LEFT_OUT = {
                               "readwrite",
     "test_hyperloglog_and_geo.py": "pfselftest",
     "test_functions.py": "fcall fcall_ro function",
+    "test_like_the_peers.py": "latency|graph memory|doctor memory|malloc-stats lolwut module|load module|loadex "
+                              "module|unload script|debug",
+    "test_tracking.py": "client|caching client|getredir client|trackinginfo",
     "test_valkey_ways.py": "client|capa",
     "test_differential_acl.py, test_users.py": "acl",
     "test_process.py": "shutdown",
