@@ -97,6 +97,18 @@ static void enforce(struct access *access, const struct user *user) {
     }
 }
 
+static bool has_any_limits(const struct access *access) {
+    for (const struct name_entry *entry = NULL; (entry = name_map_next(&access->users, entry));) {
+        if (!((const struct user *)entry->value)->is_unlimited)
+            return true;
+    }
+    CHAIN_EACH (link, &access->module.instance->clients) {
+        if (CONTAINER_OF(link, struct client, link)->user == &access->nobody)
+            return true;
+    }
+    return false;
+}
+
 bool access_set_user(struct access *access, struct slice name, const struct slice *rules, size_t count,
                      struct text *error) {
     const char *objection = user_name_objection(name);
@@ -114,6 +126,8 @@ bool access_set_user(struct access *access, struct slice name, const struct slic
         return false;
     }
     enforce(access, store(&access->users, name, &draft));
+    if (draft.is_unlimited && !has_any_limits(access))
+        admission_remove_gate(&access->gate.authority.gate);
     /* A password that was taken away must not come back through CONFIG REWRITE. */
     if (old == access->default_user && !user_has_password(old, text_slice(&access->password)))
         text_free(&access->password);

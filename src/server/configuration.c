@@ -8,16 +8,18 @@
 
 #include "base/words.h"
 #include "server/compatibility.h"
+#include "server/environment.h"
 
 enum {
     INCLUDE_DEPTH_MAX = 16,
     FILES_MAX = 1000,
     NAME_SHOWN_MAX = 64,
+    WARNINGS_MAX_BYTES = 16 * KIB,
 };
 
 struct config_loader {
     struct options *options;
-    struct text *error;
+    struct text *error, *warnings;
     int depth; /* of includes */
     int files;
     objection_handler *handle; /* optional: a line that is refused then does not end the load */
@@ -97,6 +99,33 @@ static bool include(struct config_loader *loader, const char *pattern) {
     return loaded;
 }
 
+/* "${NAME}" or "$(NAME)" anywhere, or all of "$NAME". */
+static bool looks_like_variable(struct slice word) {
+    static const char letters[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    if (word.length > 3 && word.data[0] == '$' && strspn(word.data + 1, letters) == word.length - 1)
+        return true;
+    for (const char *at = word.data; (at = strchr(at, '$')); at++) {
+        if ((at[1] == '{' && (isalpha((unsigned char)at[2]) || at[2] == '_')) ||
+            (at[1] == '(' && isupper((unsigned char)at[2])))
+            return strchr(at, at[1] == '{' ? '}' : ')');
+    }
+    return false;
+}
+
+static void warn_of_variables(const struct config_loader *loader, const struct option_row *row,
+                              const struct slice *words, size_t count) {
+    size_t at = 1;
+    while (at < count && !looks_like_variable(words[at]))
+        at++;
+    if (at == count || loader->warnings->length > WARNINGS_MAX_BYTES)
+        return;
+    text_printf(loader->warnings, "%sthe value looks like a variable, but is taken literally. Set EBB_",
+                loader->error->data);
+    for (const char *letter = row->name; *letter; letter++)
+        text_printf(loader->warnings, "%c", *letter == '-' ? '_' : toupper((unsigned char)*letter));
+    text_printf(loader->warnings, " in the environment instead\n");
+}
+
 /* The words are terminated. A message never shows a value, which may be a password, even in "name=value". */
 static bool load_directive(struct config_loader *loader, const struct slice *words, size_t count) {
     struct text *error = loader->error;
@@ -110,6 +139,7 @@ static bool load_directive(struct config_loader *loader, const struct slice *wor
     struct setting *setting = options_find(loader->options, words[0]);
     if (!setting)
         return text_fail(error, "no such option");
+    warn_of_variables(loader, setting->row, words, count);
     setting->included |= loader->depth > 0;
     return setting_load(setting, words + 1, count - 1, error);
 }
@@ -178,13 +208,16 @@ static bool load_flag(struct config_loader *loader, char ***arguments) {
 
 bool configuration_load(struct configuration *configuration, struct options *options, char **arguments,
                         struct text *error) {
-    struct config_loader loader = {.options = options, .error = error};
+    struct config_loader loader = {.options = options, .error = error, .warnings = &configuration->warnings};
     if (*arguments && !is_flag(*arguments)) {
         /* Before `dir` changes what a relative path means. */
         configuration->path = strcmp(*arguments, "-") == 0 ? NULL : realpath(*arguments, NULL);
         if (!load_file(&loader, *arguments++))
             return false;
     }
+    if (configuration->environment &&
+        !environment_load(configuration->environment, options, &configuration->warnings, error))
+        return false;
     while (*arguments) {
         text_printf(error, "on the command line: ");
         if (!load_flag(&loader, &arguments))
@@ -207,4 +240,5 @@ bool configuration_check_directive(struct options *options, const struct slice *
 void configuration_free(struct configuration *configuration) {
     free(configuration->path);
     configuration->path = NULL;
+    text_free(&configuration->warnings);
 }

@@ -1,4 +1,4 @@
-/* Reads redis.conf's syntax, from files and from the command line. */
+/* Reads redis.conf's syntax, from files, the environment and the command line. */
 #pragma once
 
 #include "base/option.h"
@@ -9,7 +9,9 @@ enum {
 
 /* Start from {0}. */
 struct configuration {
-    char *path; /* of the main file, absolute; NULL without one */
+    char *path;               /* of the main file, absolute; NULL without one */
+    char *const *environment; /* optional; its options count after the file's, and before the flags */
+    struct text warnings;     /* lines for the log, which is not open yet */
 };
 
 /* `arguments` is "[FILE] [--name value...]" and ends with NULL. An error names its file, line and cause. */

@@ -26,7 +26,15 @@ static bool print_page(struct instance *instance, const char *argument) {
     return true;
 }
 
-static bool serve(struct instance *instance, struct process *process, struct text *error) {
+static void log_warnings(struct log *log, struct slice lines) {
+    while (lines.length) {
+        struct slice line = slice_cut(&lines, '\n');
+        log_write(log, LOG_LEVEL_WARNING, "%.*s", (int)line.length, line.data);
+    }
+}
+
+static bool serve(struct instance *instance, struct process *process, struct slice warnings, struct text *error) {
+    log_warnings(instance->log, warnings);
     if (!instance_start(instance, error)) {
         process_report_failure(process, text_slice(error).data);
         return false;
@@ -54,12 +62,13 @@ int main(int argc, char **argv) {
         perror("ebb-server: cannot start");
         return EXIT_FAILURE;
     }
-    struct configuration configuration = {0};
+    struct configuration configuration = {.environment = environ};
     struct process *process = modules_install(instance, &configuration);
     struct text error = {0};
-    bool succeeded = (argc == 2 && print_page(instance, argv[1])) ||
-                     (configuration_load(&configuration, instance->options, argv + 1, &error) &&
-                      log_open(instance->log, &error) && serve(instance, process, &error));
+    bool succeeded =
+        (argc == 2 && print_page(instance, argv[1])) ||
+        (configuration_load(&configuration, instance->options, argv + 1, &error) && log_open(instance->log, &error) &&
+         serve(instance, process, text_slice(&configuration.warnings), &error));
     if (!succeeded)
         (void)fprintf(stderr, "ebb-server: %s\n", text_slice(&error).data);
     text_free(&error);

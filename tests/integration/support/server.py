@@ -52,8 +52,10 @@ class Server:
         config = [self.config] if self.config else []
         flags = [*THREAD_FLAGS, *self.flags] if self.program == EBB_SERVER else self.flags
         command = [*self.wrapper, self.program, *config, "--port", self.port, "--dir", self.dir, *flags]
+        # The tests' own variables have the prefix of the server's options.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("EBB_")}
         with open(self._output, "ab") as output:
-            self.process = subprocess.Popen([str(word) for word in command], cwd=self.dir, env=os.environ | self.env,
+            self.process = subprocess.Popen([str(word) for word in command], cwd=self.dir, env=inherited | self.env,
                                             stdin=subprocess.DEVNULL, stdout=output, stderr=output)
         if wait:
             wait_until(self._is_ready, "the server to answer")
