@@ -5,6 +5,8 @@
 #include "runtime/notifications.h"
 #include "runtime/pubsub.h"
 #include "runtime/transactions.h"
+#include "runtime/flights.h"
+#include "runtime/due_members.h"
 
 void families_install(struct instance *instance) {
     sessions_install(instance);
@@ -33,7 +35,10 @@ void families_install(struct instance *instance) {
     geo_install(instance);
     geo_install_search(instance);
     streams_install(instance);
+    members_install_deadlines(instance);
+    due_members_install(instance);
     blocking_install(instance);
+    flights_install(instance);
     transactions_install(instance);
     pubsub_install(instance);
     notifications_install(instance);

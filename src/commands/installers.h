@@ -32,3 +32,4 @@ void streams_install(struct instance *instance);
 void drop_install(struct instance *instance);
 void rules_install(struct instance *instance);
 void capacity_install(struct instance *instance);
+void members_install_deadlines(struct instance *instance);

@@ -13,6 +13,7 @@ struct database_size {
 
 uint32_t database_count(const struct keyspace *keyspace);
 struct database_size database_size(const struct keyspace *keyspace, uint32_t db);
+bool database_has_timed_members(const struct keyspace *keyspace, uint32_t db);
 /* Empties it at once; the memory comes back in steps. */
 void database_flush(struct keyspace *keyspace, uint32_t db);
 void database_swap(struct keyspace *keyspace, uint32_t first, uint32_t second);

@@ -62,7 +62,7 @@ struct keyspace *keyspace_create(struct memory *memory, uint64_t seed) {
     memory_set_mover(memory, MEMORY_OBJECT, move_object, keyspace);
     memory_set_mover(memory, MEMORY_PAGE, pages_move, NULL);
     memory_set_mover(memory, MEMORY_SEGMENT, resize_move_segment, NULL);
-    keyspace->rules.sorted.memory = keyspace->rules.written.memory = memory;
+    keyspace->rules.sorted.memory = keyspace->rules.written.memory = keyspace->rules.untold.memory = memory;
     ledger_init(keyspace);
     keyspace_default_settings(keyspace);
     return keyspace;
@@ -73,6 +73,7 @@ void keyspace_destroy(struct keyspace *keyspace) {
     keyspace->heard_classes = 0;
     rules_clear(keyspace);
     buffer_free(&keyspace->rules.written);
+    buffer_free(&keyspace->rules.untold);
     for (uint32_t db = 0; db < keyspace->database_count; db++)
         database_flush(keyspace, db);
     while (reclaim_step(keyspace)) {
@@ -145,8 +146,11 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
         shadow_caches_note_find(keyspace, entry, flags);
     count_read(keyspace, entry, flags);
     if (entry->object) {
-        if (flags & FIND_TOUCH)
+        if (flags & FIND_TOUCH) {
             use_touch(keyspace, entry->object);
+            if (UNLIKELY(keyspace->rules.any_sliding))
+                enforcement_note_use(keyspace, entry);
+        }
         keyspace->stats.hits += (flags & FIND_COUNT) != 0;
         if (UNLIKELY(object_is_compressed(entry->object)) && !(flags & (FIND_AS_STORED | FIND_TO_DELETE)))
             views_open(keyspace, entry, flags);

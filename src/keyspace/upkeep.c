@@ -41,6 +41,7 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
     worked |= keyspace->snapshot.running && !keyspace->snapshot.sink && snapshot_step(keyspace);
     worked |= use_sweep_step(keyspace);
     worked |= enforcement_sweep_step(keyspace);
+    worked |= enforcement_tell_step(keyspace);
     return worked;
 }
 

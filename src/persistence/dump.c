@@ -113,6 +113,8 @@ static struct object *decode(struct restore *restore) {
 static unsigned peers_that_cannot_read(struct slice payload) {
     struct slice body;
     unsigned version;
+    if (payload.length && (uint8_t)payload.data[0] >= RDB_EBB_SET_TIMED)
+        return PEERS_FOREIGN;
     if (!rdb_payload_open(payload, false, &body, &version) || version <= RDB_VERSION_PLAIN)
         return 0;
     if (version > RDB_VERSION_VALKEY)

@@ -177,6 +177,19 @@ static struct replica *replica_of_sink(struct image_sink *sink) {
     return CONTAINER_OF(sink, struct replica, sink);
 }
 
+/* A client that only fetches a snapshot is sent no removals, so it gets the TTLs, be they in Ebb's own format. */
+static bool omits_member_ttls(const struct replica *replica) {
+    const struct keyspace *keyspace = replica->client->instance->keyspace;
+    for (uint32_t db = 0; db < database_count(keyspace) && replica->kind != PEER_EBB && !replica->wants_image_only; db++) {
+        if (database_has_timed_members(keyspace, db)) {
+            note(replica, LOG_LEVEL_WARNING, "knows no TTLs of members: ",
+                 "it gets the removals, and would keep those members for good if it became the primary");
+            return true;
+        }
+    }
+    return false;
+}
+
 static void begin_image(struct image_sink *sink, struct rdb_header *header) {
     struct replica *replica = replica_of_sink(sink);
     struct replication *replication = replica->replication;
@@ -186,6 +199,7 @@ static void begin_image(struct image_sink *sink, struct rdb_header *header) {
     if (!replication->instance->is_replica)
         history->db = EFFECT_ANY_DB;
     history_describe(replication, &header->position);
+    header->omits_member_ttls = omits_member_ttls(replica);
     for (uint32_t db = 0; db < database_count(replication->instance->keyspace); db++)
         replica->got_field_ttls |= database_size(replication->instance->keyspace, db).hashes_with_deadlines > 0;
     if (!replica->is_old) {

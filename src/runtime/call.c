@@ -139,7 +139,11 @@ static unsigned touch_flag(const struct call *call) {
 }
 
 bool call_find_to_read(struct call *call, struct slice key, struct entry *entry) {
-    return keyspace_find(call->keyspace, call->client->db, key, touch_flag(call) | FIND_COUNT, entry);
+    bool exists = keyspace_find(call->keyspace, call->client->db, key, touch_flag(call) | FIND_COUNT, entry);
+    if (LIKELY(key.data != call->hidden_key))
+        return exists;
+    entry->object = NULL;
+    return false;
 }
 
 bool call_find_to_write(struct call *call, struct slice key, struct entry *entry) {

@@ -29,6 +29,7 @@ struct call {
     bool aborts_queue;     /* EXEC, while it is being checked: an error becomes EXECABORT */
     size_t secret_from;    /* if not 0, MONITOR and the slow log hide the arguments from this one on */
     int64_t duration_us;   /* for observers */
+    const char *hidden_key; /* the bytes of an argument that is to read as absent, for refresh-ahead; or NULL */
     struct output *pushes; /* see call_push_output */
 };
 

@@ -10,6 +10,7 @@
 #include "runtime/effects.h"
 #include "runtime/latencies.h"
 #include "runtime/quota_check.h"
+#include "runtime/due_members.h"
 
 enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */
@@ -47,7 +48,7 @@ static void send_effects(struct call *call, const struct execution *ended) {
         if (has_own)
             effects_emit(effects, &own);
         has_own = false;
-        rules_enforce(call->keyspace);
+        call->instance->stats.changes += rules_enforce(call->keyspace);
         quotas_settle(call->keyspace);
     }
     if (ended && UNLIKELY(ended->is_aborted))
@@ -61,13 +62,15 @@ static void send_effects(struct call *call, const struct execution *ended) {
 /* The log and replicas apply a write to whatever they hold, due or not. So a write of this server's own removes the due
    keys that it meets, and tells them, even while expiry is held. */
 static inline void run_handler(struct call *call) {
-    if (LIKELY(!timeline_is_held(call->keyspace)) || !(call->command->row.flags & COMMAND_WRITE)) {
+    bool overrides = UNLIKELY(timeline_is_held(call->keyspace)) && call->command->row.flags & COMMAND_WRITE;
+    if (overrides)
+        timeline_override_hold(call->keyspace, true);
+    if (due_members_matter_to(call))
+        due_members_run(call);
+    else
         call->command->row.run(call);
-        return;
-    }
-    timeline_override_hold(call->keyspace, true);
-    call->command->row.run(call);
-    timeline_override_hold(call->keyspace, false);
+    if (overrides)
+        timeline_override_hold(call->keyspace, false);
 }
 
 static inline void run_outermost(struct call *call) {

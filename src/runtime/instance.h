@@ -94,6 +94,8 @@ struct instance {
     struct access *access;
     struct pubsub *pubsub;
     struct blocking *blocking;
+    struct due_members *due_members;
+    struct flights *flights;
     struct sharding *sharding; /* in cluster mode only */
 
     struct chain services, gates, observers, tasks;

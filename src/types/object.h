@@ -94,13 +94,25 @@ static inline bool object_has_deadline(const struct object *object) {
     return object->flags & (OBJECT_SHORT_DEADLINE | OBJECT_LONG_DEADLINE);
 }
 
-static inline bool object_has_timed_fields(const struct object *object) {
-    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_HASH | OBJECT_VARIANT);
-}
-
 /* A stream that holds what only Redis 8.8's format can: released entries, or idempotent IDs. */
 static inline bool object_is_newer_stream(const struct object *object) {
     return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_STREAM | OBJECT_VARIANT);
+}
+
+static inline void object_set_variant(struct object *object, bool is_set) {
+    object->flags = (uint8_t)((object->flags & ~OBJECT_VARIANT) | (is_set ? OBJECT_VARIANT : 0));
+}
+
+/* Of a set or a sorted set, which is then always in pages. */
+static inline bool object_has_timed_members(const struct object *object) {
+    unsigned kind = object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL | OBJECT_VARIANT);
+    return kind == (TYPE_SET | OBJECT_EXTERNAL | OBJECT_VARIANT) || kind == (TYPE_ZSET | OBJECT_EXTERNAL | OBJECT_VARIANT);
+}
+
+/* A hash's fields, or members. */
+static inline bool object_has_timed_fields(const struct object *object) {
+    return UNLIKELY(object->flags & OBJECT_VARIANT) &&
+           ((object->flags & OBJECT_TYPE_MASK) == TYPE_HASH || object_has_timed_members(object));
 }
 
 static inline size_t object_deadline_size(unsigned flags) {

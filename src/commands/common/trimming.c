@@ -3,6 +3,7 @@
 #include "keyspace/room.h"
 #include "types/collection.h"
 #include "types/value.h"
+#include "types/members/members.h"
 
 enum {
     /* Copying pays when this many go for each that stays. A list drops its elements by the page. */
@@ -15,6 +16,7 @@ enum {
 struct trimmed_copy {
     struct memory *memory;
     struct object **object;
+    const struct object *old;
 };
 
 static void measure_element(void *context, const struct element *element) {
@@ -24,6 +26,8 @@ static void measure_element(void *context, const struct element *element) {
 static void copy_element(void *context, const struct element *element) {
     const struct trimmed_copy *copy = context;
     collection_type_of(*copy->object)->add(copy->memory, copy->object, element);
+    if (object_has_timed_members(copy->old))
+        members_set_deadline(copy->memory, copy->object, element->member, members_deadline(copy->old, element->member));
 }
 
 static void walk_kept(const struct object *object, const struct ranks *kept, size_t count, element_visitor *visit,
@@ -60,7 +64,7 @@ bool trimming_keep_few(struct call *call, struct entry *entry, const struct rank
     keyspace_edit(call->keyspace, entry, object_type(entry->object));
     struct object *old = object_duplicate(call->memory, MEMORY_OBJECT, entry->object, SLICE(""));
     object_make_inline(call->memory, &entry->object, 0);
-    walk_kept(old, kept, count, copy_element, &(struct trimmed_copy){call->memory, &entry->object});
+    walk_kept(old, kept, count, copy_element, &(struct trimmed_copy){call->memory, &entry->object, old});
     call_commit(call, entry, class, event);
     keyspace_discard(call->keyspace, old);
     return true;

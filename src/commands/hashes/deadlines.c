@@ -1,10 +1,12 @@
 /* The commands that read and set the deadlines of a hash's fields, and HGETDEL. */
+#include "commands/hashes/deadlines.h"
+
 #include "base/number.h"
-#include "commands/hashes/options.h"
 #include "commands/installers.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
 #include "memory/buffer.h"
+#include "types/members/members.h"
 
 enum field_reply {
     FIELD_ABSENT = -2,
@@ -19,6 +21,27 @@ enum {
     DEADLINE_COST_BYTES = 32,
     EFFECT_HEAD_MAX_WORDS = 6
 };
+
+const struct timed_family timed_hashes = {TYPE_HASH, CHANGE_HASH, "FIELDS", "HSET", "HDEL", "HPEXPIREAT", "HPERSIST", "hdel", "hexpired", "hexpire", "hpersist"};
+const struct timed_family timed_sets = {TYPE_SET, CHANGE_SET, "MEMBERS", "SADD", "SREM", "SPEXPIREAT", "SPERSIST", "srem", "sexpired", "sexpire", "spersist"};
+const struct timed_family timed_zsets = {TYPE_ZSET, CHANGE_ZSET, "MEMBERS", "ZADD", "ZREM", "ZPEXPIREAT", "ZPERSIST", "zrem", "zexpired", "zexpire", "zpersist"};
+
+static const struct timed_family *family_of(const struct call *call) {
+    return call->module;
+}
+
+static bool is_for_hash(const struct call *call) {
+    return family_of(call)->type == TYPE_HASH;
+}
+
+static bool parse_options(struct call *call, size_t first, unsigned allowed, struct hash_options *options) {
+    return hash_options_parse(call, first, allowed | (is_for_hash(call) ? 0 : FIELDS_ARE_MEMBERS), options);
+}
+
+/* `object` may be NULL. */
+static bool find_element(const struct call *call, const struct object *object, struct slice name, struct element *element) {
+    return is_for_hash(call) ? hashes_find(call, object, name, element) : object && members_find(object, name, element);
+}
 
 /* The arguments of an effect: the fields first, and then, in the room left before them, the head. */
 struct effect_words {
@@ -66,7 +89,7 @@ static bool is_future(const struct call *call, int64_t deadline_ms) {
 static bool find_with_room(struct call *call, const struct hash_options *options, struct entry *entry) {
     size_t bytes = is_future(call, options->deadline_ms) ? options->fields.count * DEADLINE_COST_BYTES : 0;
     bool asks = call->flags & COMMAND_GROWS || room_could_fit(call->keyspace, bytes);
-    return (!bytes || !asks || call_make_room(call, bytes)) && hashes_write(call, options->fields, entry);
+    return (!bytes || !asks || call_make_room(call, bytes)) && (is_for_hash(call) ? hashes_write(call, options->fields, entry) : call_write(call, call->argv[1], family_of(call)->type, entry));
 }
 
 static struct field_edit edit_for(struct call *call, int64_t deadline_ms) {
@@ -74,24 +97,25 @@ static struct field_edit edit_for(struct call *call, int64_t deadline_ms) {
         .call = call, .deadline_ms = deadline_ms, .removes = deadline_has_passed(call, deadline_ms)};
 }
 
-/* Also starts the reply, of one item for each field. */
 static bool edit_begin(struct field_edit *edit, const struct hash_options *options) {
     struct call *call = edit->call;
     if (!find_with_room(call, options, &edit->entry))
         return false;
     if (edit->entry.object)
-        keyspace_edit(call->keyspace, &edit->entry, TYPE_HASH);
+        keyspace_edit(call->keyspace, &edit->entry, family_of(call)->type);
     edit->changed = effect_start(call);
-    reply_array(call->out, options->fields.count);
     return true;
 }
 
 /* For a field that exists. */
 static void edit_apply(struct field_edit *edit, struct slice field) {
-    if (edit->removes)
-        dictionary_remove(edit->call->memory, &edit->entry.object, field);
+    struct memory *memory = edit->call->memory;
+    if (!edit->removes)
+        (is_for_hash(edit->call) ? dictionary_set_deadline : members_set_deadline)(memory, &edit->entry.object, field, edit->deadline_ms);
+    else if (is_for_hash(edit->call))
+        dictionary_remove(memory, &edit->entry.object, field);
     else
-        dictionary_set_deadline(edit->call->memory, &edit->entry.object, field, edit->deadline_ms);
+        members_remove(memory, &edit->entry.object, field);
     effect_add(&edit->changed, &field, 1);
 }
 
@@ -100,31 +124,32 @@ static void propagate_edit(struct field_edit *edit) {
     char count_digits[NUMBER_INTEGER_SIZE], deadline_digits[NUMBER_INTEGER_SIZE];
     struct slice key = call->argv[1], count = number_format_integer(count_digits, (int64_t)edit->changed.count);
     if (edit->removes) {
-        struct slice head[] = {SLICE("HDEL"), key};
+        struct slice head[] = {slice_of(family_of(call)->remove_command), key};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     } else if (edit->deadline_ms == NO_DEADLINE) {
-        struct slice head[] = {SLICE("HPERSIST"), key, SLICE("FIELDS"), count};
+        struct slice head[] = {slice_of(family_of(call)->persist_command), key, slice_of(family_of(call)->list_word), count};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     } else {
         struct slice deadline = deadline_format(call, edit->deadline_ms, deadline_digits);
-        struct slice head[] = {SLICE("HPEXPIREAT"), key, deadline, SLICE("FIELDS"), count};
+        struct slice head[] = {slice_of(family_of(call)->expire_command), key, deadline, slice_of(family_of(call)->list_word), count};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     }
 }
 
 static const char *edit_event(const struct field_edit *edit) {
+    const struct timed_family *family = family_of(edit->call);
     if (!edit->changed.count)
         return NULL;
     if (edit->removes)
-        return edit->deadline_ms == NO_DEADLINE ? "hdel" : "hexpired";
-    return edit->deadline_ms == NO_DEADLINE ? "hpersist" : "hexpire";
+        return edit->deadline_ms == NO_DEADLINE ? family->remove_event : family->expired_event;
+    return edit->deadline_ms == NO_DEADLINE ? family->persist_event : family->expire_event;
 }
 
 static void edit_end(struct field_edit *edit) {
     if (edit->removes && edit->deadline_ms != NO_DEADLINE)
         keyspace_count_expired_fields(edit->call->keyspace, edit->changed.count);
     if (edit->entry.object)
-        call_commit(edit->call, &edit->entry, CHANGE_HASH, edit_event(edit));
+        call_commit(edit->call, &edit->entry, family_of(edit->call)->class, edit_event(edit));
     propagate_edit(edit);
 }
 
@@ -137,7 +162,7 @@ static bool conditions_hold(unsigned conditions, int64_t old_ms, int64_t new_ms)
 
 static enum field_reply change_deadline(struct field_edit *edit, struct slice field, unsigned conditions) {
     struct element element;
-    if (!hashes_find(edit->call, edit->entry.object, field, &element))
+    if (!find_element(edit->call, edit->entry.object, field, &element))
         return FIELD_ABSENT;
     if (edit->deadline_ms == NO_DEADLINE && element.deadline_ms == NO_DEADLINE)
         return FIELD_UNTIMED;
@@ -151,37 +176,47 @@ static void change_deadlines(struct call *call, const struct hash_options *optio
     struct field_edit edit = edit_for(call, options->deadline_ms);
     if (!edit_begin(&edit, options))
         return;
+    reply_array(call->out, options->fields.count);
     for (size_t i = 0; i < options->fields.count; i++)
         reply_integer(call->out, change_deadline(&edit, options->fields.names[i], options->given));
     edit_end(&edit);
 }
 
+void timed_expire_one(struct call *call, const struct timed_family *family, const struct hash_options *options) {
+    call->module = (void *)family;
+    struct field_edit edit = edit_for(call, options->deadline_ms);
+    if (!edit_begin(&edit, options))
+        return;
+    reply_integer(call->out, change_deadline(&edit, options->fields.names[0], 0) != FIELD_ABSENT);
+    edit_end(&edit);
+}
+
 static void expire(struct call *call, enum deadline_unit unit) {
     struct hash_options options;
-    if (hash_options_parse(call, 3, IF_NO_DEADLINE | IF_DEADLINE | IF_LATER | IF_EARLIER, &options) &&
+    if (parse_options(call, 3, IF_NO_DEADLINE | IF_DEADLINE | IF_LATER | IF_EARLIER, &options) &&
         hash_options_parse_deadline(call, call->argv[2], unit, &options.deadline_ms))
         change_deadlines(call, &options);
 }
 
-static void run_hexpire(struct call *call) {
+void timed_run_expire(struct call *call) {
     expire(call, DEADLINE_EX);
 }
 
-static void run_hpexpire(struct call *call) {
+void timed_run_pexpire(struct call *call) {
     expire(call, DEADLINE_PX);
 }
 
-static void run_hexpireat(struct call *call) {
+void timed_run_expireat(struct call *call) {
     expire(call, DEADLINE_EXAT);
 }
 
-static void run_hpexpireat(struct call *call) {
+void timed_run_pexpireat(struct call *call) {
     expire(call, DEADLINE_PXAT);
 }
 
-static void run_hpersist(struct call *call) {
+void timed_run_persist(struct call *call) {
     struct hash_options options;
-    if (hash_options_parse(call, 2, 0, &options))
+    if (parse_options(call, 2, 0, &options))
         change_deadlines(call, &options);
 }
 
@@ -189,9 +224,10 @@ static void get_and_edit(struct field_edit *edit, const struct hash_options *opt
     struct call *call = edit->call;
     if (!edit_begin(edit, options))
         return;
+    reply_array(call->out, options->fields.count);
     for (size_t i = 0; i < options->fields.count; i++) {
         struct element element;
-        if (!hashes_find(call, edit->entry.object, options->fields.names[i], &element)) {
+        if (!find_element(call, edit->entry.object, options->fields.names[i], &element)) {
             reply_null(call->out);
             continue;
         }
@@ -205,7 +241,7 @@ static void get_and_edit(struct field_edit *edit, const struct hash_options *opt
 
 static void run_hgetex(struct call *call) {
     struct hash_options options;
-    if (!hash_options_parse(call, 2, DEADLINE_GIVEN | DEADLINE_DROPPED, &options))
+    if (!parse_options(call, 2, DEADLINE_GIVEN | DEADLINE_DROPPED, &options))
         return;
     struct field_edit edit = edit_for(call, options.deadline_ms);
     get_and_edit(&edit, &options);
@@ -213,7 +249,7 @@ static void run_hgetex(struct call *call) {
 
 static void run_hgetdel(struct call *call) {
     struct hash_options options;
-    if (hash_options_parse(call, 2, 0, &options))
+    if (parse_options(call, 2, 0, &options))
         get_and_edit(&(struct field_edit){.call = call, .deadline_ms = NO_DEADLINE, .removes = true}, &options);
 }
 
@@ -224,7 +260,7 @@ static bool may_set(const struct call *call, const struct object *hash, const st
         return true;
     for (size_t i = 0; i < options->fields.count; i++) {
         struct element element;
-        bool exists = hashes_find(call, hash, options->fields.names[2 * i], &element);
+        bool exists = find_element(call, hash, options->fields.names[2 * i], &element);
         if (options->given & (exists ? IF_NO_FIELD : IF_ALL_FIELDS))
             return false;
     }
@@ -232,17 +268,17 @@ static bool may_set(const struct call *call, const struct object *hash, const st
 }
 
 /* As HSET and HPEXPIREAT, which more replicas know than HSETEX. */
-static void propagate_set(struct call *call, const struct object *hash, const struct hash_options *options) {
+void timed_propagate_put(struct call *call, const struct timed_family *family, const struct object *object, struct field_list names) {
     if (!call_has_followers(call))
         return;
     struct effect_words words = effect_start(call);
-    effect_add(&words, options->fields.names, 2 * options->fields.count);
-    effect_finish(call, &words, (struct slice[]){SLICE("HSET"), call->argv[1]}, 2);
+    effect_add(&words, names.names, names.step * names.count);
+    effect_finish(call, &words, (struct slice[]){slice_of(family->put_command), call->argv[1]}, 2);
     struct field_edit run = {.call = call, .deadline_ms = NO_DEADLINE};
-    for (size_t i = 0; i < options->fields.count; i++) {
+    for (size_t i = 0; i < names.count; i++) {
         struct element field;
-        const struct slice *name = &options->fields.names[2 * i];
-        if (!dictionary_find(hash, *name, &field) || field.deadline_ms == NO_DEADLINE)
+        const struct slice *name = &names.names[names.step * i];
+        if (!find_element(call, object, *name, &field) || field.deadline_ms == NO_DEADLINE)
             continue;
         if (field.deadline_ms != run.deadline_ms) {
             propagate_edit(&run);
@@ -265,7 +301,7 @@ static void set_fields(struct call *call, struct entry *entry, const struct hash
     call_commit(call, entry, CHANGE_HASH, "hset");
     if (options->given & DEADLINE_GIVEN)
         call_changed(call, CHANGE_HASH, "hexpire", entry->key);
-    propagate_set(call, entry->object, options);
+    timed_propagate_put(call, &timed_hashes, entry->object, options->fields);
 }
 
 /* Fields that are set with a past deadline go at once. */
@@ -290,7 +326,7 @@ static void run_hsetex(struct call *call) {
     struct entry entry;
     unsigned allowed =
         IF_NO_KEY | IF_KEY | IF_NO_FIELD | IF_ALL_FIELDS | DEADLINE_GIVEN | DEADLINE_KEPT | FIELDS_HAVE_VALUES;
-    if (!hash_options_parse(call, 2, allowed, &options) || !find_with_room(call, &options, &entry))
+    if (!parse_options(call, 2, allowed, &options) || !find_with_room(call, &options, &entry))
         return;
     bool sets = may_set(call, entry.object, &options);
     if (sets && deadline_has_passed(call, options.deadline_ms))
@@ -312,29 +348,29 @@ static int64_t shown_deadline(const struct call *call, int64_t deadline_ms, enum
 static void reply_deadlines(struct call *call, enum deadline_unit unit) {
     struct hash_options options;
     struct entry entry;
-    if (!hash_options_parse(call, 2, 0, &options) || !call_read(call, call->argv[1], TYPE_HASH, &entry))
+    if (!parse_options(call, 2, 0, &options) || !call_read(call, call->argv[1], family_of(call)->type, &entry))
         return;
     reply_array(call->out, options.fields.count);
     for (size_t i = 0; i < options.fields.count; i++) {
         struct element element;
-        bool found = hashes_find(call, entry.object, options.fields.names[i], &element);
+        bool found = find_element(call, entry.object, options.fields.names[i], &element);
         reply_integer(call->out, found ? shown_deadline(call, element.deadline_ms, unit) : FIELD_ABSENT);
     }
 }
 
-static void run_httl(struct call *call) {
+void timed_run_ttl(struct call *call) {
     reply_deadlines(call, DEADLINE_EX);
 }
 
-static void run_hpttl(struct call *call) {
+void timed_run_pttl(struct call *call) {
     reply_deadlines(call, DEADLINE_PX);
 }
 
-static void run_hexpiretime(struct call *call) {
+void timed_run_expiretime(struct call *call) {
     reply_deadlines(call, DEADLINE_EXAT);
 }
 
-static void run_hpexpiretime(struct call *call) {
+void timed_run_pexpiretime(struct call *call) {
     reply_deadlines(call, DEADLINE_PXAT);
 }
 
@@ -351,45 +387,45 @@ enum {
 
 static const struct command_row command_rows[] = {
     {"hexpire",
-     run_hexpire,
+     timed_run_expire,
      -6,
      EDITS,
      {KEY(1, KEY_UPDATED)},
      "key seconds " CONDITION FIELDS,
      "Sets the TTL of fields in seconds."},
     {"hpexpire",
-     run_hpexpire,
+     timed_run_pexpire,
      -6,
      EDITS,
      {KEY(1, KEY_UPDATED)},
      "key milliseconds " CONDITION FIELDS,
      "Sets the TTL of fields in milliseconds."},
     {"hexpireat",
-     run_hexpireat,
+     timed_run_expireat,
      -6,
      EDITS,
      {KEY(1, KEY_UPDATED)},
      "key unix-time-seconds " CONDITION FIELDS,
      "Sets the deadline of fields in Unix seconds."},
     {"hpexpireat",
-     run_hpexpireat,
+     timed_run_pexpireat,
      -6,
      TIMES_FIELDS,
      {KEY(1, KEY_UPDATED)},
      "key unix-time-milliseconds " CONDITION FIELDS,
      "Sets the deadline of fields in Unix milliseconds."},
-    {"hpersist", run_hpersist, -5, TIMES_FIELDS, {KEY(1, KEY_UPDATED)}, "key " FIELDS, "Drops the TTL of fields."},
-    {"httl", run_httl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in seconds."},
-    {"hpttl", run_hpttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in milliseconds."},
+    {"hpersist", timed_run_persist, -5, TIMES_FIELDS, {KEY(1, KEY_UPDATED)}, "key " FIELDS, "Drops the TTL of fields."},
+    {"httl", timed_run_ttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in seconds."},
+    {"hpttl", timed_run_pttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in milliseconds."},
     {"hexpiretime",
-     run_hexpiretime,
+     timed_run_expiretime,
      -5,
      PEEKS,
      {KEY(1, KEY_READ)},
      "key " FIELDS,
      "Returns deadlines in Unix seconds."},
     {"hpexpiretime",
-     run_hpexpiretime,
+     timed_run_pexpiretime,
      -5,
      PEEKS,
      {KEY(1, KEY_READ)},
@@ -419,5 +455,5 @@ static const struct command_row command_rows[] = {
 };
 
 void hashes_install_deadlines(struct instance *instance) {
-    command_table_add(instance->commands, "hash", command_rows, COUNT_OF(command_rows), NULL);
+    command_table_add(instance->commands, "hash", command_rows, COUNT_OF(command_rows), (void *)&timed_hashes);
 }

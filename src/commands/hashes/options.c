@@ -74,7 +74,7 @@ bool hash_options_parse(struct call *call, size_t first, unsigned allowed, struc
     for (size_t i = first; i < call->argc; i++) {
         struct slice word = call->argv[i];
         enum deadline_unit unit;
-        if (!fields->count && slice_is(word, "fields")) {
+        if (!fields->count && slice_is(word, allowed & FIELDS_ARE_MEMBERS ? "members" : "fields")) {
             if (!parse_fields(call, i + 1, allowed & FIELDS_HAVE_VALUES ? 2 : 1, fields))
                 return false;
             i += 1 + fields->count * fields->step;

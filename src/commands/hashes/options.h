@@ -21,7 +21,9 @@ enum hash_option {
     DEADLINE_KEPT = 1 << 7,
     DEADLINE_DROPPED = 1 << 8,
     /* Not a word: each field is followed by a value. */
-    FIELDS_HAVE_VALUES = 1 << 9
+    FIELDS_HAVE_VALUES = 1 << 9,
+    /* Nor this: the list starts with MEMBERS. */
+    FIELDS_ARE_MEMBERS = 1 << 10
 };
 
 struct hash_options {

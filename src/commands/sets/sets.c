@@ -5,6 +5,7 @@
 #include "runtime/quota_check.h"
 #include "types/dictionary/sample.h"
 #include "types/dictionary/set.h"
+#include "types/members/members.h"
 
 enum {
     POP_BATCH = 1024 /* members to one SREM for the followers */
@@ -42,11 +43,12 @@ static void run_smove(struct call *call) {
     if (found && source.object != destination.object) {
         if (!quota_allow_growth(call, destination.key, 0, member.length))
             return;
+        struct element moved = {.member = member, .deadline_ms = members_deadline(source.object, member)};
         keyspace_edit(call->keyspace, &source, TYPE_SET);
         dictionary_remove(call->memory, &source.object, member);
         call_commit(call, &source, CHANGE_SET, "srem");
         keyspace_edit(call->keyspace, &destination, TYPE_SET);
-        bool added = set_add(call->memory, &destination.object, member);
+        bool added = members_add(call->memory, &destination.object, &moved);
         call_commit(call, &destination, CHANGE_SET, added ? "sadd" : NULL);
     }
     reply_integer(call->out, found);

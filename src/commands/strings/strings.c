@@ -250,8 +250,8 @@ enum {
 };
 
 static const struct command_row command_rows[] = {
-    {"get", run_get, 2, READS, {KEY(1, KEY_READ)}, "key", "Returns a string."},
-    {"mget", run_mget, -2, READS, {KEY_RANGE(1, -1, 1, KEY_READ)}, "key [key ...]", "Returns several strings."},
+    {"get", run_get, 2, READS | COMMAND_JOINS_FLIGHTS, {KEY(1, KEY_READ)}, "key", "Returns a string."},
+    {"mget", run_mget, -2, READS | COMMAND_JOINS_FLIGHTS, {KEY_RANGE(1, -1, 1, KEY_READ)}, "key [key ...]", "Returns several strings."},
     {"getdel", run_getdel, 2, WRITES, {KEY(1, KEY_POPPED)}, "key", "Returns a string and deletes its key."},
     {"delifeq",
      run_delifeq,
@@ -263,7 +263,7 @@ static const struct command_row command_rows[] = {
     {"getex",
      run_getex,
      -2,
-     WRITES,
+     WRITES | COMMAND_JOINS_FLIGHTS,
      {KEY(1, KEY_READ_UPDATED)},
      "key [EX seconds|PX milliseconds|EXAT unix-time-seconds|PXAT unix-time-milliseconds|PERSIST]",
      "Returns a string, and sets or clears its deadline."},

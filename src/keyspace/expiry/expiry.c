@@ -74,6 +74,7 @@ static void announce_field(void *context, const struct element *element) {
         note_departure(expiry, element);
     expiry->change.key = object_key(*expiry->hash);
     expiry->change.field = element->member;
+    expiry->change.object = *expiry->hash;
     feed_publish(expiry->keyspace, &expiry->change);
 }
 
@@ -81,18 +82,21 @@ static void announce_field(void *context, const struct element *element) {
 static struct object *expire_fields(struct keyspace *keyspace, struct table *table, struct position position,
                                     struct harvest *harvest) {
     struct object *hash = table_object_at(table, position);
+    enum object_type type = object_type(hash);
+    enum change_class class = type == TYPE_HASH ? CHANGE_HASH : type == TYPE_SET ? CHANGE_SET : CHANGE_ZSET;
+    const char *event = type == TYPE_HASH ? "hexpired" : type == TYPE_SET ? "sexpired" : "zexpired";
     struct field_expiry expiry = {
-        keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = "hexpired", .db = table->db}, &hash};
+        keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = event, .db = table->db}, &hash};
     bool is_streamed = departures_wanted(keyspace, object_key(hash), DEPARTURE_FIELD_EXPIRED);
     /* Each field then costs an entry, so a large one goes in steps, unless a command is waiting for it. */
     bool goes_in_steps = is_streamed && !harvest->is_awaited && collection_type_of(hash)->count(hash) > FIELDS_AT_ONCE;
     if (!goes_in_steps && expiry_is_dead(keyspace, hash)) {
         for (uint64_t cursor = 0; is_streamed; is_streamed = cursor != 0)
             cursor = collection_type_of(hash)->walk(hash, cursor, FIELDS_AT_ONCE, note_departure, &expiry);
-        keyspace->stats.expired_fields += hash_type.collection->count(hash);
+        keyspace->stats.expired_fields += collection_type_of(hash)->count(hash);
         harvest->removed++;
         announce_field(&expiry, &(struct element){0});
-        feed_announce(keyspace, CHANGE_HASH, "hexpired", table->db, object_key(hash));
+        feed_announce(keyspace, class, event, table->db, object_key(hash));
         keyspace_drop(keyspace, table, position, CHANGE_GENERIC, "del");
         return NULL;
     }
@@ -103,7 +107,7 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     table_replace(table, &position, hash, &before);
     keyspace->stats.expired_fields += removed;
     harvest->removed += removed;
-    feed_announce(keyspace, CHANGE_HASH, "hexpired", table->db, object_key(hash));
+    feed_announce(keyspace, class, event, table->db, object_key(hash));
     return hash;
 }
 

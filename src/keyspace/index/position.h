@@ -15,5 +15,5 @@ struct position {
 struct footprint {
     size_t bytes;
     int64_t deadline_ms, next_deadline_ms;
-    bool timed_fields, pinned, newer_stream;
+    bool timed_fields, timed_members, pinned, newer_stream;
 };

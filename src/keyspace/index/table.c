@@ -74,6 +74,7 @@ struct footprint table_footprint(const struct table *table, const struct object 
     struct footprint footprint = {.bytes = value_bytes(table->memory, object),
                                   .deadline_ms = object_deadline(object),
                                   .timed_fields = object_has_timed_fields(object),
+.timed_members = object_has_timed_members(object),
                                   .newer_stream = object_is_newer_stream(object),
                                   .pinned = object->flags & OBJECT_PINNED};
     footprint.next_deadline_ms = footprint.timed_fields ? value_next_deadline(object) : footprint.deadline_ms;
@@ -114,6 +115,7 @@ static inline void tally(struct table *table, struct segment *segment, const str
         table->newer_stream_count += (uint64_t)sign;
     if (UNLIKELY(footprint->timed_fields)) {
         table->timed_hash_count += (uint64_t)sign;
+        table->timed_set_count += footprint->timed_members ? (uint64_t)sign : 0;
         segment->timed_hash_count += (uint16_t)sign;
     }
 }

@@ -5,14 +5,23 @@
 
 enum {
     SCANS_PER_STEP = 8,
+    /* A renewal puts the deadline this share further off than it must, so that few uses need one. */
+    SLIDING_SLACK_SHARE = 17,
+    TOLD_PER_STEP = 64,
     KEPT_WRITTEN_BYTES = 4 * KIB
 };
 
-/* In `rules.written`, followed by the key. */
+enum ruled_as {
+    RULED_WRITE,
+    RULED_WRITE_BOUND, /* it has its rule's deadline already */
+    RULED_USE,
+};
+
+/* In `rules.written`, followed by the key; in `rules.untold`, after it. */
 struct written_key {
     size_t length;
     uint32_t db;
-    bool is_bound; /* it has its rule's deadline already */
+    enum ruled_as as;
 };
 
 static void count_act(struct keyspace *keyspace, uint64_t *count) {
@@ -44,15 +53,28 @@ int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t dea
     return rule ? add_jitter(keyspace, rule, deadline_ms) : deadline_ms;
 }
 
+static bool is_too_soon(const struct keyspace *keyspace, const struct rule *rule, int64_t deadline_ms) {
+    return rule->terms.sliding_ms && deadline_ms - keyspace->time.now_ms < rule->terms.sliding_ms;
+}
+
 static bool is_broken_by(const struct keyspace *keyspace, const struct rule *rule, int64_t deadline_ms) {
     const struct rule_terms *terms = &rule->terms;
-    return ((terms->default_ttl_ms && deadline_ms == NO_DEADLINE) ||
+    return (((terms->default_ttl_ms || terms->sliding_ms) && deadline_ms == NO_DEADLINE) || is_too_soon(keyspace, rule, deadline_ms) ||
             (terms->max_ttl_ms && deadline_ms > keyspace->time.now_ms + terms->max_ttl_ms)) &&
            rules_deadlines(keyspace);
 }
 
+static int64_t renew(struct keyspace *keyspace, struct rule *rule) {
+    const struct rule_terms *terms = &rule->terms;
+    int64_t ttl_ms = terms->sliding_ms + terms->sliding_ms / SLIDING_SLACK_SHARE;
+    count_act(keyspace, &rule->counts.renewed);
+    return add_jitter(keyspace, rule, keyspace->time.now_ms + (terms->max_ttl_ms ? MIN(ttl_ms, terms->max_ttl_ms) : ttl_ms));
+}
+
 /* What takes the place of a deadline that breaks the rule. */
 static int64_t bound(struct keyspace *keyspace, struct rule *rule, int64_t deadline_ms) {
+    if (deadline_ms == NO_DEADLINE ? rule->terms.sliding_ms > rule->terms.default_ttl_ms : is_too_soon(keyspace, rule, deadline_ms))
+        return renew(keyspace, rule);
     if (deadline_ms == NO_DEADLINE && rule->terms.default_ttl_ms) {
         count_act(keyspace, &rule->counts.defaulted);
         return add_jitter(keyspace, rule, keyspace->time.now_ms + rule->terms.default_ttl_ms);
@@ -61,8 +83,8 @@ static int64_t bound(struct keyspace *keyspace, struct rule *rule, int64_t deadl
     return keyspace->time.now_ms + rule->terms.max_ttl_ms;
 }
 
-static void remember(struct keyspace *keyspace, const struct entry *entry, bool is_bound) {
-    struct written_key header = {entry->key.length, entry->db, is_bound};
+static void remember(struct keyspace *keyspace, const struct entry *entry, enum ruled_as as) {
+    struct written_key header = {entry->key.length, entry->db, as};
     char *to = buffer_extend(&keyspace->rules.written, sizeof header + header.length);
     memcpy(to, &header, sizeof header);
     memcpy(to + sizeof header, entry->key.data, header.length);
@@ -73,7 +95,7 @@ int64_t enforcement_bound_string(struct keyspace *keyspace, struct rule *rule, c
     if (!is_broken_by(keyspace, rule, deadline_ms))
         return deadline_ms;
     if (keyspace->heard_classes & (CHANGE_RULED | CHANGE_GENERIC))
-        remember(keyspace, entry, true);
+        remember(keyspace, entry, RULED_WRITE_BOUND);
     return bound(keyspace, rule, deadline_ms);
 }
 
@@ -88,38 +110,78 @@ void enforcement_note_write(struct keyspace *keyspace, struct rule *rule, const 
     }
     /* A new deadline may move the object, which its command may still hold: that has to wait. */
     if (rule && is_broken_by(keyspace, rule, object_deadline(object)))
-        remember(keyspace, entry, false);
+        remember(keyspace, entry, old && is_too_soon(keyspace, rule, object_deadline(object)) && object_deadline(old) == object_deadline(object) ? RULED_USE : RULED_WRITE);
 }
 
-static void enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key) {
+/* A replica leaves renewing to its primary, which does not hear of its reads. */
+void enforcement_note_use(struct keyspace *keyspace, struct entry *entry) {
+    const struct rule *rule = rule_for_entry(&keyspace->rules, entry);
+    if (rule && is_too_soon(keyspace, rule, object_deadline(entry->object)) && rules_deadlines(keyspace) &&
+        !(keyspace->time.holders & HOLD_FOR_REPLICA))
+        remember(keyspace, entry, RULED_USE);
+}
+
+static void announce_deadline(struct keyspace *keyspace, const struct entry *entry) {
+    feed_publish(keyspace, &(struct change){CHANGE_RULED, "expire", entry->db, .key = entry->key, .object = entry->object});
+}
+
+bool enforcement_tell_step(struct keyspace *keyspace) {
+    struct buffer *untold = &keyspace->rules.untold;
+    if (LIKELY(!untold->length) || keyspace->time.holders & HOLD_FOR_PAUSE)
+        return false;
+    for (int i = 0; i < TOLD_PER_STEP && untold->length; i++) {
+        struct written_key header;
+        struct entry entry;
+        memcpy(&header, untold->data + untold->length - sizeof header, sizeof header);
+        untold->length -= sizeof header + header.length;
+        struct slice key = {untold->data + untold->length, header.length};
+        if (keyspace_find(keyspace, header.db, key, FIND_AS_STORED, &entry) && object_has_deadline(entry.object))
+            announce_deadline(keyspace, &entry);
+    }
+    if (!untold->length)
+        buffer_free(untold);
+    return true;
+}
+
+static bool enforce(struct keyspace *keyspace, const struct written_key *header, struct slice key) {
     struct entry entry;
     if (!keyspace_find(keyspace, header->db, key, FIND_AS_STORED, &entry))
-        return;
+        return false;
     struct rule *rule = rule_for_entry(&keyspace->rules, &entry);
     int64_t deadline_ms = object_deadline(entry.object);
     if (rule && is_broken_by(keyspace, rule, deadline_ms))
         keyspace_set_deadline(keyspace, &entry, bound(keyspace, rule, deadline_ms));
-    else if (!header->is_bound || deadline_ms == NO_DEADLINE)
-        return;
-    feed_publish(keyspace, &(struct change){CHANGE_RULED, "expire", entry.db, .key = key, .object = entry.object});
-    feed_announce(keyspace, CHANGE_GENERIC, "expire", entry.db, key);
+    else if (header->as != RULED_WRITE_BOUND || deadline_ms == NO_DEADLINE)
+        return false;
+    if (header->as == RULED_USE && keyspace->time.holders & HOLD_FOR_PAUSE) {
+        buffer_append(&keyspace->rules.untold, key.data, key.length);
+        buffer_append(&keyspace->rules.untold, header, sizeof *header);
+        return true;
+    }
+    announce_deadline(keyspace, &entry);
+    if (header->as != RULED_USE)
+        feed_announce(keyspace, CHANGE_GENERIC, "expire", entry.db, key);
+    return true;
 }
 
 bool rules_await_enforcement(const struct keyspace *keyspace) {
     return keyspace->rules.written.length != 0;
 }
 
-void rules_enforce(struct keyspace *keyspace) {
+size_t rules_enforce(struct keyspace *keyspace) {
+    size_t renewals = 0;
     struct buffer *written = &keyspace->rules.written;
     for (size_t at = 0; at < written->length;) {
         struct written_key header;
         memcpy(&header, written->data + at, sizeof header);
-        enforce(keyspace, &header, (struct slice){written->data + at + sizeof header, header.length});
+        struct slice key = {written->data + at + sizeof header, header.length};
+        renewals += enforce(keyspace, &header, key) && header.as == RULED_USE;
         at += sizeof header + header.length;
     }
     written->length = 0;
     if (written->capacity > KEPT_WRITTEN_BYTES)
         buffer_free(written);
+    return renewals;
 }
 
 /* Brings a stored key's pin up to date, and returns whether it has one. */

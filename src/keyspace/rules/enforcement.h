@@ -6,13 +6,14 @@
 
 struct rules {
     bool in_force; /* there are rules, or pins still to take away: all that a write looks at otherwise */
-    bool any_jitter;
+    bool any_jitter, any_sliding, any_flights;
     bool sweeping;        /* some table's pins may be out of date, */
     bool unpinning;       /* and some of them for a rule that has gone */
     struct buffer sorted; /* of `struct prefix *` */
     struct prefix_tree tree;
     struct buffer written; /* keys for rules_enforce */
     struct departures departures;
+    struct buffer untold; /* keys that were renewed during a pause, which replicas learn when it ends */
     uint64_t acts;
     uint64_t version; /* grows with each change to the set */
 };
@@ -31,6 +32,10 @@ static inline struct rule *rule_for_entry(const struct rules *rules, struct entr
     return entry->rule;
 }
 
+/* Call for a key that is used, while any rule is sliding. */
+void enforcement_note_use(struct keyspace *keyspace, struct entry *entry);
+/* Announces some of `untold`. False when there is nothing to do. */
+bool enforcement_tell_step(struct keyspace *keyspace);
 /* Call before `object` goes into the index under the entry's key, in place of `old`, which may be NULL. */
 void enforcement_note_write(struct keyspace *keyspace, struct rule *rule, const struct entry *entry,
                             struct object *object, const struct object *old);

@@ -48,6 +48,11 @@ static void rebuild(struct keyspace *keyspace) {
     if (has_other_streams)
         enforcement_start_sweep(keyspace, true);
     rules->version++;
+    rules->any_sliding = rules->any_flights = false;
+    for (size_t i = 0; i < rules_count(keyspace); i++) {
+        rules->any_sliding |= rule_at(keyspace, i)->terms.sliding_ms != 0;
+        rules->any_flights |= rule_has_flights(rule_at(keyspace, i));
+    }
     rules->any_jitter = false;
     for (size_t i = 0; i < count; i++)
         rules->any_jitter |= rule_at(keyspace, i)->terms.jitter_ms || rule_at(keyspace, i)->terms.jitter_percent;
@@ -128,4 +133,12 @@ void rules_reset_counts(struct keyspace *keyspace) {
         struct rule_counts *counts = &rule_at(keyspace, i)->counts;
         *counts = (struct rule_counts){.bytes = counts->bytes, .keys = counts->keys};
     }
+}
+
+struct rule *rules_find(struct keyspace *keyspace, struct slice key) {
+    return rule_for_key(&keyspace->rules, key);
+}
+
+bool rules_have_flights(const struct keyspace *keyspace) {
+    return keyspace->rules.any_flights;
 }

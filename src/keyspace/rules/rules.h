@@ -33,10 +33,18 @@ size_t rules_count(const struct keyspace *keyspace);
 const struct rule *rules_at(const struct keyspace *keyspace, size_t index);
 /* The one that applies to the key, or NULL. */
 const struct rule *rules_match(const struct keyspace *keyspace, struct slice key);
+/* The same, for one who counts what the rule does. */
+struct rule *rules_find(struct keyspace *keyspace, struct slice key);
+/* Whether any has single-flight or refresh-ahead. */
+bool rules_have_flights(const struct keyspace *keyspace);
+
+static inline bool rule_has_flights(const struct rule *rule) {
+    return rule->terms.single_flight_ms || rule->terms.refresh_ahead_ms;
+}
 
 /* `rule` may be NULL. */
 static inline bool rule_gives_ttl(const struct rule *rule) {
-    return rule && (rule->terms.default_ttl_ms || rule->terms.max_ttl_ms);
+    return rule && (rule->terms.default_ttl_ms || rule->terms.max_ttl_ms || rule->terms.sliding_ms);
 }
 
 static inline uint64_t rule_acts(const struct rule *rule) {
@@ -46,9 +54,10 @@ static inline uint64_t rule_acts(const struct rule *rule) {
 /* For a TTL that a user gave as relative: the deadline, put off by the key's jitter. */
 int64_t rules_jitter(struct keyspace *keyspace, struct entry *entry, int64_t deadline_ms);
 
-/* Call after each command that writes, with no entry held. Gives the keys that it wrote their default-ttl and max-ttl,
-   and announces each as CHANGE_RULED and as "expire". */
-void rules_enforce(struct keyspace *keyspace);
+/* Call after each command, with no entry held. Gives the keys that it wrote their default-ttl, max-ttl and sliding TTL,
+   and announces each as CHANGE_RULED and as "expire". A sliding TTL that is only put off gets no "expire", which would
+   fail a WATCH. Returns how many were put off in that way. */
+size_t rules_enforce(struct keyspace *keyspace);
 bool rules_await_enforcement(const struct keyspace *keyspace);
 
 /* Declares the `rule` directive and the metrics. */

@@ -169,6 +169,9 @@ static const struct term known_terms[] = {
     {"jitter", &duration_or_share, offsetof(struct rule_terms, jitter_ms)},
     {"default-ttl", &duration, offsetof(struct rule_terms, default_ttl_ms)},
     {"max-ttl", &duration, offsetof(struct rule_terms, max_ttl_ms)},
+    {"sliding", &duration, offsetof(struct rule_terms, sliding_ms)},
+    {"single-flight", &duration, offsetof(struct rule_terms, single_flight_ms)},
+    {"refresh-ahead", &duration, offsetof(struct rule_terms, refresh_ahead_ms)},
     {"pin", &flag, offsetof(struct rule_terms, pin)},
     {"quota", &size_or_share, offsetof(struct rule_terms, quota)},
     {"reserve", &size_or_share, offsetof(struct rule_terms, reserve)},
@@ -184,6 +187,11 @@ const struct rule_counter rule_counters[] = {
     {"defaulted", offsetof(struct rule_counts, defaulted), .is_act = true},
     {"capped", offsetof(struct rule_counts, capped), .is_act = true},
     {"pinned", offsetof(struct rule_counts, pinned), .is_act = true},
+    {"renewed", offsetof(struct rule_counts, renewed), true, "rule_renewed_total", "Sliding TTLs that were given or put off."},
+    {"flights", offsetof(struct rule_counts, flights), false, "rule_flights_total", "Misses that single-flight let through, to rebuild a key."},
+    {"waited", offsetof(struct rule_counts, waited), false, "rule_flight_waits_total", "Reads that waited for another client's rebuild."},
+    {"flight-timeouts", offsetof(struct rule_counts, flight_timeouts), false, "rule_flight_timeouts_total", "Rebuilds that did not come in time, while others waited."},
+    {"refreshed", offsetof(struct rule_counts, refreshed), false, "rule_refreshes_total", "Readers that refresh-ahead told to rebuild a key early."},
     {"bytes", offsetof(struct rule_counts, bytes), .metric = "prefix_rule_bytes",
      .help = "Bytes that each rule's keys take."},
     {"keys", offsetof(struct rule_counts, keys), .metric = "prefix_rule_keys", .help = "Keys under each rule."},
@@ -210,6 +218,8 @@ const struct rule_counter rule_counters[] = {
 static bool check_terms(const struct rule_terms *terms, struct text *error) {
     if (terms->max_ttl_ms && terms->default_ttl_ms > terms->max_ttl_ms)
         return text_fail(error, "default-ttl is longer than max-ttl");
+    if (terms->max_ttl_ms && terms->sliding_ms > terms->max_ttl_ms)
+        return text_fail(error, "sliding is longer than max-ttl");
     if ((terms->quota.bytes && terms->reserve.bytes > terms->quota.bytes) ||
         (terms->quota.percent && terms->reserve.percent > terms->quota.percent))
         return text_fail(error, "reserve is larger than quota");

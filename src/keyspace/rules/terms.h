@@ -34,6 +34,7 @@ struct rule_terms {
     int64_t max_ttl_ms; /* a key without a TTL is above it too */
     struct rule_size quota, reserve;
     int policy; /* read it with rule_policy */
+    int64_t sliding_ms, single_flight_ms, refresh_ahead_ms;
     bool pin, no_compression;
     struct rule_stream_name streams[DEPARTURE_REASON_COUNT];
 };
@@ -47,6 +48,7 @@ struct rule_counts {
     uint64_t bytes, keys; /* what it holds now */
     uint64_t hits, misses, expired, evicted, refused;
     uint64_t jittered, defaulted, capped, pinned;
+    uint64_t renewed, flights, waited, flight_timeouts, refreshed;
     uint64_t streamed, values_omitted, entries_dropped;
 };
 

@@ -9,6 +9,7 @@
 #include "types/collection.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
+#include "types/members/members.h"
 
 enum {
     OVERHEAD_BYTES = 24, /* about what a key or an element takes beyond its bytes */
@@ -44,13 +45,15 @@ struct encoding {
     /* Reads one of a counted run of elements or nodes. Without it the value is one packed string. */
     void (*read_item)(struct build *build);
     enum packed_format format;
-    bool is_timed, has_earliest;
+    bool is_timed, has_earliest, has_member_ttls;
     bool has_tail; /* one more item follows the counted ones */
 };
 
 static void add_all(struct build *build, const struct element *elements, size_t count) {
     if (count && !build->input->failed && !build->type->add_all(build->input->memory, build->object, elements, count))
         rdb_input_fail(build->input, "a member comes twice");
+    for (size_t i = 0; UNLIKELY(build->encoding->has_member_ttls) && i < count && !build->input->failed; i++)
+        members_set_deadline(build->input->memory, build->object, elements[i].member, elements[i].deadline_ms);
 }
 
 static void empty_batch(struct build *build) {
@@ -117,6 +120,14 @@ static struct element read_kept_member(struct build *build) {
 static void read_scored(struct build *build) {
     struct element element = read_kept_member(build);
     memcpy(&element.score, rdb_read_bytes(build->input, sizeof element.score), sizeof element.score);
+    add(build, &element);
+}
+
+static void read_timed_member(struct build *build) {
+    struct element element = read_kept_member(build);
+    if (build->type->has_scores)
+        memcpy(&element.score, rdb_read_bytes(build->input, sizeof element.score), sizeof element.score);
+    element.deadline_ms = field_deadline(build, (int64_t)rdb_read_length(build->input), 0);
     add(build, &element);
 }
 
@@ -234,6 +245,10 @@ static const struct encoding *collection_encoding(const struct rdb_decoder *deco
         [RDB_STREAM_4] = {TYPE_STREAM, read_stream_part, .has_tail = true},
         [RDB_STREAM_5] = {TYPE_STREAM, read_stream_part, .has_tail = true},
     };
+    static const struct encoding timed_members[] = {{TYPE_SET, read_timed_member, .has_member_ttls = true},
+                                                    {TYPE_ZSET, read_timed_member, .has_member_ttls = true}};
+    if (type == RDB_EBB_SET_TIMED || type == RDB_EBB_ZSET_TIMED)
+        return &timed_members[type - RDB_EBB_SET_TIMED];
     if (decoder->is_valkey && type >= RDB_VALKEY_HASH_TIMED && type != RDB_STREAM_5)
         return type == RDB_VALKEY_HASH_TIMED ? &valkey_timed : NULL;
     return type < COUNT_OF(encodings) && encodings[type].type != TYPE_STRING ? &encodings[type] : NULL;

@@ -14,6 +14,7 @@
 #include "types/pages.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
+#include "types/members/members.h"
 
 enum {
     PIECE_BYTES = 8 * KIB,
@@ -68,6 +69,7 @@ void rdb_encode_header(struct rdb_encoder *encoder, struct rdb_records *to, cons
     const struct keyspace *keyspace = encoder->keyspace;
     struct buffer *bytes = &to->bytes;
     encoder->dialect = header->dialect;
+    encoder->omits_member_ttls = header->omits_member_ttls;
     put_magic(encoder, bytes);
     put_field(bytes, "ebb-ver", SLICE(EBB_VERSION));
     put_number_field(bytes, "redis-bits", 64);
@@ -93,7 +95,7 @@ void rdb_encode_header(struct rdb_encoder *encoder, struct rdb_records *to, cons
 }
 
 static bool has_field_deadlines(const struct object *object) {
-    return object_has_timed_fields(object) && hash_earliest_deadline(object) != NO_DEADLINE;
+    return object_type(object) == TYPE_HASH && object_has_timed_fields(object) && hash_earliest_deadline(object) != NO_DEADLINE;
 }
 
 /* How one type is saved. */
@@ -115,6 +117,13 @@ static enum rdb_type choose_hash_type(const struct rdb_encoder *encoder, const s
     if (LIKELY(!has_field_deadlines(object)))
         return RDB_HASH;
     return encoder->dialect == RDB_DIALECT_VALKEY ? RDB_VALKEY_HASH_TIMED : RDB_HASH_TIMED;
+}
+
+static enum rdb_type choose_set_type(const struct rdb_encoder *encoder, const struct object *object) {
+    bool is_timed = object_has_timed_members(object) && !encoder->omits_member_ttls;
+    if (object_type(object) == TYPE_SET)
+        return is_timed ? RDB_EBB_SET_TIMED : RDB_SET;
+    return is_timed ? RDB_EBB_ZSET_TIMED : RDB_ZSET;
 }
 
 /* Never 0 or -1, which readers take for no deadline. */
@@ -149,6 +158,7 @@ struct encoding_walk {
     struct buffer *to;
     enum rdb_type type;
     int64_t earliest_ms; /* for RDB_HASH_TIMED, whose deadlines count from 1 at this one */
+    const struct object *object;
 };
 
 static int64_t redis_field_deadline(const struct rdb_encoder *encoder, int64_t deadline_ms) {
@@ -159,8 +169,12 @@ static int64_t redis_field_deadline(const struct rdb_encoder *encoder, int64_t d
 static void put_member(void *context, const struct element *element) {
     struct encoding_walk *walk = context;
     put_lasting_string(walk->encoder, walk->to, element->member);
-    if (walk->type == RDB_ZSET)
+    if (walk->type == RDB_ZSET || walk->type == RDB_EBB_ZSET_TIMED)
         put_word(walk->to, &element->score);
+    if (UNLIKELY(walk->type >= RDB_EBB_SET_TIMED)) {
+        int64_t deadline_ms = members_deadline(walk->object, element->member);
+        put_length(walk->to, deadline_ms == NO_DEADLINE ? 0 : (uint64_t)unix_deadline(walk->encoder, deadline_ms));
+    }
 }
 
 static void put_hash_field(void *context, const struct element *element) {
@@ -201,7 +215,7 @@ static uint64_t put_string_piece(struct rdb_encoder *encoder, struct buffer *to,
 static uint64_t put_collection_piece(struct rdb_encoder *encoder, struct buffer *to, const struct object *object,
                                      uint64_t cursor) {
     const struct collection_type *collection = collection_type_of(object);
-    struct encoding_walk walk = {encoder, to, type_of(encoder, object), 0};
+    struct encoding_walk walk = {encoder, to, type_of(encoder, object), 0, object};
     if (walk.type == RDB_HASH_TIMED)
         walk.earliest_ms = redis_field_deadline(encoder, hash_earliest_deadline(object));
     if (!cursor) {
@@ -223,8 +237,8 @@ static uint64_t put_collection_piece(struct rdb_encoder *encoder, struct buffer 
 static const struct saver savers[TYPE_COUNT] = {
     [TYPE_STRING] = {RDB_STRING, NULL, put_string_piece},
     [TYPE_LIST] = {RDB_LIST, NULL, put_collection_piece},
-    [TYPE_SET] = {RDB_SET, NULL, put_collection_piece},
-    [TYPE_ZSET] = {RDB_ZSET, NULL, put_collection_piece},
+    [TYPE_SET] = {RDB_SET, choose_set_type, put_collection_piece},
+    [TYPE_ZSET] = {RDB_ZSET, choose_set_type, put_collection_piece},
     [TYPE_HASH] = {RDB_HASH, choose_hash_type, put_collection_piece},
     [TYPE_STREAM] = {RDB_STREAM_2, rdb_stream_type, rdb_stream_put_piece},
 };

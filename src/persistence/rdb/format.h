@@ -70,6 +70,9 @@ enum rdb_type {
     RDB_STREAM_5,
     RDB_ARRAY,
     RDB_VALKEY_HASH_TIMED = 22,
+    /* Ebb's own: as RDB_SET and RDB_ZSET, with a length after each element: its Unix deadline, or 0 for none. */
+    RDB_EBB_SET_TIMED = 200,
+    RDB_EBB_ZSET_TIMED,
 };
 
 enum rdb_opcode {

@@ -19,7 +19,7 @@ enum {
 struct rdb_encoder {
     const struct keyspace *keyspace;
     enum rdb_dialect dialect;
-    bool compress;
+    bool compress, omits_member_ttls;
     unsigned failures, to_skip; /* after strings that did not shrink, the next few are not tried */
     struct buffer *gaps;        /* of struct rdb_gap; while set, put_lasting_string leaves long strings out */
     uint64_t skipped_keys;      /* noted in the header, unless it is 0 */

@@ -24,5 +24,6 @@ struct rdb_position {
 struct rdb_header {
     enum rdb_dialect dialect;
     struct rdb_position position;
+    bool omits_member_ttls; /* for a replica that knows none, and will be sent the removals */
     bool is_log_base;
 };

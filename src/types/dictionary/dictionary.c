@@ -4,6 +4,7 @@
 #include "types/dictionary/integer_pack.h"
 #include "types/dictionary/pack.h"
 #include "types/dictionary/table.h"
+#include "types/members/timers.h"
 
 static struct element plain_member(struct slice member) {
     return (struct element){.member = member, .value = SLICE(""), .deadline_ms = NO_DEADLINE};
@@ -50,15 +51,14 @@ bool dictionary_find(const struct object *object, struct slice member, struct el
 }
 
 static void mark_timed_fields(struct object *object, const struct pages *pages) {
-    bool timed = dictionary_root(pages)->deadlines.root != NO_PAGE;
-    object->flags = (uint8_t)((object->flags & ~OBJECT_VARIANT) | (timed ? OBJECT_VARIANT : 0));
+    object_set_variant(object, dictionary_root(pages)->deadlines.root != NO_PAGE || member_timers_of(pages)->count);
 }
 
 static void put_in_table(void *pages, const struct element *element) {
     dictionary_table_put(pages, element, false);
 }
 
-static void move_to_table(struct memory *memory, struct object **object) {
+void dictionary_move_to_table(struct memory *memory, struct object **object) {
     struct pages *pages = directory_create(memory, object_type(*object) == TYPE_HASH);
     dictionary_walk(*object, 0, SIZE_MAX, put_in_table, pages);
     object_make_external(memory, object, pages);
@@ -67,7 +67,7 @@ static void move_to_table(struct memory *memory, struct object **object) {
 
 static void spell_out_integers(struct memory *memory, struct object **set) {
     if (integer_pack_count(*set) >= PACK_MAX_MEMBERS) {
-        move_to_table(memory, set);
+        dictionary_move_to_table(memory, set);
         return;
     }
     int64_t numbers[INTEGER_PACK_MAX_COUNT];
@@ -106,7 +106,7 @@ static enum put_result put_in_object(struct memory *memory, struct object **obje
     }
     enum put_result result = dictionary_pack_put(memory, object, element, replaces);
     if (result == PUT_TOO_LARGE)
-        move_to_table(memory, object);
+        dictionary_move_to_table(memory, object);
     return result;
 }
 
@@ -137,7 +137,7 @@ static bool fill(struct memory *memory, struct object **object, const struct ele
         return integer_pack_fill(memory, object, numbers, count);
     enum put_result result = dictionary_pack_fill(memory, object, elements, count);
     if (result == PUT_TOO_LARGE)
-        move_to_table(memory, object);
+        dictionary_move_to_table(memory, object);
     return result == PUT_ADDED;
 }
 

@@ -27,5 +27,8 @@ bool dictionary_remove(struct memory *memory, struct object **object, struct sli
 /* Shows the field with the earliest deadline, which must exist, to the visitor and removes it. */
 void dictionary_remove_earliest(struct memory *memory, struct object **hash, element_visitor *visit, void *context);
 
+/* For one that is still in its object. */
+void dictionary_move_to_table(struct memory *memory, struct object **object);
+
 /* Whether Redis would keep these elements in a listpack. */
 bool dictionary_is_listpack(const struct object *object);

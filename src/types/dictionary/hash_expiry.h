@@ -1,4 +1,5 @@
-/* The deadlines of a hash's fields. A hash without any, or a set, may be asked too. */
+/* The deadlines of a hash's fields. A hash without any may be asked too, and so may a set or a sorted set, whose due
+   members count as live until all are due. */
 #pragma once
 
 #include "types/collection.h"

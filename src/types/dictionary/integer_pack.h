@@ -12,7 +12,7 @@ enum {
 };
 
 static inline bool object_is_integer_pack(const struct object *object) {
-    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_SET | OBJECT_VARIANT);
+    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL | OBJECT_VARIANT)) == (TYPE_SET | OBJECT_VARIANT);
 }
 
 size_t integer_pack_count(const struct object *set);

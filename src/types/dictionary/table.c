@@ -1,6 +1,7 @@
 #include "types/dictionary/table.h"
 
 #include "base/cache_line.h"
+#include "types/members/timers.h"
 
 enum {
     SPILL_OVER_BYTES = 256,
@@ -9,6 +10,8 @@ enum {
 };
 
 _Static_assert(LEAF_MAX_COUNT *(SPILL_OVER_BYTES + 12) <= UINT16_MAX, "a leaf's offsets reach all its records");
+
+_Static_assert(sizeof(struct dictionary_root) <= MEMBER_TIMERS_AT, "a set's timers fit behind its root");
 
 #define POSITION_END (UINT64_C(1) << POSITION_BITS)
 
@@ -128,6 +131,8 @@ void dictionary_table_set_deadline(struct pages *pages, struct slice member, int
 }
 
 static void remove_found(struct pages *pages, const struct probe *probe) {
+    if (UNLIKELY(member_timers_of(pages)->count))
+        member_timers_set(pages, probe->hash, NO_DEADLINE);
     if (probe->record.spill.page)
         pages_remove(pages, probe->record.spill.page);
     dictionary_leaf_remove(pages, probe->page, probe->index);
@@ -154,6 +159,12 @@ void dictionary_table_remove_earliest(struct pages *pages, element_visitor *visi
              directory_record_hash(pages, &probe.record) != timer.hash);
     visit(context, &probe.record.element);
     remove_found(pages, &probe);
+}
+
+void dictionary_table_visit_tagged(const struct pages *pages, uint64_t hash, element_visitor *visit, void *context) {
+    struct probe probe;
+    for (probe_start(&probe, pages, hash); probe_next(&probe, pages);)
+        visit(context, &probe.record.element);
 }
 
 static void visit_whole_leaf(const struct pages *pages, const struct dictionary_leaf *leaf, element_visitor *visit,

@@ -24,3 +24,5 @@ uint64_t dictionary_table_walk(const struct pages *pages, uint64_t cursor, size_
 struct record_place dictionary_table_pick(const struct pages *pages, struct random *random);
 /* An element_prefetcher. */
 void dictionary_table_prefetch(const struct pages *pages, const struct element *elements, size_t count);
+/* Visits the few elements that may have this hash. */
+void dictionary_table_visit_tagged(const struct pages *pages, uint64_t hash, element_visitor *visit, void *context);

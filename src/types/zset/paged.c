@@ -4,6 +4,7 @@
 #include "base/random.h"
 #include "types/zset/table.h"
 #include "types/zset/tree.h"
+#include "types/members/timers.h"
 
 enum {
     LEAF_MAX_BYTES = 2048 - sizeof(struct page),
@@ -232,6 +233,8 @@ void zset_paged_rescore(struct pages *pages, const struct zset_place *place, dou
 /* Undoes what zset_paged_add does outside the tree. */
 static void forget(struct pages *pages, const struct zset_run *run, size_t index, struct zset_pair pair) {
     zset_table_remove(pages, pair);
+    if (UNLIKELY(member_timers_of(pages)->count))
+        member_timers_set(pages, hashing_of(zset_run_member(run, index), zset_root(pages)->seed), NO_DEADLINE);
     zset_writable_root(pages)->member_bytes -= zset_run_member(run, index).length;
     uint32_t page = zset_run_large(run, index).page;
     if (UNLIKELY(page != NO_PAGE))

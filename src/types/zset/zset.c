@@ -3,6 +3,7 @@
 
 #include "types/zset/paged.h"
 #include "types/zset/tree.h"
+#include "types/members/timers.h"
 
 enum {
     /* Redis's defaults for a listpack. */
@@ -89,7 +90,7 @@ static void add_to_pages(struct pages *pages, struct slice member, double score)
     zset_paged_add(pages, member, zset_hash(pages, member), score);
 }
 
-static void unpack(struct memory *memory, struct object **object) {
+void zset_move_to_pages(struct memory *memory, struct object **object) {
     struct zset_run run = packed_run(*object);
     struct pages *pages = zset_paged_create(memory);
     for (size_t i = 0; i < run.count; i++)
@@ -99,7 +100,8 @@ static void unpack(struct memory *memory, struct object **object) {
 
 static void repack_if_small(struct memory *memory, struct object **object) {
     struct pages *pages = object_external(*object);
-    if (pages->count > REPACK_COUNT || zset_root(pages)->member_bytes > ZSET_INLINE_MAX_BYTES)
+    object_set_variant(*object, member_timers_of(pages)->count);
+    if (object_has_timed_members(*object) || pages->count > REPACK_COUNT || zset_root(pages)->member_bytes > ZSET_INLINE_MAX_BYTES)
         return;
     uint8_t bytes[ZSET_RUN_MAX_BYTES];
     size_t size = 0;
@@ -130,7 +132,7 @@ static void put_in_packed(struct memory *memory, struct object **object, const s
         zset_run_size_with(run.size, &record) <= ZSET_RUN_MAX_BYTES) {
         packed_insert(memory, object, &record);
     } else {
-        unpack(memory, object);
+        zset_move_to_pages(memory, object);
         add_to_pages(object_external(*object), place->member, score);
     }
 }
@@ -233,7 +235,7 @@ static bool fill_packed(struct memory *memory, struct object **object, const str
 static bool add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
     bool is_new = !object_value(*object).length;
     if (is_new && count > LISTPACK_MAX_COUNT)
-        unpack(memory, object);
+        zset_move_to_pages(memory, object);
     else if (is_new && fill_packed(memory, object, elements, count))
         return true;
     return collection_add_each(memory, object, elements, count, zset_paged_prefetch);

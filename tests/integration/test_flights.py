@@ -1,0 +1,115 @@
+"""The rule terms `single-flight` and `refresh-ahead`."""
+import pytest
+
+from support import OK, wait_until
+from support.memory import MB, cap
+from support.replicas import follow
+
+
+def rule(server, *terms):
+    assert server.wire().call("EBB", "RULE", "SET", "page:", *terms) == OK
+
+
+def blocked(server):
+    return server.client().info()["blocked_clients"]
+
+
+def waiting(server, *request):
+    count, wire = blocked(server), server.wire()
+    wire.send(*request)
+    wait_until(lambda: blocked(server) == count + 1, "the read to wait")
+    return wire
+
+
+@pytest.mark.parametrize("read, write, value", [
+    (("GET", "page:1"), ("SET", "page:1", "v"), b"v"), (("GETEX", "page:1", "EX", 99), ("SET", "page:1", "v"), b"v"),
+    (("MGET", "other", "page:1"), ("MSET", "page:1", "v"), [None, b"v"]),
+    (("HGETALL", "page:1"), ("HSET", "page:1", "f", "v"), [b"f", b"v"]),
+    (("HMGET", "page:1", "f"), ("EVAL", "redis.call('HSET', 'page:1', 'f', 'v')", 0), [b"v"])], ids=str)
+def test_others_wait_for_the_write_and_get_its_value(ebb, wire, read, write, value):
+    rule(ebb, "single-flight", "1h")
+    missed = wire.call(*read)
+    waiters = [waiting(ebb, *read) for _ in range(3)]
+    assert wire.call(*read) == missed != value
+    ebb.wire().call(*write)
+    assert [waiter.read() for waiter in waiters] == [value] * 3
+
+
+def test_one_more_is_let_through_when_the_leader_leaves(ebb, wire):
+    rule(ebb, "single-flight", "1h")
+    wire.call("GET", "page:1")
+    gone, second, third = (waiting(ebb, "GET", "page:1") for _ in range(3))
+    gone.close()
+    wait_until(lambda: blocked(ebb) == 2)
+    wire.close()
+    assert second.read() is None and blocked(ebb) == 1
+    second.call("SET", "page:1", "v")
+    assert third.read() == b"v"
+
+
+def test_nobody_waits_for_ever_for_a_key_that_is_never_written(ebb, wire):
+    rule(ebb, "single-flight", "150ms")
+    readers = [ebb.wire() for _ in range(300)]
+    for reader in readers:
+        reader.send("GET", "page:1")
+    assert [reader.read() for reader in readers] == [None] * 300
+    assert wire.pipeline([("SET", "page:1", "v"), ("GET", "page:1")]) == [OK, b"v"]
+
+
+def test_two_clients_never_wait_for_each_other(ebb, wire):
+    rule(ebb, "single-flight", "1h")
+    other = ebb.wire()
+    wire.call("GET", "page:1")
+    other.call("GET", "page:2")
+    other.send("GET", "page:1")
+    wait_until(lambda: blocked(ebb) == 1)
+    assert wire.pipeline([("GET", "page:2"), ("SET", "page:1", "v")]) == [None, OK]
+    assert other.read() == b"v"
+
+
+def test_scripts_transactions_other_databases_and_replicas_never_wait(start_ebb):
+    primary = start_ebb()
+    replica = follow(start_ebb(), primary)
+    for server in (primary, replica):
+        rule(server, "single-flight", "1h")
+        server.wire().call("GET", "page:1")
+    assert replica.wire().call("GET", "page:1") is None
+    wire = primary.wire()
+    assert wire.call("EVAL", "return redis.call('GET', 'page:1')", 0) is None
+    assert wire.pipeline([("WATCH", "w"), ("GET", "page:1"), ("MULTI",), ("GET", "page:1"), ("EXEC",)])[-1] == [None]
+    assert wire.pipeline([("SELECT", 1), ("GET", "page:1")]) == [OK, None]
+
+
+def test_one_reader_is_told_to_refresh_and_the_rest_are_served(ebb, wire):
+    rule(ebb, "refresh-ahead", "1h")
+    wire.pipeline([("SET", "page:far", "v", "EX", 7200), ("SET", "page:kept", "v"), ("SET", "page:1", "v", "EX", 3000)])
+    leader = ebb.wire()
+    assert leader.call("MGET", "page:far", "page:kept", "page:1") == [b"v", b"v", None]
+    assert [each.call("GET", "page:1") for each in (wire, leader, wire)] == [b"v"] * 3
+    leader.call("APPEND", "page:1", "w")
+    assert wire.call("GET", "page:1") == b"vw"
+    leader.call("SET", "page:1", "new", "EX", 7200)
+    assert wire.call("GET", "page:1") == b"new"
+
+
+@pytest.mark.parametrize("leaves", [True, False])
+def test_another_is_chosen_when_no_write_follows(ebb, wire, leaves):
+    rule(ebb, "refresh-ahead", "1h", "single-flight", "1h" if leaves else "50ms")
+    wire.call("SET", "page:1", "v", "EX", 3000)
+    leader = ebb.wire()
+    assert leader.call("GET", "page:1") is None
+    if leaves:
+        leader.close()
+    wait_until(lambda: wire.call("GET", "page:1") is None)
+
+
+def test_the_table_is_bounded_and_keeps_flights_that_are_waited_for(ebb, wire):
+    cap(ebb, 8 * MB)
+    rule(ebb, "single-flight", "1h")
+    wire.call("GET", "page:hot")
+    waiter = waiting(ebb, "GET", "page:hot")
+    wire.pipeline(("GET", f"page:{n}") for n in range(20000))
+    stats = ebb.client().info()
+    assert stats["flights_open"] < 3000 < stats["flights_dropped"]
+    wire.call("SET", "page:hot", "v")
+    assert waiter.read() == b"v"
