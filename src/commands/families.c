@@ -2,11 +2,11 @@
 
 #include "commands/installers.h"
 #include "runtime/blocking.h"
+#include "runtime/due_members.h"
+#include "runtime/flights.h"
 #include "runtime/notifications.h"
 #include "runtime/pubsub.h"
 #include "runtime/transactions.h"
-#include "runtime/flights.h"
-#include "runtime/due_members.h"
 
 void families_install(struct instance *instance) {
     sessions_install(instance);

@@ -20,8 +20,12 @@ struct database_size database_size(const struct keyspace *keyspace, uint32_t db)
     const struct table *table = keyspace->tables[db];
     if (!table)
         return (struct database_size){0};
-    struct database_size size = {
-        table->key_count, table->deadline_count, table->timed_hash_count - table->timed_set_count, table->bytes, 0, table->newer_stream_count};
+    struct database_size size = {table->key_count,
+                                 table->deadline_count,
+                                 table->timed_hash_count - table->timed_set_count,
+                                 table->bytes,
+                                 0,
+                                 table->newer_stream_count};
     if (table->deadline_count) {
         __int128_t mean_ttl_ms = table->deadline_sum_ms / table->deadline_count - keyspace->time.now_ms;
         size.mean_ttl_ms = (int64_t)MAX(mean_ttl_ms, 0);

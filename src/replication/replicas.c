@@ -180,7 +180,8 @@ static struct replica *replica_of_sink(struct image_sink *sink) {
 /* A client that only fetches a snapshot is sent no removals, so it gets the TTLs, be they in Ebb's own format. */
 static bool omits_member_ttls(const struct replica *replica) {
     const struct keyspace *keyspace = replica->client->instance->keyspace;
-    for (uint32_t db = 0; db < database_count(keyspace) && replica->kind != PEER_EBB && !replica->wants_image_only; db++) {
+    for (uint32_t db = 0; db < database_count(keyspace) && replica->kind != PEER_EBB && !replica->wants_image_only;
+         db++) {
         if (database_has_timed_members(keyspace, db)) {
             note(replica, LOG_LEVEL_WARNING, "knows no TTLs of members: ",
                  "it gets the removals, and would keep those members for good if it became the primary");

@@ -2,13 +2,13 @@
 
 #include "base/log.h"
 #include "keyspace/room.h"
+#include "keyspace/rules/rules.h"
 #include "keyspace/tenants/quotas.h"
 #include "memory/blob.h"
+#include "runtime/flights.h"
 #include "runtime/quota_check.h"
 #include "runtime/room_queue.h"
 #include "runtime/unsupported.h"
-#include "keyspace/rules/rules.h"
-#include "runtime/flights.h"
 
 enum {
     ARGUMENT_OVERHEAD_BYTES = 8,
@@ -215,8 +215,8 @@ enum verdict admission_check(struct call *call, bool was_refused) {
         !is_allowed_in_session(call))
         return VERDICT_REFUSE;
     enum verdict verdict = admission_ask_gates(call);
-    if (UNLIKELY(rules_have_flights(call->keyspace)) && verdict == VERDICT_PASS && call->flags & COMMAND_JOINS_FLIGHTS &&
-        !flights_admit(call->instance->flights, call))
+    if (UNLIKELY(rules_have_flights(call->keyspace)) && verdict == VERDICT_PASS &&
+        call->flags & COMMAND_JOINS_FLIGHTS && !flights_admit(call->instance->flights, call))
         return VERDICT_POSTPONE;
     return verdict == VERDICT_PASS ? reserve(call) : verdict;
 }

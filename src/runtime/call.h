@@ -23,14 +23,14 @@ struct call {
     bool changed;    /* it changed data, so it goes to the log and the replicas as it came, */
     bool propagated; /* unless call_propagate has said what goes instead */
     bool failed;
-    bool is_probe;         /* gates are asked about a request of which only the name has arrived */
-    bool may_wait;         /* it can be started again later, as it is a request that its client still holds, */
-    bool awaits_room;      /* and call_make_room has asked for that */
-    bool aborts_queue;     /* EXEC, while it is being checked: an error becomes EXECABORT */
-    size_t secret_from;    /* if not 0, MONITOR and the slow log hide the arguments from this one on */
-    int64_t duration_us;   /* for observers */
+    bool is_probe;          /* gates are asked about a request of which only the name has arrived */
+    bool may_wait;          /* it can be started again later, as it is a request that its client still holds, */
+    bool awaits_room;       /* and call_make_room has asked for that */
+    bool aborts_queue;      /* EXEC, while it is being checked: an error becomes EXECABORT */
+    size_t secret_from;     /* if not 0, MONITOR and the slow log hide the arguments from this one on */
+    int64_t duration_us;    /* for observers */
     const char *hidden_key; /* the bytes of an argument that is to read as absent, for refresh-ahead; or NULL */
-    struct output *pushes; /* see call_push_output */
+    struct output *pushes;  /* see call_push_output */
 };
 
 /* Whether it comes from the log or a primary. It is then never refused, and nothing is due for it. */

@@ -34,8 +34,8 @@ enum command_flag {
     /* As an effect it is "COMMAND key [deadline] FIELDS|MEMBERS count name...", and changes nothing but TTLs. */
     COMMAND_SETS_ELEMENT_TTLS = 1 << 22,
     COMMAND_JOINS_FLIGHTS = 1 << 27, /* a read that cache libraries use; see flights.h */
-    COMMAND_ASKS = 1 << 28,     /* as if ASKING had come before it */
-    COMMAND_MIGRATES = 1 << 29, /* in a slot that is moving it runs here, whichever of its keys are */
+    COMMAND_ASKS = 1 << 28,          /* as if ASKING had come before it */
+    COMMAND_MIGRATES = 1 << 29,      /* in a slot that is moving it runs here, whichever of its keys are */
 };
 
 #define COMMAND_ANY_TIME (COMMAND_WHILE_LOADING | COMMAND_WHILE_STALE)

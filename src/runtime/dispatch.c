@@ -7,10 +7,10 @@
 #include "keyspace/room.h"
 #include "keyspace/rules/rules.h"
 #include "keyspace/tenants/quotas.h"
+#include "runtime/due_members.h"
 #include "runtime/effects.h"
 #include "runtime/latencies.h"
 #include "runtime/quota_check.h"
-#include "runtime/due_members.h"
 
 enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */

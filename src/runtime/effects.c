@@ -126,7 +126,8 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     }
     static const char *const removers[TYPE_COUNT] = {[TYPE_HASH] = "HDEL", [TYPE_SET] = "SREM", [TYPE_ZSET] = "ZREM"};
     bool is_field = change->class == CHANGE_FIELD_EXPIRED && change->field.data;
-    struct slice argv[] = {slice_of(is_field ? removers[object_type(change->object)] : "DEL"), change->key, change->field};
+    struct slice argv[] = {slice_of(is_field ? removers[object_type(change->object)] : "DEL"), change->key,
+                           change->field};
     emit(CONTAINER_OF(listener, struct effects, listener),
          &(struct effect){.db = change->db, .argv = argv, .argc = is_field ? 3 : 2});
 }

@@ -24,7 +24,7 @@ struct flights {
     struct feed_listener listener;
     struct client_lists keys;
     struct name_map roles; /* by client */
-    struct chain all; /* the oldest first */
+    struct chain all;      /* the oldest first */
     size_t bytes;
     uint64_t unprotected;
 };
@@ -148,7 +148,8 @@ static void note_write(struct feed_listener *listener, const struct change *chan
 /* The oldest flights go, unless someone waits for them. */
 static bool make_space(struct flights *flights, size_t bytes) {
     size_t limit_bytes = room_limit(flights->module.instance->keyspace);
-    size_t most_bytes = limit_bytes ? MIN(MAX(limit_bytes / TABLE_SHARE, TABLE_MIN_BYTES), TABLE_MAX_BYTES) : TABLE_MAX_BYTES;
+    size_t most_bytes =
+        limit_bytes ? MIN(MAX(limit_bytes / TABLE_SHARE, TABLE_MIN_BYTES), TABLE_MAX_BYTES) : TABLE_MAX_BYTES;
     while (flights->bytes + bytes > most_bytes) {
         struct flight *oldest = CONTAINER_OF(flights->all.next, struct flight, link);
         flights->unprotected++;
@@ -169,7 +170,8 @@ static struct flight *begin(struct flights *flights, struct client *leader, stru
     if (key.length > KEY_MAX_BYTES || !make_space(flights, sizeof(struct flight) + client_lists_bytes_for(&key, 1)))
         return NULL;
     struct flight *flight = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *flight);
-    *flight = (struct flight){.flights = flights, .timer.fire = time_out, .period_ms = period_ms, .refreshed_ms = NO_DEADLINE};
+    *flight = (struct flight){
+        .flights = flights, .timer.fire = time_out, .period_ms = period_ms, .refreshed_ms = NO_DEADLINE};
     chain_init(&flight->waiters);
     client_list_member_init(&flight->member);
     flight->key = client_lists_join(&flights->keys, &flight->member, leader->db, key)->list;
@@ -225,7 +227,8 @@ static void lead_after_miss(struct flights *flights, struct call *call, const st
         return;
     if (flight)
         end(flight);
-    found->rule->counts.flights += begin(flights, call->client, found->entry.key, found->rule->terms.single_flight_ms) != NULL;
+    found->rule->counts.flights +=
+        begin(flights, call->client, found->entry.key, found->rule->terms.single_flight_ms) != NULL;
 }
 
 static void lead_ahead(struct flights *flights, struct call *call, const struct ruled_key *found) {

@@ -106,7 +106,8 @@ static inline void object_set_variant(struct object *object, bool is_set) {
 /* Of a set or a sorted set, which is then always in pages. */
 static inline bool object_has_timed_members(const struct object *object) {
     unsigned kind = object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL | OBJECT_VARIANT);
-    return kind == (TYPE_SET | OBJECT_EXTERNAL | OBJECT_VARIANT) || kind == (TYPE_ZSET | OBJECT_EXTERNAL | OBJECT_VARIANT);
+    return kind == (TYPE_SET | OBJECT_EXTERNAL | OBJECT_VARIANT) ||
+           kind == (TYPE_ZSET | OBJECT_EXTERNAL | OBJECT_VARIANT);
 }
 
 /* A hash's fields, or members. */

@@ -122,6 +122,10 @@ static int remove_entry(const char *path, const struct stat *status, int kind, s
     return walk->level ? remove(path) : 0;
 }
 
+void archive_remove_files(void) {
+    CHECK(nftw(".", remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
+}
+
 void archive_restart_and_destroy(struct archive *archive) {
     struct simulation *simulation = archive->simulation;
     check_snapshot(archive);
@@ -133,7 +137,7 @@ void archive_restart_and_destroy(struct archive *archive) {
     node_close(&restarted);
     simulation->tallies[TALLY_RESTARTS]++;
     simulation->tallies[TALLY_DISK_FAILURES] += simulation->machine->disk_failures;
-    CHECK(nftw(".", remove_entry, 4, FTW_DEPTH | FTW_PHYS) == 0);
+    archive_remove_files();
     model_destroy(archive->saved.model);
     model_destroy(archive->saving.model);
     free(archive);

@@ -12,3 +12,5 @@ void archive_stir(struct archive *archive);
 void archive_shut_down(struct archive *archive);
 /* Once the primary is closed: a server started from the files must hold what the model does. Removes the files. */
 void archive_restart_and_destroy(struct archive *archive);
+/* Empties the present directory. */
+void archive_remove_files(void);

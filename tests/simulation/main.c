@@ -4,10 +4,15 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "executions.h"
 #include "simulation.h"
+#include "stampede.h"
 
 enum {
-    STEPS_PER_SEED = 200000
+    STEPS_PER_SEED = 200000,
+    SHORT_RUNS_PER_SEED = 4,
+    /* A run of several seeds goes on until every kind of event has happened, but gives up after this many. */
+    COVERING_SEEDS_MAX = 60
 };
 
 static const char usage[] = "Usage: ebb-simulation [--seed FIRST] [--steps N | --seconds N]\n"
@@ -32,6 +37,16 @@ static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_SAVES] = "saved snapshots compared with their cut",
     [TALLY_DISK_FAILURES] = "failed writes and syncs",
     [TALLY_RESTARTS] = "restarts from the log",
+    [TALLY_SCRIPTS] = "scripts",
+    [TALLY_PAUSED_TRANSACTIONS] = "transactions that began a pause",
+    [TALLY_TRANSACTIONS_AT_LIMIT] = "transactions that pressed the limit",
+    [TALLY_REPLICA_WRITES] = "writes on a replica",
+    [TALLY_STOPS_IN_SCRIPT] = "stops in mid-script",
+    [TALLY_SLIDING_HITS] = "uses that kept a sliding key",
+    [TALLY_SLIDING_LAPSES] = "sliding keys that lapsed",
+    [TALLY_FLIGHTS] = "misses let through by single-flight",
+    [TALLY_FLIGHT_WAITS] = "reads that waited for a flight",
+    [TALLY_REFRESHES] = "readers told to refresh ahead",
     [TALLY_LARGE_VALUES + TYPE_STRING] = "large strings audited",
     [TALLY_LARGE_VALUES + TYPE_LIST] = "paged lists audited",
     [TALLY_LARGE_VALUES + TYPE_SET] = "paged sets audited",
@@ -55,6 +70,21 @@ static bool parse_flags(char **flags, struct plan *plan) {
     return true;
 }
 
+static bool covers_all(const uint64_t *tallies) {
+    for (size_t i = 0; i < TALLY_COUNT; i++) {
+        if (!tallies[i])
+            return false;
+    }
+    return true;
+}
+
+static void run_seed(const struct words *words, uint64_t seed, uint64_t *tallies) {
+    for (uint64_t i = 0; i < SHORT_RUNS_PER_SEED; i++)
+        executions_run(seed, i, tallies);
+    stampede_run(seed, tallies);
+    simulation_run(words, seed, STEPS_PER_SEED, tallies);
+}
+
 int main(int argc, char **argv) {
     struct plan plan = {.seed = 1};
     if (argc < 1 || !parse_flags(argv + 1, &plan)) {
@@ -66,15 +96,20 @@ int main(int argc, char **argv) {
     CHECK(mkdtemp(directory) && chdir(directory) == 0);
     struct words *words = words_create();
     uint64_t tallies[TALLY_COUNT] = {0}, seeds = 0;
+    bool must_cover = plan.steps || plan.seconds;
     double end_seconds = machine_real_seconds() + (double)plan.seconds;
     do
-        simulation_run(words, plan.seed + seeds++, STEPS_PER_SEED, tallies);
-    while (seeds * STEPS_PER_SEED < plan.steps || machine_real_seconds() < end_seconds);
+        run_seed(words, plan.seed + seeds++, tallies);
+    while (seeds * STEPS_PER_SEED < plan.steps || machine_real_seconds() < end_seconds ||
+           (must_cover && !covers_all(tallies) && seeds < COVERING_SEEDS_MAX));
     words_destroy(words);
     CHECK(rmdir(directory) == 0);
     printf("Seeds %" PRIu64 " to %" PRIu64 " passed, in %" PRIu64 " steps:\n", plan.seed, plan.seed + seeds - 1,
            seeds * STEPS_PER_SEED);
     for (size_t i = 0; i < TALLY_COUNT; i++)
         printf("%12" PRIu64 " %s\n", tallies[i], tally_names[i]);
-    return 0;
+    if (!must_cover || covers_all(tallies))
+        return 0;
+    (void)fputs("A kind of event never happened\n", stderr);
+    return 1;
 }

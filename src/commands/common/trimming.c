@@ -2,8 +2,8 @@
 
 #include "keyspace/room.h"
 #include "types/collection.h"
-#include "types/value.h"
 #include "types/members/members.h"
+#include "types/value.h"
 
 enum {
     /* Copying pays when this many go for each that stays. A list drops its elements by the page. */

@@ -92,10 +92,11 @@ static void add_findings(struct service *service, struct finding_list *findings)
 
 static const struct command_row rows[] = {
     {"ebb|rule", run_rule, -3, COMMAND_ADMIN | COMMAND_NO_SCRIPT | COMMAND_ANY_TIME,
-     .syntax = "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] "
-"[SLIDING duration] [SINGLE-FLIGHT duration] [REFRESH-AHEAD duration] [ON-EXPIRE stream] [ON-EVICT stream] "
-               "[QUOTA size|share] [RESERVE size|share] [POLICY policy] [NO-COMPRESSION] [NONE] | "
-               "DEL prefix [prefix ...] | LIST",
+     .syntax =
+         "SET prefix [JITTER duration|share] [DEFAULT-TTL duration] [MAX-TTL duration] [PIN] "
+         "[SLIDING duration] [SINGLE-FLIGHT duration] [REFRESH-AHEAD duration] [ON-EXPIRE stream] [ON-EVICT stream] "
+         "[QUOTA size|share] [RESERVE size|share] [POLICY policy] [NO-COMPRESSION] [NONE] | "
+         "DEL prefix [prefix ...] | LIST",
      .summary = "Sets, deletes or lists the rules for keys under a prefix."},
 };
 

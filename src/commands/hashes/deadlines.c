@@ -22,9 +22,12 @@ enum {
     EFFECT_HEAD_MAX_WORDS = 6
 };
 
-const struct timed_family timed_hashes = {TYPE_HASH, CHANGE_HASH, "FIELDS", "HSET", "HDEL", "HPEXPIREAT", "HPERSIST", "hdel", "hexpired", "hexpire", "hpersist"};
-const struct timed_family timed_sets = {TYPE_SET, CHANGE_SET, "MEMBERS", "SADD", "SREM", "SPEXPIREAT", "SPERSIST", "srem", "sexpired", "sexpire", "spersist"};
-const struct timed_family timed_zsets = {TYPE_ZSET, CHANGE_ZSET, "MEMBERS", "ZADD", "ZREM", "ZPEXPIREAT", "ZPERSIST", "zrem", "zexpired", "zexpire", "zpersist"};
+const struct timed_family timed_hashes = {TYPE_HASH,  CHANGE_HASH, "FIELDS",   "HSET",    "HDEL",    "HPEXPIREAT",
+                                          "HPERSIST", "hdel",      "hexpired", "hexpire", "hpersist"};
+const struct timed_family timed_sets = {TYPE_SET,   CHANGE_SET, "MEMBERS",  "SADD",    "SREM",    "SPEXPIREAT",
+                                        "SPERSIST", "srem",     "sexpired", "sexpire", "spersist"};
+const struct timed_family timed_zsets = {TYPE_ZSET,  CHANGE_ZSET, "MEMBERS",  "ZADD",    "ZREM",    "ZPEXPIREAT",
+                                         "ZPERSIST", "zrem",      "zexpired", "zexpire", "zpersist"};
 
 static const struct timed_family *family_of(const struct call *call) {
     return call->module;
@@ -39,7 +42,8 @@ static bool parse_options(struct call *call, size_t first, unsigned allowed, str
 }
 
 /* `object` may be NULL. */
-static bool find_element(const struct call *call, const struct object *object, struct slice name, struct element *element) {
+static bool find_element(const struct call *call, const struct object *object, struct slice name,
+                         struct element *element) {
     return is_for_hash(call) ? hashes_find(call, object, name, element) : object && members_find(object, name, element);
 }
 
@@ -89,7 +93,9 @@ static bool is_future(const struct call *call, int64_t deadline_ms) {
 static bool find_with_room(struct call *call, const struct hash_options *options, struct entry *entry) {
     size_t bytes = is_future(call, options->deadline_ms) ? options->fields.count * DEADLINE_COST_BYTES : 0;
     bool asks = call->flags & COMMAND_GROWS || room_could_fit(call->keyspace, bytes);
-    return (!bytes || !asks || call_make_room(call, bytes)) && (is_for_hash(call) ? hashes_write(call, options->fields, entry) : call_write(call, call->argv[1], family_of(call)->type, entry));
+    return (!bytes || !asks || call_make_room(call, bytes)) &&
+           (is_for_hash(call) ? hashes_write(call, options->fields, entry)
+                              : call_write(call, call->argv[1], family_of(call)->type, entry));
 }
 
 static struct field_edit edit_for(struct call *call, int64_t deadline_ms) {
@@ -111,7 +117,8 @@ static bool edit_begin(struct field_edit *edit, const struct hash_options *optio
 static void edit_apply(struct field_edit *edit, struct slice field) {
     struct memory *memory = edit->call->memory;
     if (!edit->removes)
-        (is_for_hash(edit->call) ? dictionary_set_deadline : members_set_deadline)(memory, &edit->entry.object, field, edit->deadline_ms);
+        (is_for_hash(edit->call) ? dictionary_set_deadline : members_set_deadline)(memory, &edit->entry.object, field,
+                                                                                   edit->deadline_ms);
     else if (is_for_hash(edit->call))
         dictionary_remove(memory, &edit->entry.object, field);
     else
@@ -127,11 +134,13 @@ static void propagate_edit(struct field_edit *edit) {
         struct slice head[] = {slice_of(family_of(call)->remove_command), key};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     } else if (edit->deadline_ms == NO_DEADLINE) {
-        struct slice head[] = {slice_of(family_of(call)->persist_command), key, slice_of(family_of(call)->list_word), count};
+        struct slice head[] = {slice_of(family_of(call)->persist_command), key, slice_of(family_of(call)->list_word),
+                               count};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     } else {
         struct slice deadline = deadline_format(call, edit->deadline_ms, deadline_digits);
-        struct slice head[] = {slice_of(family_of(call)->expire_command), key, deadline, slice_of(family_of(call)->list_word), count};
+        struct slice head[] = {slice_of(family_of(call)->expire_command), key, deadline,
+                               slice_of(family_of(call)->list_word), count};
         effect_finish(call, &edit->changed, head, COUNT_OF(head));
     }
 }
@@ -268,7 +277,8 @@ static bool may_set(const struct call *call, const struct object *hash, const st
 }
 
 /* As HSET and HPEXPIREAT, which more replicas know than HSETEX. */
-void timed_propagate_put(struct call *call, const struct timed_family *family, const struct object *object, struct field_list names) {
+void timed_propagate_put(struct call *call, const struct timed_family *family, const struct object *object,
+                         struct field_list names) {
     if (!call_has_followers(call))
         return;
     struct effect_words words = effect_start(call);
@@ -416,7 +426,13 @@ static const struct command_row command_rows[] = {
      "Sets the deadline of fields in Unix milliseconds."},
     {"hpersist", timed_run_persist, -5, TIMES_FIELDS, {KEY(1, KEY_UPDATED)}, "key " FIELDS, "Drops the TTL of fields."},
     {"httl", timed_run_ttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in seconds."},
-    {"hpttl", timed_run_pttl, -5, PEEKS, {KEY(1, KEY_READ)}, "key " FIELDS, "Returns the TTL of fields in milliseconds."},
+    {"hpttl",
+     timed_run_pttl,
+     -5,
+     PEEKS,
+     {KEY(1, KEY_READ)},
+     "key " FIELDS,
+     "Returns the TTL of fields in milliseconds."},
     {"hexpiretime",
      timed_run_expiretime,
      -5,

@@ -2,8 +2,8 @@
 
 #include "base/number.h"
 #include "commands/common/deadline.h"
-#include "types/collection.h"
 #include "commands/hashes/deadlines.h"
+#include "types/collection.h"
 #include "types/members/members.h"
 
 struct propagated_hash {
@@ -26,8 +26,9 @@ static void propagate_field(void *context, const struct element *field) {
     int64_t deadline_ms = type == TYPE_HASH ? field->deadline_ms : members_deadline(whole->object, field->member);
     if (deadline_ms == NO_DEADLINE)
         return;
-    struct slice argv[] = {slice_of(family->expire_command), whole->key, deadline_format(whole->call, deadline_ms, digits),
-                           slice_of(family->list_word), SLICE("1"), field->member};
+    struct slice argv[] = {
+        slice_of(family->expire_command), whole->key, deadline_format(whole->call, deadline_ms, digits),
+        slice_of(family->list_word),      SLICE("1"), field->member};
     call_propagate(whole->call, argv, COUNT_OF(argv));
 }
 

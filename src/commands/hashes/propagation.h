@@ -1,5 +1,5 @@
-/* A collection as plain commands, for replicas that cannot read a payload with TTLs of fields or members: Redis and Valkey each have a
-   format of their own for the one, and none for the other. */
+/* A collection as plain commands, for replicas that cannot read a payload with TTLs of fields or members: Redis and
+   Valkey each have a format of their own for the one, and none for the other. */
 #pragma once
 
 #include "runtime/call.h"

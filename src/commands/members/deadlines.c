@@ -1,4 +1,5 @@
-/* The commands that set and read the TTLs of a set's or a sorted set's members. They mirror those of a hash's fields. */
+/* The commands that set and read the TTLs of a set's or a sorted set's members. They mirror those of a hash's fields.
+ */
 #include "commands/hashes/deadlines.h"
 #include "commands/installers.h"
 #include "types/dictionary/set.h"
@@ -10,7 +11,8 @@ static void run_saddex(struct call *call) {
     size_t first = keeps ? 4 : 3;
     struct entry entry;
     int64_t deadline_ms, seconds, added = 0;
-    if (!call_integer_between(call, call->argv[first - 1], 1, INT64_MAX, &seconds, "ERR invalid expire time in 'saddex' command") ||
+    if (!call_integer_between(call, call->argv[first - 1], 1, INT64_MAX, &seconds,
+                              "ERR invalid expire time in 'saddex' command") ||
         !hash_options_parse_deadline(call, call->argv[first - 1], DEADLINE_EX, &deadline_ms) ||
         !call_write(call, call->argv[1], TYPE_SET, &entry))
         return;
@@ -24,7 +26,8 @@ static void run_saddex(struct call *call) {
     call_commit(call, &entry, CHANGE_SET, added ? "sadd" : NULL);
     if (added || !keeps) {
         call_changed(call, CHANGE_SET, timed_sets.expire_event, entry.key);
-        timed_propagate_put(call, &timed_sets, entry.object, (struct field_list){call->argv + first, call->argc - first, 1});
+        timed_propagate_put(call, &timed_sets, entry.object,
+                            (struct field_list){call->argv + first, call->argc - first, 1});
     }
     reply_integer(call->out, added);
 }
@@ -36,7 +39,8 @@ static void run_expiremember(struct call *call) {
     struct entry entry;
     if (call->argc > 5 || (call->argc == 5 && !is_ms && !slice_is(call->argv[4], "s"))) {
         call_syntax_error(call);
-    } else if (!hash_options_parse_deadline(call, call->argv[3], is_ms ? DEADLINE_PX : DEADLINE_EX, &options.deadline_ms)) {
+    } else if (!hash_options_parse_deadline(call, call->argv[3], is_ms ? DEADLINE_PX : DEADLINE_EX,
+                                            &options.deadline_ms)) {
         return;
     } else if (!call_find_to_write(call, call->argv[1], &entry)) {
         reply_integer(call->out, 0);

@@ -251,7 +251,13 @@ enum {
 
 static const struct command_row command_rows[] = {
     {"get", run_get, 2, READS | COMMAND_JOINS_FLIGHTS, {KEY(1, KEY_READ)}, "key", "Returns a string."},
-    {"mget", run_mget, -2, READS | COMMAND_JOINS_FLIGHTS, {KEY_RANGE(1, -1, 1, KEY_READ)}, "key [key ...]", "Returns several strings."},
+    {"mget",
+     run_mget,
+     -2,
+     READS | COMMAND_JOINS_FLIGHTS,
+     {KEY_RANGE(1, -1, 1, KEY_READ)},
+     "key [key ...]",
+     "Returns several strings."},
     {"getdel", run_getdel, 2, WRITES, {KEY(1, KEY_POPPED)}, "key", "Returns a string and deletes its key."},
     {"delifeq",
      run_delifeq,

@@ -85,8 +85,7 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     enum object_type type = object_type(hash);
     enum change_class class = type == TYPE_HASH ? CHANGE_HASH : type == TYPE_SET ? CHANGE_SET : CHANGE_ZSET;
     const char *event = type == TYPE_HASH ? "hexpired" : type == TYPE_SET ? "sexpired" : "zexpired";
-    struct field_expiry expiry = {
-        keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = event, .db = table->db}, &hash};
+    struct field_expiry expiry = {keyspace, {.class = CHANGE_FIELD_EXPIRED, .event = event, .db = table->db}, &hash};
     bool is_streamed = departures_wanted(keyspace, object_key(hash), DEPARTURE_FIELD_EXPIRED);
     /* Each field then costs an entry, so a large one goes in steps, unless a command is waiting for it. */
     bool goes_in_steps = is_streamed && !harvest->is_awaited && collection_type_of(hash)->count(hash) > FIELDS_AT_ONCE;

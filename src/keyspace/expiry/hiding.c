@@ -54,7 +54,8 @@ void hiding_put_back(struct keyspace *keyspace, struct buffer *hidden) {
         struct footprint before = table_footprint(table, entry.object);
         while (key.member_count--) {
             name = take(&rest, &member);
-            members_add(keyspace->memory, &entry.object, &(struct element){name, SLICE(""), member.deadline_ms, member.score});
+            members_add(keyspace->memory, &entry.object,
+                        &(struct element){name, SLICE(""), member.deadline_ms, member.score});
         }
         table_replace(table, &entry.position, entry.object, &before);
     }

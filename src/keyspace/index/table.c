@@ -74,7 +74,7 @@ struct footprint table_footprint(const struct table *table, const struct object 
     struct footprint footprint = {.bytes = value_bytes(table->memory, object),
                                   .deadline_ms = object_deadline(object),
                                   .timed_fields = object_has_timed_fields(object),
-.timed_members = object_has_timed_members(object),
+                                  .timed_members = object_has_timed_members(object),
                                   .newer_stream = object_is_newer_stream(object),
                                   .pinned = object->flags & OBJECT_PINNED};
     footprint.next_deadline_ms = footprint.timed_fields ? value_next_deadline(object) : footprint.deadline_ms;

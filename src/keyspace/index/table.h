@@ -38,7 +38,7 @@ struct table {
 
     uint64_t key_count, deadline_count, timed_hash_count, newer_stream_count;
     uint64_t timed_set_count; /* the sets and sorted sets among `timed_hash_count` */
-    size_t bytes; /* of all objects */
+    size_t bytes;             /* of all objects */
     size_t index_bytes;
     __int128_t deadline_sum_ms;
     struct pool pools[POOL_COUNT];

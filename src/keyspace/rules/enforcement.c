@@ -59,7 +59,8 @@ static bool is_too_soon(const struct keyspace *keyspace, const struct rule *rule
 
 static bool is_broken_by(const struct keyspace *keyspace, const struct rule *rule, int64_t deadline_ms) {
     const struct rule_terms *terms = &rule->terms;
-    return (((terms->default_ttl_ms || terms->sliding_ms) && deadline_ms == NO_DEADLINE) || is_too_soon(keyspace, rule, deadline_ms) ||
+    return (((terms->default_ttl_ms || terms->sliding_ms) && deadline_ms == NO_DEADLINE) ||
+            is_too_soon(keyspace, rule, deadline_ms) ||
             (terms->max_ttl_ms && deadline_ms > keyspace->time.now_ms + terms->max_ttl_ms)) &&
            rules_deadlines(keyspace);
 }
@@ -68,12 +69,14 @@ static int64_t renew(struct keyspace *keyspace, struct rule *rule) {
     const struct rule_terms *terms = &rule->terms;
     int64_t ttl_ms = terms->sliding_ms + terms->sliding_ms / SLIDING_SLACK_SHARE;
     count_act(keyspace, &rule->counts.renewed);
-    return add_jitter(keyspace, rule, keyspace->time.now_ms + (terms->max_ttl_ms ? MIN(ttl_ms, terms->max_ttl_ms) : ttl_ms));
+    return add_jitter(keyspace, rule,
+                      keyspace->time.now_ms + (terms->max_ttl_ms ? MIN(ttl_ms, terms->max_ttl_ms) : ttl_ms));
 }
 
 /* What takes the place of a deadline that breaks the rule. */
 static int64_t bound(struct keyspace *keyspace, struct rule *rule, int64_t deadline_ms) {
-    if (deadline_ms == NO_DEADLINE ? rule->terms.sliding_ms > rule->terms.default_ttl_ms : is_too_soon(keyspace, rule, deadline_ms))
+    if (deadline_ms == NO_DEADLINE ? rule->terms.sliding_ms > rule->terms.default_ttl_ms
+                                   : is_too_soon(keyspace, rule, deadline_ms))
         return renew(keyspace, rule);
     if (deadline_ms == NO_DEADLINE && rule->terms.default_ttl_ms) {
         count_act(keyspace, &rule->counts.defaulted);
@@ -110,7 +113,11 @@ void enforcement_note_write(struct keyspace *keyspace, struct rule *rule, const 
     }
     /* A new deadline may move the object, which its command may still hold: that has to wait. */
     if (rule && is_broken_by(keyspace, rule, object_deadline(object)))
-        remember(keyspace, entry, old && is_too_soon(keyspace, rule, object_deadline(object)) && object_deadline(old) == object_deadline(object) ? RULED_USE : RULED_WRITE);
+        remember(keyspace, entry,
+                 old && is_too_soon(keyspace, rule, object_deadline(object)) &&
+                         object_deadline(old) == object_deadline(object)
+                     ? RULED_USE
+                     : RULED_WRITE);
 }
 
 /* A replica leaves renewing to its primary, which does not hear of its reads. */
@@ -122,7 +129,8 @@ void enforcement_note_use(struct keyspace *keyspace, struct entry *entry) {
 }
 
 static void announce_deadline(struct keyspace *keyspace, const struct entry *entry) {
-    feed_publish(keyspace, &(struct change){CHANGE_RULED, "expire", entry->db, .key = entry->key, .object = entry->object});
+    feed_publish(keyspace,
+                 &(struct change){CHANGE_RULED, "expire", entry->db, .key = entry->key, .object = entry->object});
 }
 
 bool enforcement_tell_step(struct keyspace *keyspace) {

@@ -36,7 +36,8 @@ static void reset_counts(void *owner) {
 static const struct option_row option_rows[] = {
     {"rule", .type = OPTION_CUSTOM, .flags = OPTION_REPEATS | OPTION_LINES, .initial = "", .parse = parse_directive,
      .format = format_directive, .clear = clear_directive,
-     .help = "A prefix and what holds for its keys: jitter 90s or 10%, default-ttl 10m, max-ttl 1h, sliding 30m, single-flight 2s, refresh-ahead 10s, pin, quota 2gb, "
+     .help = "A prefix and what holds for its keys: jitter 90s or 10%, default-ttl 10m, max-ttl 1h, sliding 30m, "
+             "single-flight 2s, refresh-ahead 10s, pin, quota 2gb, "
              "on-expire STREAM, "
              "reserve 10%, policy lru, no-compression, or none."},
 };

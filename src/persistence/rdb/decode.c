@@ -7,9 +7,9 @@
 #include "persistence/rdb/packed.h"
 #include "persistence/rdb/stream_decode.h"
 #include "types/collection.h"
+#include "types/members/members.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
-#include "types/members/members.h"
 
 enum {
     OVERHEAD_BYTES = 24, /* about what a key or an element takes beyond its bytes */

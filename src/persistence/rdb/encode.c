@@ -11,10 +11,10 @@
 #include "persistence/rdb/output.h"
 #include "persistence/rdb/stream_encode.h"
 #include "types/dictionary/hash_expiry.h"
+#include "types/members/members.h"
 #include "types/pages.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
-#include "types/members/members.h"
 
 enum {
     PIECE_BYTES = 8 * KIB,
@@ -95,7 +95,8 @@ void rdb_encode_header(struct rdb_encoder *encoder, struct rdb_records *to, cons
 }
 
 static bool has_field_deadlines(const struct object *object) {
-    return object_type(object) == TYPE_HASH && object_has_timed_fields(object) && hash_earliest_deadline(object) != NO_DEADLINE;
+    return object_type(object) == TYPE_HASH && object_has_timed_fields(object) &&
+           hash_earliest_deadline(object) != NO_DEADLINE;
 }
 
 /* How one type is saved. */

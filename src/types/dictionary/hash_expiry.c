@@ -39,6 +39,7 @@ size_t hash_expire_fields(struct memory *memory, struct object **object, int64_t
                           element_visitor *visit, void *context) {
     size_t removed = 0;
     for (; removed < limit && hash_earliest_deadline(*object) < now_ms; removed++)
-        (object_has_timed_members(*object) ? members_remove_earliest : dictionary_remove_earliest)(memory, object, visit, context);
+        (object_has_timed_members(*object) ? members_remove_earliest : dictionary_remove_earliest)(memory, object,
+                                                                                                   visit, context);
     return removed;
 }

@@ -202,7 +202,7 @@ void member_timers_set(struct pages *pages, uint64_t hash, int64_t deadline_ms) 
     }
     deadline_ms = MIN(MAX(deadline_ms, 0), MEMBER_DEADLINE_MAX_MS);
     char *timer = is_new ? extend(pages, bucket, TIMER_BYTES)
-                            : (char *)pages_write(pages, read_directory(pages).buckets[bucket]) + offset;
+                         : (char *)pages_write(pages, read_directory(pages).buckets[bucket]) + offset;
     memcpy(mempcpy(timer, &hash, sizeof hash), &deadline_ms, DEADLINE_BYTES);
     find_earliest(pages, bucket);
     timers->latest_ms = MAX(timers->latest_ms, deadline_ms);

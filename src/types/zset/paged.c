@@ -2,9 +2,9 @@
 
 #include "base/cache_line.h"
 #include "base/random.h"
+#include "types/members/timers.h"
 #include "types/zset/table.h"
 #include "types/zset/tree.h"
-#include "types/members/timers.h"
 
 enum {
     LEAF_MAX_BYTES = 2048 - sizeof(struct page),

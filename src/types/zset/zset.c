@@ -1,9 +1,9 @@
 /* A packed sorted set is one run (zset_run.h) inside its object. A large one is paged (zset_paged.h). */
 #include "types/zset/zset.h"
 
+#include "types/members/timers.h"
 #include "types/zset/paged.h"
 #include "types/zset/tree.h"
-#include "types/members/timers.h"
 
 enum {
     /* Redis's defaults for a listpack. */
@@ -101,7 +101,8 @@ void zset_move_to_pages(struct memory *memory, struct object **object) {
 static void repack_if_small(struct memory *memory, struct object **object) {
     struct pages *pages = object_external(*object);
     object_set_variant(*object, member_timers_of(pages)->count);
-    if (object_has_timed_members(*object) || pages->count > REPACK_COUNT || zset_root(pages)->member_bytes > ZSET_INLINE_MAX_BYTES)
+    if (object_has_timed_members(*object) || pages->count > REPACK_COUNT ||
+        zset_root(pages)->member_bytes > ZSET_INLINE_MAX_BYTES)
         return;
     uint8_t bytes[ZSET_RUN_MAX_BYTES];
     size_t size = 0;
