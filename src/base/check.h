@@ -1,4 +1,4 @@
-/* Assertions, which stay on in every build, and the few macros that all modules share. */
+/* Assertions, and the few macros that all modules share. */
 #pragma once
 
 #include <stddef.h>
@@ -8,6 +8,14 @@ _Noreturn void check_failed(const char *condition, const char *file, int line);
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define CHECK(condition) (LIKELY(condition) ? (void)0 : check_failed(#condition, __FILE__, __LINE__))
+
+/* CHECK stays on in every build. What would slow each command is checked in debug builds, and compiled in all. */
+#ifdef EBB_DEBUG
+#define IS_DEBUG_BUILD 1
+#else
+#define IS_DEBUG_BUILD 0
+#endif
+#define DEBUG_CHECK(condition) (!IS_DEBUG_BUILD || (condition) ? (void)0 : check_failed(#condition, __FILE__, __LINE__))
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))

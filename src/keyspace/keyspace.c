@@ -127,6 +127,8 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     struct table *table = keyspace->tables[db];
     entry->key = key;
     entry->db = db;
+    if (IS_DEBUG_BUILD)
+        entry->epoch = keyspace->epoch;
     const struct coming_key *offered = keyspace->offered;
     bool is_offered = offered && key.data == offered->key.data && key.length == offered->key.length;
     entry->hash = is_offered ? offered->hash : key_hash(keyspace, key);
@@ -163,9 +165,19 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     return false;
 }
 
+static bool is_current(const struct keyspace *keyspace, const struct entry *entry) {
+    struct table *table = keyspace->tables[entry->db];
+    struct position position;
+    if (entry->epoch != keyspace->epoch)
+        return false;
+    return entry->stored ? table_locate(table, entry->hash, entry->stored, &position)
+                         : !table || !table_find(table, entry->hash, entry->key, &position);
+}
+
 /* Readies a stored key for a change, and returns its table. */
 static struct table *prepare(struct keyspace *keyspace, struct entry *entry) {
     CHECK(!keyspace->editing && entry->stored);
+    DEBUG_CHECK(is_current(keyspace, entry));
     struct table *table = keyspace->tables[entry->db];
     if (UNLIKELY(entry->layout != table->layout)) {
         CHECK(table_locate(table, entry->hash, entry->stored, &entry->position));
@@ -205,6 +217,7 @@ static inline void tell_compressor(struct keyspace *keyspace, const struct entry
 
 static void store(struct keyspace *keyspace, struct entry *entry, struct object *object) {
     CHECK(!keyspace->editing);
+    DEBUG_CHECK(is_current(keyspace, entry));
     bool is_new = !entry->object;
     if (!object->use && is_new)
         use_start(keyspace, entry, object);

@@ -3,6 +3,7 @@
  *
  * Work on a key starts with keyspace_find, which fills an entry whether or not the key exists. An entry, and the object
  * that it shows, last until that key is changed through another entry, the time is set, room is made or upkeep runs.
+ * Debug builds check that.
  */
 #pragma once
 
@@ -18,7 +19,7 @@ struct entry {
     struct slice key;
     uint32_t db;
     /* The rest is the keyspace's own. */
-    uint64_t hash, layout;
+    uint64_t hash, layout, epoch;
     struct object *stored;
     struct position position;
     struct footprint before_edit;

@@ -206,6 +206,7 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
 }
 
 static enum room_answer make_room(struct keyspace *keyspace, size_t bytes, int64_t work_left) {
+    keyspace_end_entries(keyspace);
     size_t limit_bytes = keyspace->room.limit_bytes;
     bool has_addresses = memory_can_allocate(keyspace->memory, bytes);
     if (LIKELY(room_free_bytes(keyspace) >= bytes && has_addresses) && (bytes || !room_is_exceeded(keyspace)))
@@ -235,6 +236,7 @@ enum room_answer room_make_some(struct keyspace *keyspace, size_t bytes) {
 }
 
 void room_recover(struct keyspace *keyspace, size_t bytes) {
+    keyspace_end_entries(keyspace);
     size_t limit_bytes = keyspace->room.limit_bytes;
     while (keyspace->reclaim.pending_bytes > MIN(PENDING_MAX_BYTES, limit_bytes ? limit_bytes / 8 : SIZE_MAX) &&
            reclaim_step(keyspace)) {

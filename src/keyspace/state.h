@@ -35,6 +35,7 @@ struct keyspace {
     uint32_t database_count;
     struct chain live_tables, loose_objects;
     bool editing;
+    uint64_t epoch; /* in debug builds: an entry of an earlier one is stale */
     const struct coming_key *offered;
     struct timeline time;
     int64_t next_tick_ms;
@@ -83,6 +84,12 @@ struct keyspace {
 
 static inline struct table *table_of_link(const struct chain *link) {
     return CONTAINER_OF(link, struct table, link);
+}
+
+/* Call wherever objects may move or keys go, also if none does this time, so that every test meets the check. */
+static inline void keyspace_end_entries(struct keyspace *keyspace) {
+    DEBUG_CHECK(!keyspace->editing);
+    keyspace->epoch += IS_DEBUG_BUILD;
 }
 
 /* Gives the settings their defaults. */

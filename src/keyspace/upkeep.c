@@ -20,6 +20,7 @@ static bool shrink_step(struct keyspace *keyspace) {
 }
 
 bool keyspace_upkeep_step(struct keyspace *keyspace) {
+    keyspace_end_entries(keyspace);
     if (keyspace->time.elapsed_ms >= keyspace->next_tick_ms) {
         keyspace->next_tick_ms = keyspace->time.elapsed_ms + TICK_MS;
         memory_tick(keyspace->memory);

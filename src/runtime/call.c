@@ -35,9 +35,11 @@ void call_error(struct call *call, const char *format, ...) {
         text = text_slice(&message);
     }
     reply_error(call->out, text);
-    error_counts_note(call->instance->error_counts, text);
-    note_if_unknown(call);
-    call->instance->stats.errors++;
+    if (!call->is_probe) {
+        error_counts_note(call->instance->error_counts, text);
+        note_if_unknown(call);
+        call->instance->stats.errors++;
+    }
     call->failed = true;
     text_free(&cause);
     text_free(&message);

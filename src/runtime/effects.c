@@ -4,6 +4,7 @@
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/feed.h"
 #include "keyspace/rules/departures.h"
+#include "runtime/execution.h"
 
 struct pending_effect {
     struct effect effect;
@@ -147,6 +148,7 @@ void effects_destroy(struct effects *effects) {
 }
 
 void effects_attach(struct effects *effects, struct effect_sink *sink) {
+    DEBUG_CHECK(!effects->instance->execution || !effects->instance->execution->has_written);
     chain_append(&effects->sinks, &sink->link);
     feed_listen(effects->instance->keyspace, &effects->listener,
                 CHANGE_EXPIRED | CHANGE_EVICTED | CHANGE_FIELD_EXPIRED | CHANGE_RULED);

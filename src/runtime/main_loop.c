@@ -92,6 +92,7 @@ static int64_t idle_until_us(const struct instance *instance) {
 }
 
 void instance_turn(struct instance *instance) {
+    DEBUG_CHECK(!instance->execution);
     instance->turns++;
     loop_wait_until(instance->loop, idle_until_us(instance));
     uint64_t woken_ticks = clock_ticks();

@@ -32,7 +32,7 @@ def test_nothing_runs_before_exec_or_after_discard(ebb, wire, client):
     assert client.get("k") == b"2"
 
 
-@pytest.mark.parametrize("refused", ["NOSUCH", "GET", "CONFIG NOSUCH", "SHUTDOWN", "XADD s * a 1"])
+@pytest.mark.parametrize("refused", ["NOSUCH", "GET", "CONFIG NOSUCH", "SHUTDOWN", "VADD s VALUES 1 1 a"])
 def test_a_command_that_cannot_be_queued_aborts_all(wire, refused):
     replies = run(wire, f"MULTI; SET a 1; {refused}; SET b 1; EXEC; DBSIZE")
     assert isinstance(replies[2], Error) and replies[3:] == [QUEUED, ABORTED, 0]

@@ -44,6 +44,7 @@ static int64_t advance(struct keyspace *keyspace, int64_t wall_ms, int64_t monot
 }
 
 int64_t timeline_set(struct keyspace *keyspace, int64_t wall_ms, int64_t monotonic_ms) {
+    keyspace_end_entries(keyspace);
     struct timeline *time = &keyspace->time;
     bool has_moved = wall_ms != time->wall_ms || monotonic_ms != time->monotonic_ms || !time->elapsed_ms;
     int64_t step_ms = has_moved ? advance(keyspace, wall_ms, monotonic_ms) : 0;

@@ -122,6 +122,7 @@ static enum room_answer evict_ahead(struct keyspace *keyspace, struct rule *rule
 
 enum room_answer quotas_answer(struct keyspace *keyspace, struct slice key, bool may_wait,
                                const struct rule **refusing) {
+    keyspace_end_entries(keyspace);
     struct rule *rule = rule_for_key(&keyspace->rules, key);
     if (!rule || !rule->tenant.asked_bytes)
         return ROOM_READY;
@@ -175,6 +176,7 @@ static void pay_debt(struct keyspace *keyspace, struct rule *rule) {
 }
 
 void quotas_settle(struct keyspace *keyspace) {
+    keyspace_end_entries(keyspace);
     CHAIN_EACH (link, &keyspace->tenants.over)
         pay_debt(keyspace, CONTAINER_OF(link, struct rule, tenant.over_link));
     keyspace->tenants.has_debts = false;
