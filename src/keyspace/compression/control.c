@@ -44,7 +44,7 @@ void compression_set_loading(struct keyspace *keyspace, bool is_loading) {
     if (!compression->work)
         return;
     compression->work->compressor.has_squeezed = false;
-    compression->work->dictionaries.effort = CODEC_NORMAL;
+    dictionaries_set_effort(keyspace, CODEC_NORMAL);
 }
 
 void compression_free(struct keyspace *keyspace) {

@@ -113,14 +113,25 @@ ZSTD_CCtx *dictionaries_encoder(struct keyspace *keyspace, unsigned id) {
     struct dictionaries *all = of(keyspace);
     struct value_dictionary *dictionary = all->by_id[id];
     ZSTD_CCtx **encoder = id ? &dictionary->encoder : &all->bare_encoder;
-    enum codec_effort *effort = id ? &dictionary->effort : &all->bare_effort;
-    if (!*encoder || *effort != all->effort) {
-        ZSTD_freeCCtx(*encoder);
-        *effort = all->effort;
-        *encoder =
-            codec_create_encoder(id ? (struct slice){dictionary->bytes, dictionary->length} : SLICE(""), *effort);
-    }
+    if (!*encoder)
+        *encoder = codec_create_encoder(id ? (struct slice){dictionary->bytes, dictionary->length} : SLICE(""), all->effort);
     return *encoder;
+}
+
+void dictionaries_set_effort(struct keyspace *keyspace, enum codec_effort effort) {
+    struct dictionaries *all = of(keyspace);
+    if (all->effort == effort)
+        return;
+    all->effort = effort;
+    ZSTD_freeCCtx(all->bare_encoder);
+    all->bare_encoder = NULL;
+    for (unsigned id = 0; id < DICTIONARY_IDS; id++) {
+        if (!all->by_id[id] || !all->by_id[id]->encoder)
+            continue;
+        ZSTD_freeCCtx(all->by_id[id]->encoder);
+        all->by_id[id]->encoder = NULL;
+        dictionaries_encoder(keyspace, id);
+    }
 }
 
 bool dictionaries_is_outdated(const struct keyspace *keyspace, const struct prefix_group *group, unsigned id) {
@@ -131,7 +142,6 @@ bool dictionaries_is_outdated(const struct keyspace *keyspace, const struct pref
            (!dictionary->encoder && dictionary->values < FEW_VALUES);
 }
 
-/* Small values often shrink only with a dictionary, so none is given up before one has been tried. */
 bool dictionaries_is_worth_trying(struct prefix_group *group) {
     return group->failures < FAILURES_BEFORE_PAUSE || ++group->skipped % PROBE_PERIOD == 0;
 }
@@ -183,6 +193,7 @@ static void watch_for_drift(struct prefix_group *group, size_t plain_bytes, size
 void dictionaries_note_attempt(struct keyspace *keyspace, struct prefix_group *group, struct slice plain,
                                size_t stored_bytes) {
     struct dictionaries *all = of(keyspace);
+    /* Small values often shrink only with a dictionary, so failures count once one has been tried. */
     bool was_judged = all->shared.train_at_bytes && !all->training;
     group->failures = stored_bytes < plain.length ? 0 : group->failures + was_judged;
     watch_for_drift(group, plain.length, stored_bytes);

@@ -19,7 +19,6 @@ struct value_dictionary {
     char *bytes;        /* likewise */
     size_t length;
     uint64_t values;
-    enum codec_effort effort;
     bool is_shared;
 };
 
@@ -38,7 +37,7 @@ struct prefix_group {
 struct dictionaries {
     struct value_dictionary *by_id[DICTIONARY_IDS];
     ZSTD_CCtx *bare_encoder;
-    enum codec_effort effort, bare_effort;
+    enum codec_effort effort;
     struct prefix_group shared, groups[PREFIX_GROUPS];
     size_t replacing_hand;
 
@@ -52,6 +51,7 @@ struct prefix_group *dictionaries_group(struct keyspace *keyspace, struct slice 
 /* The id of the dictionary for the group's new values. */
 unsigned dictionaries_current(const struct keyspace *keyspace, const struct prefix_group *group);
 ZSTD_CCtx *dictionaries_encoder(struct keyspace *keyspace, unsigned id);
+void dictionaries_set_effort(struct keyspace *keyspace, enum codec_effort effort);
 /* Whether a value of the group would be better off without the dictionary that it has. */
 bool dictionaries_is_outdated(const struct keyspace *keyspace, const struct prefix_group *group, unsigned id);
 
