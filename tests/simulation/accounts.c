@@ -144,7 +144,37 @@ static void recount_spans(const struct memory *memory) {
     REQUIRE(!memcmp(block_bytes, memory->usage.block_bytes, sizeof block_bytes), "The live blocks are miscounted");
 }
 
+struct rule_recount {
+    const struct keyspace *keyspace;
+    const struct rule *rule;
+    uint64_t keys, bytes;
+};
+
+static void count_for_rule(void *context, struct object *object) {
+    struct rule_recount *recount = context;
+    if (rules_match(recount->keyspace, object_key(object)) != recount->rule)
+        return;
+    recount->keys++;
+    recount->bytes += value_bytes(recount->keyspace->memory, object) + TENANT_KEY_BYTES;
+}
+
+static void recount_rules(const struct keyspace *keyspace) {
+    for (size_t i = 0; i < rules_count(keyspace); i++) {
+        struct rule_recount recount = {keyspace, rules_at(keyspace, i), 0, 0};
+        CHAIN_EACH (link, &keyspace->live_tables) {
+            uint64_t cursor = 0;
+            do
+                cursor = table_scan(table_of_link(link), cursor, count_for_rule, &recount);
+            while (cursor);
+        }
+        const struct rule *rule = recount.rule;
+        REQUIRE(rule->tenant.is_counting || (rule->counts.keys == recount.keys && rule->counts.bytes == recount.bytes),
+                "The rule %.*s miscounts its keys", SHOWN(rule->prefix.bytes));
+    }
+}
+
 void accounts_audit(struct simulation *simulation) {
+    recount_rules(simulation->primary.keyspace);
     recount_keys(simulation, (size_t[MEMORY_KIND_COUNT]){0});
     recount_spans(simulation->primary.instance->memory);
 }
@@ -161,7 +191,7 @@ void accounts_audit_at_rest(struct simulation *simulation) {
             "Keys own %zu of %zu bytes of objects, and %zu of %zu bytes of pages", owned[MEMORY_OBJECT],
             live[MEMORY_OBJECT], owned[MEMORY_PAGE], live[MEMORY_PAGE]);
     /* Copies share a blob, and so does a log that waits to be written. */
-    REQUIRE(simulation->archive || owned[MEMORY_BLOB] >= live[MEMORY_BLOB], "A large string has no owner");
+    REQUIRE(simulation->archive || keyspace->compression.work || owned[MEMORY_BLOB] >= live[MEMORY_BLOB], "A large string has no owner");
     size_t limit_bytes = room_limit(keyspace);
     REQUIRE(!limit_bytes || charged_bytes(simulation) <= limit_bytes || !eviction_available_bytes(keyspace),
             "Upkeep rests with %zu bytes in use, under a limit of %zu", charged_bytes(simulation), limit_bytes);

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "base/hashing.h"
 #include "failure.h"
 #include "keyspace/state.h"
 #include "types/collection.h"
 #include "types/string/string_value.h"
+#include "types/value.h"
 
 struct walk {
     const struct comparison *comparison;
@@ -22,11 +22,21 @@ struct walk {
 const struct object *stored_object(struct keyspace *keyspace, const struct model *model, struct place place) {
     const struct table *table = keyspace->tables[place.db];
     struct slice name = model->words->names[place.name];
-    return table ? table_find(table, hashing_of(name, keyspace->seed), name, &(struct position){0}) : NULL;
+    const struct object *object = table ? table_find(table, table_hash(table, name), name, &(struct position){0}) : NULL;
+    return object && !keyspace_is_dropped(keyspace, table, object) ? object : NULL;
 }
 
 static bool deadlines_agree(const struct comparison *comparison, int64_t a_ms, int64_t b_ms) {
     return a_ms == b_ms || (a_ms != NO_DEADLINE && b_ms != NO_DEADLINE && llabs(a_ms - b_ms) <= comparison->drift_ms);
+}
+
+static size_t size_of(struct keyspace *keyspace, const struct object *object) {
+    if (!object_is_compressed(object))
+        return object_type(object) == TYPE_STRING ? string_value(object).length : collection_type_of(object)->count(object);
+    struct object *plain = compression_unpack(keyspace, object);
+    size_t size = size_of(keyspace, plain);
+    value_release(keyspace->memory, plain);
+    return size;
 }
 
 static const struct object *compare_object(const struct comparison *comparison, struct place place) {
@@ -39,7 +49,7 @@ static const struct object *compare_object(const struct comparison *comparison, 
     if (object_type(object) != value->type)
         DIFFERS(comparison, place, "has type %d, not %d", object_type(object), value->type);
     bool is_string = value->type == TYPE_STRING;
-    size_t size = is_string ? string_value(object).length : collection_type_of(object)->count(object);
+    size_t size = is_string && object_is_compressed(object) ? compression_plain_length(object) : size_of(comparison->keyspace, object);
     if (size != value->count + value->string.length)
         DIFFERS(comparison, place, "has size %zu, not %zu", size, value->count + value->string.length);
     if (!deadlines_agree(comparison, object_deadline(object), value->deadline_ms))
@@ -56,7 +66,7 @@ void compare_counts(const struct comparison *comparison) {
     for (unsigned db = 0; db < MODEL_DATABASES; db++) {
         const struct table *table = comparison->keyspace->tables[db];
         size_t count = table ? table->key_count : 0, expected = comparison->model->key_counts[db];
-        REQUIRE(count == expected, "In %s, database %u has %zu keys, not %zu", comparison->name, db, count, expected);
+        REQUIRE(count == expected || (count > expected && comparison->keyspace->drops.count), "In %s, database %u has %zu keys, not %zu", comparison->name, db, count, expected);
     }
 }
 
@@ -83,8 +93,13 @@ static void compare_element(void *context, const struct element *element) {
                 SHOWN(element->member));
 }
 
-static void compare_contents(const struct comparison *comparison, struct place place) {
-    const struct object *object = compare_object(comparison, place);
+static void compare_contents(const struct comparison *comparison, struct place place, const struct object *object) {
+    if (object_is_compressed(object)) {
+        struct object *plain = compression_unpack(comparison->keyspace, object);
+        compare_contents(comparison, place, plain);
+        value_release(comparison->keyspace->memory, plain);
+        return;
+    }
     struct walk walk = {comparison, place, model_stored(comparison->model, place), 0};
     if (object_type(object) == TYPE_STRING) {
         if (!slice_equal(string_value(object), text_slice(&walk.value->string)))
@@ -103,7 +118,7 @@ void compare_all(const struct comparison *comparison) {
     for (struct place place = {0}; place.db < MODEL_DATABASES; place.db++) {
         for (place.name = 0; place.name < NAME_COUNT; place.name++) {
             if (model_stored(comparison->model, place))
-                compare_contents(comparison, place);
+                compare_contents(comparison, place, compare_object(comparison, place));
         }
     }
     compare_counts(comparison);

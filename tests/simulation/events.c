@@ -83,6 +83,24 @@ static void flush(struct simulation *simulation) {
     }
 }
 
+static void drop_prefix(struct simulation *simulation) {
+    static const char *const prefixes[] = {"a:1", "b:", "b:1", "c:2"};
+    const char *prefix = PICK(simulation, prefixes);
+    if (!slice_equal(node_call(&simulation->primary, "EBB DROP %s", prefix).rest, SLICE("+OK\r\n")))
+        return;
+    for (struct place place = {0}; place.db < MODEL_DATABASES; place.db++) {
+        for (place.name = 0; place.name < NAME_COUNT; place.name++) {
+            if (slice_starts_with(simulation->model->words->names[place.name], slice_of(prefix)))
+                model_store(simulation->model, place, NULL);
+        }
+    }
+}
+
+static void switch_compression(struct simulation *simulation) {
+    node_set(&simulation->primary, "value-compression-idle-time", simulation_one_in(simulation, 2) ? "0" : "5");
+    node_set(&simulation->primary, "value-compression", simulation_one_in(simulation, 3) ? "no" : "yes");
+}
+
 /* Allocation fails by refusal at the limit, which is therefore put just around what is in use. */
 static void change_limit(struct simulation *simulation) {
     size_t used_bytes = memory_used(simulation->primary.instance->memory);
@@ -119,6 +137,10 @@ static void change_rule(struct simulation *simulation) {
     terms->max_ttl_ms = draw_term_ms(simulation);
     terms->max_ttl_ms += terms->max_ttl_ms ? terms->default_ttl_ms : 0;
     terms->pin = simulation_one_in(simulation, 3);
+    terms->no_compression = simulation_one_in(simulation, 4);
+    terms->reserve.percent = simulation_one_in(simulation, 3) ? 1 + (int64_t)simulation_below(simulation, 33) : 0;
+    terms->policy = !terms->pin && simulation_one_in(simulation, 3) ? 1 + (int)simulation_below(simulation, POLICY_COUNT) : 0;
+    terms->quota.bytes = simulation_one_in(simulation, 3) ? (int64_t)(256 * KIB) << simulation_below(simulation, 4) : 0;
     simulation->model->rules[index].is_set = !simulation_one_in(simulation, 3);
     if (simulation->model->rules[index].is_set)
         CHECK(rules_set(simulation->primary.keyspace, prefix, terms, &(struct text){0}));
@@ -174,7 +196,7 @@ static const struct kind {
     {flush, 40000, true},          {change_limit, 8000, true},
     {change_policy, 8000, false},  {change_settings, 8000, false},
     {change_rule, 5000, true},     {resync_replica, 10000, true},
-    {stir_archive, 5000, false},
+    {stir_archive, 5000, false}, {drop_prefix, 20000, true}, {switch_compression, 10000, true},
 };
 
 struct events {

@@ -7,10 +7,13 @@
 #include "keyspace/settings.h"
 #include "runtime/call.h"
 #include "runtime/execution.h"
+#include "keyspace/state.h"
+#include "keyspace/room.h"
 
 enum {
     WHOLE_KEY = -1,
-    LATE_MAX = 1024
+    EVICTED_KEY = -2,
+    LATE_MAX = 16384
 };
 
 struct expiry {
@@ -31,6 +34,11 @@ static void expire(struct simulation *simulation, struct expiry expiry) {
     struct slice name = model->words->names[expiry.place.name];
     struct value *value = model_stored(model, expiry.place);
     REQUIRE(value, "The key %.*s expired, but did not exist", SHOWN(name));
+    if (expiry.field == EVICTED_KEY) {
+        model_store(model, expiry.place, NULL);
+        simulation->tallies[TALLY_EVICTED_KEYS]++;
+        return;
+    }
     if (expiry.field == WHOLE_KEY) {
         REQUIRE(!model_find(model, expiry.place), "The key %.*s expired before its time", SHOWN(name));
         model_store(model, expiry.place, NULL);
@@ -43,19 +51,32 @@ static void expire(struct simulation *simulation, struct expiry expiry) {
     simulation->tallies[TALLY_EXPIRED_FIELDS]++;
 }
 
+/* A prefix at its quota evicts after each command, and ahead of a large one. */
+static bool is_at_quota(const struct simulation *simulation, struct place place) {
+    const struct rule *rule = rules_match(simulation->primary.keyspace, simulation->model->words->names[place.name]);
+    return rule && rule->terms.quota.bytes && rule->tenant.policy != POLICY_NOEVICTION &&
+           rule->counts.bytes + 2 * simulation->needed_bytes > (size_t)rule->terms.quota.bytes;
+}
+
 /* NULL when there is none. */
 static const char *objection_to_eviction(const struct losses *losses, struct place place) {
     const struct simulation *simulation = losses->simulation;
     const struct instance *instance = simulation->primary.instance;
-    enum eviction_policy policy = (enum eviction_policy)keyspace_settings(instance->keyspace)->policy;
+    struct rule_terms terms = model_terms(simulation->model, place);
+    enum eviction_policy policy = (enum eviction_policy)rule_policy(&terms, keyspace_settings(instance->keyspace)->policy);
+    const struct rule *rule = rules_match(instance->keyspace, simulation->model->words->names[place.name]);
     const struct value *value = model_find(simulation->model, place);
     if (!value || expiry_bound_ms(instance->keyspace) < simulation->model->now_ms)
         return "due keys should expire first";
     if (policy == POLICY_NOEVICTION || (policy_is_volatile(policy) && value->deadline_ms == NO_DEADLINE))
         return "the policy forbids it";
-    if (model_terms(simulation->model, place).pin)
+    if (terms.pin)
         return "it is pinned";
-    if (instance->execution &&
+    if (rule && rule != instance->keyspace->tenants.writer && !rule->tenant.is_counting &&
+        rule->counts.bytes <= rule_size_bytes(terms.reserve, room_limit(instance->keyspace)))
+        return "it is within its reserve";
+    bool is_past_slack = memory_used(instance->memory) > room_limit(instance->keyspace) + 32 * KIB;
+    if (instance->execution && !(is_past_slack && instance->execution->call->flags & COMMAND_RUNS_QUEUE) &&
         (instance->execution->call->flags & COMMAND_RUNS_QUEUE || instance->stats.changes != losses->known_changes))
         return "a change is under way";
     return accounts_are_short(simulation, 0) ? NULL : "memory is not short";
@@ -74,7 +95,8 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     const struct instance *instance = simulation->primary.instance;
     const struct words *words = simulation->model->words;
     struct place place = {(uint16_t)change->db, words_number_of_name(words, change->key)};
-    if (change->class == CHANGE_EVICTED) {
+    bool is_for_quota = change->class == CHANGE_EVICTED && is_at_quota(simulation, place);
+    if (change->class == CHANGE_EVICTED && !is_for_quota) {
         const char *objection = objection_to_eviction(losses, place);
         REQUIRE(!objection, "The key %.*s was evicted, but %s", SHOWN(change->key), objection);
         model_store(simulation->model, place, NULL);
@@ -84,6 +106,7 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     if (change->class == CHANGE_EXPIRED && is_ordered(simulation, place))
         return;
     struct expiry expiry = {place, change->field.data ? words_number_of_word(words, change->field) : WHOLE_KEY};
+    expiry.field = is_for_quota ? EVICTED_KEY : expiry.field;
     if (instance->execution && instance->stats.changes != losses->known_changes) {
         CHECK(losses->late_count < LATE_MAX);
         losses->late[losses->late_count++] = expiry;

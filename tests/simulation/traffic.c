@@ -77,6 +77,8 @@ static void apply_rule(struct simulation *simulation, struct place place, enum w
 static bool is_refusal(struct simulation *simulation, const struct reply *reply) {
     if (!reply->rest.length) {
         simulation->tallies[TALLY_POSTPONED]++;
+    } else if (reply->rest.data[0] == '-' && memmem(reply->rest.data, MIN(reply->rest.length, 200), "quota", 5)) {
+        simulation->tallies[TALLY_REFUSED_FOR_MEMORY]++;
     } else if (reply_is_error(reply, "OOM") ||
                reply_is_error(reply, "EXECABORT Transaction discarded because of: OOM")) {
         REQUIRE(accounts_are_short(simulation, eviction_available_bytes(simulation->primary.keyspace)),
