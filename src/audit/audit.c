@@ -6,8 +6,14 @@
 #include "audit/findings.h"
 #include "base/duration.h"
 #include "keyspace/rules/rules.h"
+#include "audit/savings.h"
 
-/* Followed by its tally. */
+enum {
+    PACKED_MAX_BYTES = 16 * KIB,
+    POOLS_BYTES = AUDIT_SAVINGS * SAVINGS_POOL_BYTES
+};
+
+/* Followed by its tally, and by the samples of values. */
 struct audit {
     int64_t started_unix_ms, db;
     struct audit_prefix within;
@@ -18,6 +24,9 @@ struct audit {
     uint64_t forecast[FORECAST_SCALE_COUNT][AUDIT_PERIODS];
     struct batch_finder batches;
     struct prefix_tally *tally;
+    struct savings savings;
+    struct savings_group *sampled;
+    size_t sampled_name_bytes;
 };
 
 bool audit_rule_exempts(const struct rule *rule) {
@@ -29,7 +38,11 @@ bool audit_rule_exempts(const struct rule *rule) {
 }
 
 size_t audit_size(void) {
-    return sizeof(struct audit) + tally_size(TALLY_ROWS_MAX);
+    return sizeof(struct audit) + tally_size(TALLY_ROWS_MAX) + POOLS_BYTES;
+}
+
+static char *pools_of(struct audit *audit) {
+    return (char *)(audit + 1) + tally_size(TALLY_ROWS_MAX);
 }
 
 struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, struct slice within, uint64_t seed) {
@@ -92,6 +105,19 @@ void audit_add(struct audit *audit, const struct audited_key *key) {
     batches_add(&audit->batches, key->deadline_unix_ms / SECOND_MS, shape.prefix);
 }
 
+bool audit_wants_value(struct audit *audit, const struct audited_key *key) {
+    bool could_shrink = strcmp(key->type, "string") == 0 || (key->bytes <= PACKED_MAX_BYTES && strcmp(key->type, "stream") != 0);
+    if (!could_shrink || !slice_starts_with(key->name, audit_prefix_slice(&audit->within)))
+        return false;
+    audit->sampled = savings_note_key(&audit->savings, key->name, audit->within.length, key->bytes);
+    audit->sampled_name_bytes = key->name.length;
+    return audit->sampled;
+}
+
+void audit_add_value(struct audit *audit, struct slice value) {
+    savings_add_sample(&audit->savings, pools_of(audit), audit->sampled, audit->sampled_name_bytes, value);
+}
+
 void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_context *context,
                   struct audit_report *report) {
     CHECK(context->traffic_count > 0);
@@ -104,6 +130,7 @@ void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_conte
     report->server = context->server;
     report->traffic = context->traffic[context->traffic_count - 1];
     report->totals = audit->totals;
+    report->saving_count = savings_list(&audit->savings, pools_of(audit), report->savings);
     report->largest_count = audit->largest_count;
     memcpy(report->largest, audit->largest, sizeof report->largest);
     memcpy(report->forecast, audit->forecast, sizeof report->forecast);

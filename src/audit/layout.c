@@ -169,6 +169,18 @@ static void lay_out_largest(const struct report_page *page) {
     page->medium->table_end(page->to);
 }
 
+static void lay_out_savings(const struct report_page *page) {
+    const struct audit_report *report = page->report;
+    if (!report->saving_count)
+        return;
+    page->medium->heading(page->to, "What value-compression would save");
+    TABLE_HEAD(page, "Prefix", "Bytes", "Saved", "Share");
+    for (const struct saving_row *row = report->savings; row < report->savings + report->saving_count; row++)
+        TABLE_ROW(page, -1, wording_prefix(&row->prefix).text, wording_bytes(row->bytes).text,
+                  wording_bytes(row->saved_bytes).text, wording_share(row->saved_bytes, row->bytes).text);
+    page->medium->table_end(page->to);
+}
+
 static void lay_out_events(const struct report_page *page, const char *heading, const struct prefix_row *rows,
                            size_t count) {
     if (!page->report->has_events) {
@@ -212,6 +224,7 @@ void layout_report(const struct audit_report *report, const struct advice_target
     lay_out_forecast(page);
     lay_out_batches(page);
     lay_out_largest(page);
+    lay_out_savings(page);
     for (enum hot_list list = 0; list < HOT_LIST_COUNT; list++)
         lay_out_hot_list(page, list);
     lay_out_events(page, "Evicted keys", report->evicted, report->evicted_count);

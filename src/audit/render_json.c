@@ -135,6 +135,18 @@ static void write_forecast(struct json *json, const struct audit_report *report)
     json_close(json, '}');
 }
 
+static void write_savings(struct json *json, const struct audit_report *report) {
+    json_open(json, "compression", '[');
+    for (const struct saving_row *row = report->savings; row < report->savings + report->saving_count; row++) {
+        json_open(json, NULL, '{');
+        wording_to_json(json, "prefix", wording_name(audit_prefix_slice(&row->prefix)).text);
+        json_count(json, "bytes", row->bytes);
+        json_count(json, "saved_bytes", row->saved_bytes);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void write_largest(struct json *json, const struct audit_report *report) {
     json_open(json, "largest", '[');
     for (const struct large_key *key = report->largest; key < report->largest + report->largest_count; key++) {
@@ -166,6 +178,7 @@ void audit_render_json(const struct audit_report *report, const struct advice_ta
     write_prefixes(json, "prefixes", report->prefixes, report->prefix_count);
     write_forecast(json, report);
     write_largest(json, report);
+    write_savings(json, report);
     write_prefixes(json, "evicted", report->has_events ? report->evicted : NULL, report->evicted_count);
     write_prefixes(json, "wiped", report->has_events ? report->wiped : NULL, report->wiped_count);
     if (report->has_events)

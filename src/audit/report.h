@@ -9,6 +9,7 @@ enum {
     AUDIT_PREFIXES = 50,
     AUDIT_EVENT_PREFIXES = 12,
     AUDIT_LARGEST = 20,
+    AUDIT_SAVINGS = 12,
     AUDIT_BATCHES = 32,
     AUDIT_PERIODS = 60,
     AUDIT_HOT_NAMES = 10,
@@ -38,6 +39,13 @@ struct prefix_row {
     struct key_totals totals;
     int64_t db; /* AUDIT_ALL_DATABASES if its keys are in several */
     struct example_key untimed[FINDING_EXAMPLES], timed;
+};
+
+/* What value-compression would save. */
+struct saving_row {
+    struct audit_prefix prefix;
+    uint64_t bytes; /* of its strings and small collections that are not compressed yet */
+    uint64_t saved_bytes;
 };
 
 struct large_key {
@@ -116,6 +124,8 @@ struct audit_report {
     struct prefix_row prefixes[AUDIT_PREFIXES];
     struct prefix_row evicted[AUDIT_EVENT_PREFIXES], wiped[AUDIT_EVENT_PREFIXES]; /* with the TTLs that they had */
     struct large_key largest[AUDIT_LARGEST];
+    size_t saving_count;
+    struct saving_row savings[AUDIT_SAVINGS];
     struct expiry_batch batches[AUDIT_BATCHES];
     struct finding_list findings;
     struct hot_names hot;

@@ -118,6 +118,29 @@ static size_t observe(struct nodes *nodes, int64_t observe_ms, struct traffic_sa
     return count;
 }
 
+/* Reads the start of a value, or of a small collection's elements. A user who may not read it gets no estimate. */
+static void sample_value(struct key_scan *scan, const struct audited_key *key) {
+    struct slice name = key->name;
+    if (strcmp(key->type, "string") == 0)
+        remote_send(scan->remote, "GETRANGE %b 0 %d", name.data, name.length, AUDIT_SAMPLE_BYTES - 1);
+    else if (strcmp(key->type, "hash") == 0)
+        remote_send(scan->remote, "HGETALL %b", name.data, name.length);
+    else if (strcmp(key->type, "set") == 0)
+        remote_send(scan->remote, "SMEMBERS %b", name.data, name.length);
+    else if (strcmp(key->type, "list") == 0 || strcmp(key->type, "zset") == 0)
+        remote_send(scan->remote, "%s %b 0 -1", key->type[0] == 'l' ? "LRANGE" : "ZRANGE", name.data, name.length);
+    else
+        return;
+    const redisReply *reply = remote_read(scan->remote);
+    struct text value = {0};
+    if (reply && reply->type == REDIS_REPLY_STRING)
+        text_append(&value, remote_slice(reply));
+    for (size_t i = 0; reply && i < reply->elements && value.length < AUDIT_SAMPLE_BYTES; i++)
+        text_append(&value, remote_slice(reply->element[i]));
+    audit_add_value(scan->audit, text_slice(&value));
+    text_free(&value);
+}
+
 static void audit_group(void *context, struct key_group group) {
     struct key_scan *scan = context;
     struct key_facts facts[GROUP_KEYS];
@@ -126,11 +149,14 @@ static void audit_group(void *context, struct key_group group) {
     for (size_t i = 0; i < group.count; i++) {
         struct slice name = remote_slice(group.keys[i]);
         const struct listed_rule *listed = rule_list_match(&scan->rules, name);
-        if (facts[i].deadline_ms != DEADLINE_KEY_GONE)
-            audit_add(scan->audit,
-                      &(struct audited_key){name, facts[i].type, scan->db, facts[i].bytes, facts[i].deadline_ms,
-                                            facts[i].elements, .is_pinned = listed && listed->rule.terms.pin,
-                                            .is_exempt = listed && listed->is_exempt});
+        if (facts[i].deadline_ms == DEADLINE_KEY_GONE)
+            continue;
+        struct audited_key key = {name, facts[i].type, scan->db, facts[i].bytes, facts[i].deadline_ms,
+                                  facts[i].elements, .is_pinned = listed && listed->rule.terms.pin,
+                                  .is_exempt = listed && listed->is_exempt};
+        audit_add(scan->audit, &key);
+        if (!(listed && listed->rule.terms.no_compression) && audit_wants_value(scan->audit, &key))
+            sample_value(scan, &key);
     }
     scan->seen_keys += group.count;
     progress_update(&scan->progress, scan->expected_keys ? (double)scan->seen_keys / (double)scan->expected_keys : -1,
@@ -141,6 +167,9 @@ static void walk_node(struct key_scan *scan, struct node *node, int64_t db) {
     scan->remote = &node->remote;
     scan->lookup = query_choose_lookup(scan->remote, &node->info);
     rule_list_fetch(&scan->rules, node, false);
+    /* So that the values that are sampled do not count as used. Redis before 7.2 refuses this. */
+    remote_send(scan->remote, "CLIENT NO-TOUCH ON");
+    remote_read(scan->remote);
     if (db != AUDIT_ALL_DATABASES) {
         scan->db = (uint32_t)db;
         query_scan(scan->remote, text_slice(&scan->pattern), GROUP_KEYS, audit_group, scan);

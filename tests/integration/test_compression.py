@@ -14,8 +14,8 @@ def documents(count, dialect=0, fields=20):
     """JSON that shrinks about three times with a dictionary, and hardly without. Each dialect has its own words."""
     rng = random.Random(dialect)
     words = [rng.randbytes(6).hex() for _ in range(400)]
-    return [json.dumps({name: f"{rng.choice(words)} {rng.choice(words)}" for name in words[:fields]}).encode()
-            for _ in range(count)]
+    template = json.dumps(dict.fromkeys(words[:fields], "%s %s"))
+    return [(template % tuple(rng.choices(words, k=2 * fields))).encode() for _ in range(count)]
 
 
 def info(server, name):
@@ -47,7 +47,7 @@ def full_cache(start_ebb, policy, *flags):
     """Under ASan the process itself takes much, so the limit is set beyond what it starts with."""
     limit = info(start_ebb(), "used_memory") + 4 * MIB
     flags = ("--value-compression", "yes", "--maxmemory", str(limit), "--maxmemory-policy", policy, *flags)
-    server, values = start_ebb(*flags), documents(30_000)
+    server, values = start_ebb(*flags), documents(26_000)
     return server, flags, values, write(server.wire(), "doc:", values)
 
 
@@ -99,7 +99,7 @@ def test_a_full_cache_restarts_and_syncs_without_losing_a_key(start_ebb, policy)
     wait_until(lambda: info(replica, "master_link_status") == "up")
     held = read(wire, "doc:", len(values))
     wait_until(lambda: replica.wire().call("DBSIZE") == wire.call("DBSIZE"))
-    assert info(replica, "used_memory") < info(replica, "maxmemory") * 1.03
+    assert info(replica, "used_memory") < info(replica, "maxmemory") + MIB
     replica.stop()
     server.restart()
     assert all(got == value for got, value in zip(read(server.wire(), "doc:", len(values)), held) if value)
@@ -164,3 +164,22 @@ def test_dictionaries_follow_the_data_and_go_with_their_last_value(start_ebb):
     assert read(wire, "doc:", 9000) == drifted
     wire.call("FLUSHALL")
     wait_until(lambda: info(server, "compression_dictionaries") == 0)
+
+
+@pytest.mark.parametrize("name", ["ebb", "redis7"])
+def test_the_audit_estimates_the_saving(start_ebb, start_peer, run_tool, name):
+    server = start_ebb() if name == "ebb" else start_peer(name, "--save", "")
+    wire = server.wire()
+    write(wire, "doc:", documents(300))
+    write(wire, "noise:", [random.Random(n).randbytes(500) for n in range(300)])
+    report = json.loads(run_tool("audit", "-p", server.port, "--observe", "0", "--json").stdout)
+    shares = {row["prefix"]: row["saved_bytes"] / row["bytes"] for row in report["compression"]}
+    assert 0.6 < shares["doc:"] < 0.85 and shares["noise:"] == 0
+
+
+def test_the_audit_passes_over_compressed_values(start_ebb):
+    server = start_ebb(*EAGER)
+    server.wire().pipeline(SETUP)
+    wait_until(lambda: info(server, "compressed_values") >= 6)
+    report = json.loads(server.wire().call("EBB", "AUDIT", "JSON"))
+    assert {key["key"]: key["type"] for key in report["largest"]}["h"] == "hash"

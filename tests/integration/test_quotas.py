@@ -199,3 +199,14 @@ def test_a_drop_needs_a_prefix_that_the_user_covers(ebb, wire):
     wire.call("AUTH", "team", "secret")
     assert wire.call("EBB", "DROP", "tea").text.startswith("NOPERM")
     assert wire.call("EBB", "DROP", "team:old:") == OK
+
+
+def test_a_drop_invalidates_tracked_keys_and_ends_a_groups_wait(ebb, wire):
+    tracker, reader = ebb.wire(protocol=3), ebb.wire()
+    wire.pipeline([("SET", "a:1", 1), ("XGROUP", "CREATE", "a:s", "g", "$", "MKSTREAM")])
+    tracker.pipeline([("CLIENT", "TRACKING", "ON"), ("GET", "a:1")])
+    reader.send("XREADGROUP", "GROUP", "g", "c", "BLOCK", 0, "STREAMS", "a:s", ">")
+    wait_until(lambda: ebb.client().info()["blocked_clients"])
+    assert wire.call("EBB", "DROP", "a:") == OK
+    assert "invalidate" in str(tracker.read())
+    assert isinstance(reader.read(), Error)

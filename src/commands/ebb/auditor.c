@@ -17,6 +17,7 @@
 #include "runtime/call.h"
 #include "runtime/health.h"
 #include "types/value.h"
+#include "types/string/string_value.h"
 
 enum {
     SCANS_PER_STEP = 4,
@@ -165,7 +166,7 @@ static void visit(void *context, const struct object *object) {
         auditor->last_rule_exempts = audit_rule_exempts(rule);
     }
     auditor->seen_keys++;
-    audit_add(auditor->audit, &(struct audited_key){.name = object_key(object),
+    struct audited_key key = {.name = object_key(object),
                                                     .type = value_type_name(object_type(object)),
                                                     .db = auditor->db,
                                                     .elements = inspect_count_elements(object),
@@ -175,7 +176,11 @@ static void visit(void *context, const struct object *object) {
                                                     .deadline_unix_ms = object_has_deadline(object)
                                                                             ? timeline_to_unix(instance->keyspace,
                                                                                                object_deadline(object))
-                                                                            : -1});
+                                                                            : -1};
+    audit_add(auditor->audit, &key);
+    bool is_packed = object_type(object) == TYPE_STRING || !object_is_external(object);
+    if (is_packed && !object_is_compressed(object) && !(rule && rule->terms.no_compression) && audit_wants_value(auditor->audit, &key))
+        audit_add_value(auditor->audit, string_value(object));
 }
 
 static const struct rule *find_rule(const void *keyspace, struct slice key) {

@@ -6,12 +6,12 @@
 #include "types/value.h"
 
 int64_t inspect_count_elements(const struct object *object) {
-    return value_type_of(object)->collection ? (int64_t)collection_type_of(object)->count(object) : -1;
+    return value_type_of(object)->collection && !object_is_compressed(object) ? (int64_t)collection_type_of(object)->count(object) : -1;
 }
 
 static void run_inspect(struct call *call) {
     struct entry entry;
-    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry)) {
+    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_AS_STORED, &entry)) {
         reply_null(call->out);
         return;
     }
