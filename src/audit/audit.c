@@ -4,9 +4,9 @@
 
 #include "audit/batches.h"
 #include "audit/findings.h"
+#include "audit/savings.h"
 #include "base/duration.h"
 #include "keyspace/rules/rules.h"
-#include "audit/savings.h"
 
 enum {
     PACKED_MAX_BYTES = 16 * KIB,
@@ -106,7 +106,8 @@ void audit_add(struct audit *audit, const struct audited_key *key) {
 }
 
 bool audit_wants_value(struct audit *audit, const struct audited_key *key) {
-    bool could_shrink = strcmp(key->type, "string") == 0 || (key->bytes <= PACKED_MAX_BYTES && strcmp(key->type, "stream") != 0);
+    bool could_shrink =
+        strcmp(key->type, "string") == 0 || (key->bytes <= PACKED_MAX_BYTES && strcmp(key->type, "stream") != 0);
     if (!could_shrink || !slice_starts_with(key->name, audit_prefix_slice(&audit->within)))
         return false;
     audit->sampled = savings_note_key(&audit->savings, key->name, audit->within.length, key->bytes);

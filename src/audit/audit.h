@@ -44,8 +44,9 @@ size_t audit_size(void);
    AUDIT_PREFIX_BYTES, are passed over, and the others are grouped by what follows it. */
 struct audit *audit_start(void *block, int64_t unix_ms, int64_t db, struct slice within, uint64_t seed);
 void audit_add(struct audit *audit, const struct audited_key *key);
-/* For the estimate of compression: call after audit_add, unless the key is compressed or exempt from that. If this returns
-   true, give the next call up to AUDIT_SAMPLE_BYTES of the value, which for a collection is its elements in a row. */
+/* For the estimate of compression: call after audit_add, unless the key is compressed or exempt from that. If this
+   returns true, give the next call up to AUDIT_SAMPLE_BYTES of the value, which for a collection is its elements in a
+   row. */
 bool audit_wants_value(struct audit *audit, const struct audited_key *key);
 void audit_add_value(struct audit *audit, struct slice value);
 /* The audit is used up. The caller may add findings of its own afterwards. */

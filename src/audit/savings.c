@@ -1,6 +1,6 @@
 /*
- * Training a dictionary would take too long here. Instead the samples are compressed together, twice: without their last
- * quarter and with it. The difference is what that quarter takes when the rest serves as its dictionary.
+ * Training a dictionary would take too long here. Instead the samples are compressed together, twice: without their
+ * last quarter and with it. The difference is what that quarter takes when the rest serves as its dictionary.
  */
 #include "audit/savings.h"
 

@@ -151,8 +151,13 @@ static void audit_group(void *context, struct key_group group) {
         const struct listed_rule *listed = rule_list_match(&scan->rules, name);
         if (facts[i].deadline_ms == DEADLINE_KEY_GONE)
             continue;
-        struct audited_key key = {name, facts[i].type, scan->db, facts[i].bytes, facts[i].deadline_ms,
-                                  facts[i].elements, .is_pinned = listed && listed->rule.terms.pin,
+        struct audited_key key = {name,
+                                  facts[i].type,
+                                  scan->db,
+                                  facts[i].bytes,
+                                  facts[i].deadline_ms,
+                                  facts[i].elements,
+                                  .is_pinned = listed && listed->rule.terms.pin,
                                   .is_exempt = listed && listed->is_exempt};
         audit_add(scan->audit, &key);
         if (!(listed && listed->rule.terms.no_compression) && audit_wants_value(scan->audit, &key))

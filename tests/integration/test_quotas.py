@@ -70,7 +70,8 @@ def test_counts_are_exact_through_every_kind_of_change(wire):
     wire.pipeline([("EBB", "RULE", "DEL", "a:b:"), ("COPY", "a:1", "a:1", "DB", 1), ("SET", "a:4", 1, "PX", 1)])
     wait_until(lambda: rule(wire, "a:")["expired"] == 1)
     assert rule(wire, "a:")["keys"] == 4
-    wire.pipeline([("SWAPDB", 0, 1), ("FLUSHDB",), ("SWAPDB", 0, 1), ("CONFIG", "RESETSTAT"), ("MGET", "a:1", "a:0", "x")])
+    wire.pipeline([("SWAPDB", 0, 1), ("FLUSHDB",), ("SWAPDB", 0, 1), ("CONFIG", "RESETSTAT"),
+                   ("MGET", "a:1", "a:0", "x")])
     check("a:", ["a:1", "a:3", "a:b:2"])
     assert (rule(wire, "a:")["hits"], rule(wire, "a:")["misses"]) == (1, 1)
 
@@ -177,7 +178,8 @@ def test_a_snapshot_has_the_dropped_keys_only_if_it_began_before(start_ebb):
     wire = server.wire()
     write(wire, "a:", range(10_000), value="x")
     write(wire, "b:", range(10_000), value="x")
-    wire.pipeline([("EBB", "DROP", "a:"), ("SET", "a:1", "new"), ("BGSAVE",), ("EBB", "DROP", "b:"), ("EBB", "DROP", "a:")])
+    wire.pipeline([("EBB", "DROP", "a:"), ("SET", "a:1", "new"), ("BGSAVE",),
+                   ("EBB", "DROP", "b:"), ("EBB", "DROP", "a:")])
     wait_until(lambda: not server.client().info()["rdb_bgsave_in_progress"])
     server.restart(kill=True)
     assert server.wire().pipeline([("DBSIZE",), ("GET", "a:1")]) == [10_001, b"new"]

@@ -191,7 +191,8 @@ void accounts_audit_at_rest(struct simulation *simulation) {
             "Keys own %zu of %zu bytes of objects, and %zu of %zu bytes of pages", owned[MEMORY_OBJECT],
             live[MEMORY_OBJECT], owned[MEMORY_PAGE], live[MEMORY_PAGE]);
     /* Copies share a blob, and so does a log that waits to be written. */
-    REQUIRE(simulation->archive || keyspace->compression.work || owned[MEMORY_BLOB] >= live[MEMORY_BLOB], "A large string has no owner");
+    REQUIRE(simulation->archive || keyspace->compression.work || owned[MEMORY_BLOB] >= live[MEMORY_BLOB],
+            "A large string has no owner");
     size_t limit_bytes = room_limit(keyspace);
     REQUIRE(!limit_bytes || charged_bytes(simulation) <= limit_bytes || !eviction_available_bytes(keyspace),
             "Upkeep rests with %zu bytes in use, under a limit of %zu", charged_bytes(simulation), limit_bytes);

@@ -22,7 +22,8 @@ struct walk {
 const struct object *stored_object(struct keyspace *keyspace, const struct model *model, struct place place) {
     const struct table *table = keyspace->tables[place.db];
     struct slice name = model->words->names[place.name];
-    const struct object *object = table ? table_find(table, table_hash(table, name), name, &(struct position){0}) : NULL;
+    const struct object *object =
+        table ? table_find(table, table_hash(table, name), name, &(struct position){0}) : NULL;
     return object && !keyspace_is_dropped(keyspace, table, object) ? object : NULL;
 }
 
@@ -32,7 +33,8 @@ static bool deadlines_agree(const struct comparison *comparison, int64_t a_ms, i
 
 static size_t size_of(struct keyspace *keyspace, const struct object *object) {
     if (!object_is_compressed(object))
-        return object_type(object) == TYPE_STRING ? string_value(object).length : collection_type_of(object)->count(object);
+        return object_type(object) == TYPE_STRING ? string_value(object).length
+                                                  : collection_type_of(object)->count(object);
     struct object *plain = compression_unpack(keyspace, object);
     size_t size = size_of(keyspace, plain);
     value_release(keyspace->memory, plain);
@@ -49,7 +51,8 @@ static const struct object *compare_object(const struct comparison *comparison, 
     if (object_type(object) != value->type)
         DIFFERS(comparison, place, "has type %d, not %d", object_type(object), value->type);
     bool is_string = value->type == TYPE_STRING;
-    size_t size = is_string && object_is_compressed(object) ? compression_plain_length(object) : size_of(comparison->keyspace, object);
+    size_t size = is_string && object_is_compressed(object) ? compression_plain_length(object)
+                                                            : size_of(comparison->keyspace, object);
     if (size != value->count + value->string.length)
         DIFFERS(comparison, place, "has size %zu, not %zu", size, value->count + value->string.length);
     if (!deadlines_agree(comparison, object_deadline(object), value->deadline_ms))
@@ -66,7 +69,8 @@ void compare_counts(const struct comparison *comparison) {
     for (unsigned db = 0; db < MODEL_DATABASES; db++) {
         const struct table *table = comparison->keyspace->tables[db];
         size_t count = table ? table->key_count : 0, expected = comparison->model->key_counts[db];
-        REQUIRE(count == expected || (count > expected && comparison->keyspace->drops.count), "In %s, database %u has %zu keys, not %zu", comparison->name, db, count, expected);
+        REQUIRE(count == expected || (count > expected && comparison->keyspace->drops.count),
+                "In %s, database %u has %zu keys, not %zu", comparison->name, db, count, expected);
     }
 }
 

@@ -139,7 +139,8 @@ static void change_rule(struct simulation *simulation) {
     terms->pin = simulation_one_in(simulation, 3);
     terms->no_compression = simulation_one_in(simulation, 4);
     terms->reserve.percent = simulation_one_in(simulation, 3) ? 1 + (int64_t)simulation_below(simulation, 33) : 0;
-    terms->policy = !terms->pin && simulation_one_in(simulation, 3) ? 1 + (int)simulation_below(simulation, POLICY_COUNT) : 0;
+    terms->policy =
+        !terms->pin && simulation_one_in(simulation, 3) ? 1 + (int)simulation_below(simulation, POLICY_COUNT) : 0;
     terms->quota.bytes = simulation_one_in(simulation, 3) ? (int64_t)(256 * KIB) << simulation_below(simulation, 4) : 0;
     simulation->model->rules[index].is_set = !simulation_one_in(simulation, 3);
     if (simulation->model->rules[index].is_set)
@@ -187,16 +188,27 @@ static const struct kind {
     uint64_t period; /* the mean steps between two, at the highest rate */
     bool is_optional;
 } kinds[] = {
-    {pass_time, 4, false},         {work_in_background, 4, false},
-    {end_turn, 32, false},         {tick, 300, false},
-    {select_database, 100, false}, {feed_replica, 50, false},
-    {stall_link, 300, false},      {heal_disk, 500, false},
-    {events_audit, 15000, false},  {settle, 10000, true},
-    {step_clock, 8000, true},      {swap_databases, 5000, true},
-    {flush, 40000, true},          {change_limit, 8000, true},
-    {change_policy, 8000, false},  {change_settings, 8000, false},
-    {change_rule, 5000, true},     {resync_replica, 10000, true},
-    {stir_archive, 5000, false}, {drop_prefix, 20000, true}, {switch_compression, 10000, true},
+    {pass_time, 4, false},
+    {work_in_background, 4, false},
+    {end_turn, 32, false},
+    {tick, 300, false},
+    {select_database, 100, false},
+    {feed_replica, 50, false},
+    {stall_link, 300, false},
+    {heal_disk, 500, false},
+    {events_audit, 15000, false},
+    {settle, 10000, true},
+    {step_clock, 8000, true},
+    {swap_databases, 5000, true},
+    {flush, 40000, true},
+    {change_limit, 8000, true},
+    {change_policy, 8000, false},
+    {change_settings, 8000, false},
+    {change_rule, 5000, true},
+    {resync_replica, 10000, true},
+    {stir_archive, 5000, false},
+    {drop_prefix, 20000, true},
+    {switch_compression, 10000, true},
 };
 
 struct events {

@@ -4,11 +4,11 @@
 
 #include "accounts.h"
 #include "keyspace/expiry/expiry.h"
+#include "keyspace/room.h"
 #include "keyspace/settings.h"
+#include "keyspace/state.h"
 #include "runtime/call.h"
 #include "runtime/execution.h"
-#include "keyspace/state.h"
-#include "keyspace/room.h"
 
 enum {
     WHOLE_KEY = -1,
@@ -63,7 +63,8 @@ static const char *objection_to_eviction(const struct losses *losses, struct pla
     const struct simulation *simulation = losses->simulation;
     const struct instance *instance = simulation->primary.instance;
     struct rule_terms terms = model_terms(simulation->model, place);
-    enum eviction_policy policy = (enum eviction_policy)rule_policy(&terms, keyspace_settings(instance->keyspace)->policy);
+    enum eviction_policy policy =
+        (enum eviction_policy)rule_policy(&terms, keyspace_settings(instance->keyspace)->policy);
     const struct rule *rule = rules_match(instance->keyspace, simulation->model->words->names[place.name]);
     const struct value *value = model_find(simulation->model, place);
     if (!value || expiry_bound_ms(instance->keyspace) < simulation->model->now_ms)

@@ -16,8 +16,8 @@
 #include "keyspace/settings.h"
 #include "runtime/call.h"
 #include "runtime/health.h"
-#include "types/value.h"
 #include "types/string/string_value.h"
+#include "types/value.h"
 
 enum {
     SCANS_PER_STEP = 4,
@@ -167,19 +167,19 @@ static void visit(void *context, const struct object *object) {
     }
     auditor->seen_keys++;
     struct audited_key key = {.name = object_key(object),
-                                                    .type = value_type_name(object_type(object)),
-                                                    .db = auditor->db,
-                                                    .elements = inspect_count_elements(object),
-                                                    .is_pinned = rule && rule->terms.pin,
-                                                    .is_exempt = rule && auditor->last_rule_exempts,
-                                                    .bytes = value_bytes(instance->memory, object),
-                                                    .deadline_unix_ms = object_has_deadline(object)
-                                                                            ? timeline_to_unix(instance->keyspace,
-                                                                                               object_deadline(object))
-                                                                            : -1};
+                              .type = value_type_name(object_type(object)),
+                              .db = auditor->db,
+                              .elements = inspect_count_elements(object),
+                              .is_pinned = rule && rule->terms.pin,
+                              .is_exempt = rule && auditor->last_rule_exempts,
+                              .bytes = value_bytes(instance->memory, object),
+                              .deadline_unix_ms = object_has_deadline(object)
+                                                      ? timeline_to_unix(instance->keyspace, object_deadline(object))
+                                                      : -1};
     audit_add(auditor->audit, &key);
     bool is_packed = object_type(object) == TYPE_STRING || !object_is_external(object);
-    if (is_packed && !object_is_compressed(object) && !(rule && rule->terms.no_compression) && audit_wants_value(auditor->audit, &key))
+    if (is_packed && !object_is_compressed(object) && !(rule && rule->terms.no_compression) &&
+        audit_wants_value(auditor->audit, &key))
         audit_add_value(auditor->audit, string_value(object));
 }
 

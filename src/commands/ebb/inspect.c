@@ -6,7 +6,9 @@
 #include "types/value.h"
 
 int64_t inspect_count_elements(const struct object *object) {
-    return value_type_of(object)->collection && !object_is_compressed(object) ? (int64_t)collection_type_of(object)->count(object) : -1;
+    return value_type_of(object)->collection && !object_is_compressed(object)
+               ? (int64_t)collection_type_of(object)->count(object)
+               : -1;
 }
 
 static void run_inspect(struct call *call) {

@@ -28,7 +28,7 @@ enum {
     LARGE_TRIAL_BYTES = 4 * CODEC_MAX_BYTES,
 };
 
-struct step_cost {
+struct slice_progress {
     size_t work;
     bool has_saved;
 };
@@ -162,7 +162,7 @@ static void continue_large(struct keyspace *keyspace) {
 
 /* The object may be compressed already. */
 static void compress_small(struct keyspace *keyspace, struct table *table, struct position position,
-                           struct prefix_group *group, struct slice plain, struct step_cost *progress) {
+                           struct prefix_group *group, struct slice plain, struct slice_progress *progress) {
     const struct object *object = table_object_at(table, position);
     unsigned id = dictionaries_current(keyspace, group);
     struct slice frame = codec_compress(keyspace->compression.work->codec, dictionaries_encoder(keyspace, id), plain);
@@ -181,7 +181,7 @@ static void compress_small(struct keyspace *keyspace, struct table *table, struc
 }
 
 static void compress(struct keyspace *keyspace, struct table *table, struct position position, struct slice plain,
-                     struct step_cost *progress) {
+                     struct slice_progress *progress) {
     const struct object *object = table_object_at(table, position);
     if (object_is_external(object)) {
         begin_large(keyspace, table, object);
@@ -209,7 +209,7 @@ static bool is_idle(const struct keyspace *keyspace, const struct object *object
            (word_has_ticks(object->use) && word_counter(object->use) <= COUNTER_NEW);
 }
 
-static void take_recent_write(struct keyspace *keyspace, struct step_cost *progress) {
+static void take_recent_write(struct keyspace *keyspace, struct slice_progress *progress) {
     struct compressor *compressor = of(keyspace);
     struct recent_write write = compressor->recent_writes[compressor->writes_taken++ % RECENT_WRITES];
     struct table *table = keyspace->tables[write.db];
@@ -228,7 +228,7 @@ static void take_recent_write(struct keyspace *keyspace, struct step_cost *progr
 }
 
 static void visit_plain(struct keyspace *keyspace, struct table *table, struct position position,
-                        struct step_cost *progress) {
+                        struct slice_progress *progress) {
     struct compressor *compressor = of(keyspace);
     const struct object *object = table_object_at(table, position);
     struct slice plain = keyspace->compression.settings.enabled ? wanted_bytes(keyspace, object) : SLICE("");
@@ -250,7 +250,7 @@ static void visit_plain(struct keyspace *keyspace, struct table *table, struct p
 }
 
 static void visit_compressed(struct keyspace *keyspace, struct table *table, struct position position,
-                             struct step_cost *progress) {
+                             struct slice_progress *progress) {
     const struct object *object = table_object_at(table, position);
     if (!keyspace->compression.settings.enabled || is_exempt(keyspace, object)) {
         size_t bytes = compression_plain_length(object), free_bytes = room_free_bytes(keyspace);
@@ -301,7 +301,7 @@ static void end_pass(struct keyspace *keyspace) {
         keyspace->compression.has_news = true;
 }
 
-static void continue_pass(struct keyspace *keyspace, struct step_cost *progress) {
+static void continue_pass(struct keyspace *keyspace, struct slice_progress *progress) {
     struct compressor *compressor = of(keyspace);
     struct table *table = keyspace->tables[compressor->pass.db];
     struct position position;
@@ -318,7 +318,7 @@ static void continue_pass(struct keyspace *keyspace, struct step_cost *progress)
 }
 
 /* Returns false when it ran out of things to do. */
-static bool work(struct keyspace *keyspace, bool only_hurried, struct step_cost *progress) {
+static bool work(struct keyspace *keyspace, bool only_hurried, struct slice_progress *progress) {
     struct compression *compression = &keyspace->compression;
     struct compressor *compressor = of(keyspace);
     while (progress->work < WORK_PER_STEP && !(only_hurried && progress->has_saved)) {
@@ -344,7 +344,7 @@ static bool work(struct keyspace *keyspace, bool only_hurried, struct step_cost 
 bool compressor_step(struct keyspace *keyspace) {
     size_t limit_bytes = keyspace->room.limit_bytes;
     keyspace->compression.is_short = limit_bytes && room_free_bytes(keyspace) < limit_bytes / SHORT_SHARE;
-    struct step_cost progress = {0};
+    struct slice_progress progress = {0};
     return work(keyspace, false, &progress) || progress.work;
 }
 
@@ -352,7 +352,7 @@ bool compressor_step(struct keyspace *keyspace) {
    a load gives up any key, it compresses what it has once more, as well as it can. */
 static bool make_room_for_load(struct keyspace *keyspace) {
     struct compressor *compressor = of(keyspace);
-    if (work(keyspace, true, &(struct step_cost){0}))
+    if (work(keyspace, true, &(struct slice_progress){0}))
         return true;
     if (compressor->has_squeezed)
         return false;
@@ -384,7 +384,7 @@ bool compressor_make_room(struct keyspace *keyspace) {
     keyspace->compression.is_short = true;
     if (keyspace->compression.is_loading && keyspace->compression.settings.enabled)
         return make_room_for_load(keyspace);
-    struct step_cost progress = {0};
+    struct slice_progress progress = {0};
     if (!should_evict_for_large(keyspace))
         work(keyspace, true, &progress);
     return progress.has_saved;
@@ -395,7 +395,7 @@ bool compressor_try(struct keyspace *keyspace, struct table *table, struct posit
     if (!keyspace->compression.settings.enabled || object_is_external(object))
         return false;
     struct slice plain = wanted_bytes(keyspace, object);
-    struct step_cost progress = {0};
+    struct slice_progress progress = {0};
     if (plain.length)
         compress(keyspace, table, position, plain, &progress);
     dictionaries_train_if_ready(keyspace);

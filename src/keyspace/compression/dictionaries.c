@@ -114,7 +114,8 @@ ZSTD_CCtx *dictionaries_encoder(struct keyspace *keyspace, unsigned id) {
     struct value_dictionary *dictionary = all->by_id[id];
     ZSTD_CCtx **encoder = id ? &dictionary->encoder : &all->bare_encoder;
     if (!*encoder)
-        *encoder = codec_create_encoder(id ? (struct slice){dictionary->bytes, dictionary->length} : SLICE(""), all->effort);
+        *encoder =
+            codec_create_encoder(id ? (struct slice){dictionary->bytes, dictionary->length} : SLICE(""), all->effort);
     return *encoder;
 }
 
