@@ -19,7 +19,7 @@ enum {
     LOAD_UNIT_BYTES = 8 * KIB,
     ENGAGING_LOAD = 1000,
     DISENGAGING_LOAD = 400,
-    ENGAGING_CLIENTS = 4,
+    ENGAGING_CLIENTS = 8,
     /* A batch waits for this share of a thread's busy clients at most, so that the others keep the server busy. */
     GATHERED_SHARE = 4,
     GATHERED_MIN = 4,

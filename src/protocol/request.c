@@ -1,9 +1,12 @@
 #include "protocol/request.h"
 
+#include <endian.h>
+
 #include "memory/blob.h"
 #include "protocol/header.h"
 
 enum {
+    CRLF = '\r' | '\n' << 8,
     SHORTEST_HEADER_BYTES = 4,
     /* Longer lengths are left to the assembler, which knows the limits. The least of those is a megabyte. */
     LENGTH_DIGITS_MAX = 6
@@ -14,7 +17,7 @@ static inline bool is_line_end(const char *at) {
 }
 
 /* Returns what follows the header, or NULL. */
-static inline const char *parse_header(const char *at, const char *end, char marker, size_t *number) {
+static inline const char *parse_any_header(const char *at, const char *end, char marker, size_t *number) {
     if (end - at < SHORTEST_HEADER_BYTES || at[0] != marker)
         return NULL;
     size_t value = (unsigned char)(at[1] - '0');
@@ -29,6 +32,28 @@ static inline const char *parse_header(const char *at, const char *end, char mar
     }
     *number = value;
     return at + 2;
+}
+
+/* Nearly every header has one or two digits, and those are told from one load. Eight bytes must be there. */
+static inline const char *parse_short_header(const char *at, char marker, size_t *number) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    word = le64toh(word) ^ (unsigned char)marker;
+    size_t first = (word >> 8 & 0xff) - '0', second = (word >> 16 & 0xff) - '0';
+    if ((word & 0xffff00ff) == (uint64_t)CRLF << 16 && first <= 9) {
+        *number = first;
+        return at + 4;
+    }
+    if ((word & 0xffff0000ff) == (uint64_t)CRLF << 24 && first - 1 <= 8 && second <= 9) {
+        *number = first * 10 + second;
+        return at + 5;
+    }
+    return NULL;
+}
+
+static inline const char *parse_header(const char *at, const char *end, char marker, size_t *number) {
+    const char *after = LIKELY(end - at >= (ptrdiff_t)sizeof(uint64_t)) ? parse_short_header(at, marker, number) : NULL;
+    return LIKELY(after) ? after : parse_any_header(at, end, marker, number);
 }
 
 size_t request_parse(struct slice input, struct slice *argv, size_t limit, size_t *argc) {

@@ -89,6 +89,24 @@ def test_a_busy_script_is_killed_while_its_own_client_goes_on_sending(start_thre
     assert [runner.read() for _ in range(2001)] == list(range(1, 2002))
 
 
+def test_buffers_go_to_disk_and_their_client_back_to_a_thread(ebb, client):
+    client.config_set("maxmemory", 1)
+    writer, quitter, *audience = leased(ebb, 6)
+    messages = [b"%010d" % number * 1000 for number in range(1500)]
+    for wire in audience:
+        wire.call("SUBSCRIBE", "news")
+    for wire in writer, quitter:
+        wire.send_bytes(b"".join(encode("ECHO", message) for message in messages))
+    assert ebb.wire().pipeline(("PUBLISH", "news", message) for message in messages[:700]) == [4] * 700
+    wait_until(lambda: client.info("clients")["client_spilled_bytes"] > 0)
+    quitter.close()
+    assert all(writer.read() == message for message in messages)
+    assert all(wire.read()[2] == message for wire in audience for message in messages[:700])
+    assert all(wire.call("PING") for wire in [writer, *audience])
+    clients = client.info("clients")
+    assert clients["client_spilled_bytes"] == 0 and clients["io_threaded_clients"] >= 6
+
+
 def test_a_reply_waits_for_the_log(start_threaded):
     server = start_threaded("--appendonly", "yes", "--appendfsync", "always")
     wires = leased(server, 6)

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 from support import OK, Push, Status, encode, wait_until
-from support.memory import MB, cap
+from support.memory import MB, cap, needs_true_pages
+
+pytestmark = needs_true_pages
 
 PONG = Status("PONG")
 ROOM = 16 * MB
@@ -46,7 +48,6 @@ def read_echoes(wire, count):
     assert all(wire.read() == numbered(number) for number in range(count))
 
 
-@pytest.mark.threads
 def test_a_long_pipeline_waits_on_disk_unreadable_and_costs_no_keys(ebb, client):
     limit, wire = fill(ebb), late_reader(ebb)
     keys = client.dbsize()
@@ -62,7 +63,6 @@ def test_a_long_pipeline_waits_on_disk_unreadable_and_costs_no_keys(ebb, client)
     assert client.info("clients")["client_spilled_bytes"] == 0
 
 
-@pytest.mark.threads
 def test_large_replies_wait_on_disk_for_readers_that_pause(ebb, client):
     fill(ebb)
     wires = [late_reader(ebb) for _ in range(4)]
@@ -118,7 +118,6 @@ def test_a_reply_that_is_never_read_does_not_hold_evicted_values(ebb, client):
     assert wire.read() == [numbered(number, MB) for number in range(28)]
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize("size", [16, 20000, 100000])
 def test_subscribers_share_one_copy_of_each_message(ebb, client, size):
     fill(ebb)
@@ -138,7 +137,6 @@ def test_subscribers_share_one_copy_of_each_message(ebb, client, size):
             assert (got.items if isinstance(got, Push) else got) == [*start, b"news", message]
 
 
-@pytest.mark.threads
 def test_a_subscriber_that_falls_behind_loses_nothing_and_holds_up_no_publisher(ebb, client, wire):
     fill(ebb)
     client.config_set("client-output-buffer-limit", "pubsub 0 0 0")
