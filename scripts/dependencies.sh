@@ -31,11 +31,11 @@ need() {
     "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -q --no-install-recommends "${missing[@]}"
 }
 
-# fetch_conda_peer NAME VERSION
-fetch_conda_peer() {
-    [[ ! -x $EBB_PEERS/$1/bin/$1-server ]] && command -v micromamba >/dev/null || return 0
-    echo "Fetching $1 $2 from conda-forge" >&2
-    micromamba create -y -q -p "$EBB_PEERS/$1" --override-channels -c conda-forge "$1-server=$2"
+# fetch_from_conda FOLDER PROGRAM PACKAGE...: unless the folder has that program already.
+fetch_from_conda() {
+    [[ ! -x $EBB_PEERS/$1/bin/$2 ]] && command -v micromamba >/dev/null || return 0
+    echo "Fetching ${*:3} from conda-forge" >&2
+    micromamba create -y -q -p "$EBB_PEERS/$1" --override-channels -c conda-forge "${@:3}"
 }
 
 # unpack_service PACKAGE DIRECTORY
@@ -50,11 +50,16 @@ fetch_peers() {
     local package services=$PWD/build/peers/debian
     export EBB_PEERS=${EBB_PEERS:-$PWD/build/peers}
     export PATH=$PATH:$services/usr/bin:$services/usr/sbin
-    fetch_conda_peer valkey 9.1 || echo "Going on without Valkey." >&2
-    fetch_conda_peer redis 8.8 || echo "Going on without Redis." >&2
+    fetch_from_conda valkey valkey-server valkey-server=9.1 || echo "Going on without Valkey." >&2
+    fetch_from_conda redis redis-server redis-server=8.8 || echo "Going on without Redis." >&2
     for package in $(packages_of service); do
         unpack_service "$package" "$services" || echo "Going on without $package." >&2
     done
+}
+
+# A Python of its own, with newer libraries than Debian has.
+fetch_python_clients() {
+    fetch_from_conda python celery python=3.12 redis-py=7.4 rq=2.4 celery=5.6
 }
 
 # The client libraries that the tests run under Node.js.
