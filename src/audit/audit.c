@@ -37,6 +37,14 @@ bool audit_rule_exempts(const struct rule *rule) {
     return exempts;
 }
 
+bool audit_rule_may_be_extended(const struct rule *rule, struct slice prefix) {
+    if (!rule)
+        return true;
+    const struct rule_terms *terms = &rule->terms;
+    bool has_size = terms->quota.bytes || terms->quota.percent || terms->reserve.bytes || terms->reserve.percent;
+    return !terms->pin && !audit_rule_exempts(rule) && (!has_size || slice_equal(rule->prefix.bytes, prefix));
+}
+
 size_t audit_size(void) {
     return sizeof(struct audit) + tally_size(TALLY_ROWS_MAX) + POOLS_BYTES;
 }

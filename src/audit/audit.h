@@ -38,6 +38,10 @@ struct audit;
 /* Whether its only term is `none`. */
 bool audit_rule_exempts(const struct rule *rule);
 
+/* Whether advice may copy the terms of the rule that applies, or NULL, to a rule for `prefix`. A copy of a quota would
+   take those keys out of the first one. */
+bool audit_rule_may_be_extended(const struct rule *rule, struct slice prefix);
+
 /* An audit lives in a block of this size, which is the caller's. */
 size_t audit_size(void);
 /* TTLs count from `unix_ms`. `db` is only noted in the report. Keys that do not start with `within`, which has at most

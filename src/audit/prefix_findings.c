@@ -43,7 +43,7 @@ static struct subject subject_of(struct review *review, const struct audit_prefi
     if (rule)
         subject.terms = rule->terms;
     subject.is_spared = rule && (rule->terms.pin || audit_rule_exempts(rule));
-    subject.takes_rule = !subject.is_spared;
+    subject.takes_rule = audit_rule_may_be_extended(rule, audit_prefix_slice(group));
     (void)snprintf(subject.place.text, sizeof subject.place.text,
                    group->length ? "under \"%.*s\"" : "with no common prefix%.*s",
                    TEXT_ESCAPE_SIZE * (AUDIT_PREFIX_BYTES + AUDIT_TAG_BYTES + 1), wording_group(group).text);
