@@ -1,5 +1,6 @@
 """The dashboard's page, in headless Chromium."""
 import os
+import re
 import shutil
 
 import pytest
@@ -7,8 +8,8 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.keys import Keys
 
-from support import wait_until
-from support.auditing import NASTY_PREFIX, now_ms, write_keys
+from support import ROOT, wait_until
+from support.auditing import NASTY_PREFIX, now_ms, paste, write_keys
 
 MARKUP = b"<img src=x onerror=alert(1)>"
 
@@ -26,6 +27,14 @@ class Page:
 
     def wait_for(self, selector, words):
         wait_until(lambda: words in self.text(selector), f"{words!r} in {selector}")
+
+    def element(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def overflowing(self):
+        """What is wider than its place."""
+        return self.run("""return [...document.querySelectorAll("html, .card, .scroll, .figure, .finding")]
+            .filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.outerHTML.slice(0, 80))""")
 
     def view(self, width, scheme):
         self.browser.execute_cdp_cmd("Emulation.setEmulatedMedia",
@@ -50,6 +59,7 @@ def check_empty_server(page):
     page.wait_for("#link", "Live")
     page.wait_for("#findings", "There is no maxmemory")
     page.wait_for("#hits", "No key was read")
+    assert f"redis-cli -h 127.0.0.1 -p {page.port}" in page.text("#welcome")
     assert "Set maxmemory" in page.text("#capacity") and "There are no keys" in page.text("#largest")
 
 
@@ -92,11 +102,46 @@ def check_controls_and_views(page):
     page.browser.find_element("css selector", "#capacity .chart").send_keys(*[Keys.ARROW_LEFT] * 3)
     page.wait_for("#capacity", "hits at the present")
     backgrounds = set()
-    for width, scheme in (1400, "light"), (800, "dark"), (340, "light"):
+    for width, scheme in (1400, "light"), (800, "dark"), (320, "light"):
         page.view(width, scheme)
-        wait_until(lambda: page.run("return document.documentElement.scrollWidth <= document.body.clientWidth"))
+        wait_until(lambda: not page.overflowing(), "the page to fit")
         backgrounds.add(page.run("return getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds) == 2
+
+
+def check_a_tap_reads_a_chart(page):
+    page.browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    box = page.run("""const chart = document.querySelector("#memory .chart");
+        chart.scrollIntoView(); return chart.getBoundingClientRect()""")
+    for kind, points in ("touchStart", [{"x": box["right"] - 10, "y": box["top"] + 20}]), ("touchEnd", []):
+        page.browser.execute_cdp_cmd("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+    page.wait_for("#moment", "at ")
+
+
+def check_advice_is_copied_by_keyboard(page):
+    page.browser.execute_cdp_cmd("Browser.grantPermissions", {"permissions": ["clipboardReadWrite"]})
+    page.wait_for("#findings", " spread ")
+    button = next(each for each in page.browser.find_elements("css selector", "#findings button")
+                  if " spread " in each.get_attribute("aria-label"))
+    button.send_keys(Keys.ENTER)
+    line = page.browser.execute_async_script("navigator.clipboard.readText().then(arguments[0])")
+    assert "2000 fall due together" in paste(line, REDISCLI_AUTH="pw")
+
+
+def check_an_outage_in_chinese(page, wire):
+    page.browser.execute_cdp_cmd("Emulation.setUserAgentOverride", {"userAgent": "test", "acceptLanguage": "zh-CN"})
+    page.browser.refresh()
+    page.wait_for("#findings", "集中到期")
+    write_keys(wire, "用户:".encode(), 1)
+    page.wait_for("#written_keys", "page:")
+    wire.call("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", 1)
+    page.wait_for("#urgent", "写入正被拒绝（OOM）")
+    page.wait_for("#prefixes", "用户:")
+    assert "项严重" in page.text("#verdict") and "项提示" in page.text("#verdict") and page.text("#link") == "有故障"
+    sentences = page.run("return [...document.querySelectorAll('.finding p, h2, h3, th, dt')].map(each => each.innerText)")
+    assert not [each for each in sentences if re.search(r"[A-Za-z]+ [a-z]+ [a-z]+", each)] and not page.overflowing()
+    page.browser.execute_cdp_cmd("Emulation.setUserAgentOverride", {"userAgent": "test", "acceptLanguage": "en-US"})
+    page.browser.refresh()
 
 
 def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
@@ -104,12 +149,16 @@ def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
     ebb = start_ebb("--http-port", port, "--http-audit-interval", 1, "--requirepass", "pw", "--save", "")
     wire = ebb.wire()
     wire.call("AUTH", "pw")
+    page.port = ebb.port
     page.browser.get(f"http://default:pw@127.0.0.1:{port}/")
     check_empty_server(page)
     make_trouble(wire, ebb.client(password="pw"))
     check_live_charts(page, wire)
     check_audit(page)
     check_controls_and_views(page)
+    check_a_tap_reads_a_chart(page)
+    check_advice_is_copied_by_keyboard(page)
+    check_an_outage_in_chinese(page, wire)
     addresses = page.run("return performance.getEntriesByType('resource').map(entry => new URL(entry.name).host)")
     assert set(addresses) == {f"127.0.0.1:{port}"}
     assert page.browser.get_log("browser") == []
@@ -118,3 +167,18 @@ def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
     page.wait_for("#trouble", "does not answer")
     ebb.start()
     check_empty_server(page)
+    ebb.client(password="pw").config_set("requirepass", "another")
+    page.wait_for("#trouble", "password")
+    assert page.element("#log-in button").is_displayed()
+
+
+def test_each_translated_sentence_is_one_that_the_server_says():
+    def joined(source):
+        return re.sub(r'"\s*\+?\s*"', "", source).replace("%.0f", "%s").replace("%%", "%")
+
+    sources = joined("".join(path.read_text() for path in (ROOT / "src").rglob("*.c")))
+    table = joined((ROOT / "src/dashboard/page/chinese.js").read_text().split("CHINESE_SENTENCES")[1])
+    sentences = re.findall(r'^    \[?"(.*?)"\]?:', table, re.MULTILINE)
+    with_any_place = [re.sub(r'under \\"%s\\"|with no common prefix', "%s", each) for each in sentences]
+    assert len(sentences) > 50
+    assert [each for each, other in zip(sentences, with_any_place) if each not in sources and other not in sources] == []

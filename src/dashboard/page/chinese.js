@@ -263,8 +263,6 @@ export const CHINESE_SENTENCES = {
         "无共同前缀的 %1将在 %3 后（%4）的 %2内集中到期，回源的负载会同时涌来。",
     "Their rule's jitter came later, is too small, or does not apply to an absolute deadline.":
         "规则中的 jitter 是后来才加的、太小，或不适用于绝对到期时间。",
-    "Many clients missed one key under \"%s\" at once, %s. Each of them probably rebuilt it.":
-        "多个客户端同时未命中“%s”下的同一个键，共 %s。它们很可能各自重建了一遍。",
     "Writes are being refused for lack of memory (OOM). The server uses %s, and maxmemory is %s.":
         "内存不足，写入正被拒绝（OOM）。服务器已使用 %s，maxmemory 为 %s。",
     "The policy noeviction lets no key go.": "noeviction 策略不会淘汰任何键。",
