@@ -4,8 +4,8 @@
 
 #include "base/option.h"
 #include "protocol/request.h"
+#include "server/config_file.h"
 #include "server/config_rewrite.h"
-#include "server/configuration.h"
 
 /* As in Redis, an ACL file knows no quotes. */
 static void split(struct slice line, struct buffer *words) {
@@ -23,7 +23,7 @@ static bool parse_file(const struct acl_sources *sources, struct slice rest, str
     struct text cause = {0};
     for (size_t number = 1; rest.length && !cause.length; number++) {
         struct slice line = slice_cut(&rest, '\n');
-        if (configuration_is_remark(line))
+        if (config_file_is_remark(line))
             continue;
         split(line, &storage);
         const struct slice *words = (const void *)storage.data;
@@ -46,8 +46,8 @@ bool acl_sources_load_file(struct acl_sources *sources, struct text *error) {
     struct text contents = {0};
     struct name_map set;
     access_init_set(access, &set);
-    bool is_loaded = configuration_read_file(sources->path, &contents, error) &&
-                     parse_file(sources, text_slice(&contents), &set, error);
+    bool is_loaded =
+        config_file_read(sources->path, &contents, error) && parse_file(sources, text_slice(&contents), &set, error);
     if (is_loaded)
         access_adopt_set(access, &set);
     access_free_set(&set);

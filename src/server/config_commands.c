@@ -4,6 +4,7 @@
 #include "base/metric.h"
 #include "memory/buffer.h"
 #include "runtime/module.h"
+#include "server/config_file.h"
 #include "server/config_rewrite.h"
 #include "server/configuration.h"
 #include "server/modules.h"
@@ -61,7 +62,7 @@ static const char *objection_to(const struct call *call, const struct setting_ch
         if (changes[i].setting == changes[last].setting)
             return "duplicate parameter";
     }
-    return changes[last].value.length > CONFIGURATION_MAX_BYTES ? "argument is too long" : NULL;
+    return changes[last].value.length > CONFIG_FILE_MAX_BYTES ? "argument is too long" : NULL;
 }
 
 static bool gather(struct call *call, struct buffer *changes) {

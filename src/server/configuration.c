@@ -8,6 +8,7 @@
 
 #include "base/words.h"
 #include "server/compatibility.h"
+#include "server/config_file.h"
 #include "server/environment.h"
 
 enum {
@@ -27,57 +28,6 @@ struct config_loader {
 };
 
 static bool load_file(struct config_loader *loader, const char *path);
-
-static bool starts_with(struct slice text, const char *prefix) {
-    return text.length >= strlen(prefix) && memcmp(text.data, prefix, strlen(prefix)) == 0;
-}
-
-static void normalise(struct text *contents) {
-    struct slice raw = text_slice(contents);
-    size_t length = 0;
-    for (size_t i = starts_with(raw, "\xef\xbb\xbf") ? 3 : 0; i < raw.length; i++) {
-        if (raw.data[i] != '\r')
-            contents->data[length++] = raw.data[i];
-        else if (raw.data[i + 1] != '\n')
-            contents->data[length++] = '\n';
-    }
-    contents->length = length;
-    text_append(contents, SLICE(""));
-}
-
-static bool read_stream(FILE *file, const char *path, struct text *contents, struct text *error) {
-    char block[1024];
-    while (!feof(file) && !ferror(file) && contents->length <= CONFIGURATION_MAX_BYTES)
-        text_append(contents, (struct slice){block, fread(block, 1, sizeof block, file)});
-    if (ferror(file))
-        return text_fail(error, "cannot read %s: %s", path, strerror(errno));
-    errno = EINVAL;
-    if (contents->length > CONFIGURATION_MAX_BYTES)
-        return text_fail(error, "%s is larger than 16 MiB", path);
-    if (memchr(text_slice(contents).data, '\0', contents->length))
-        return text_fail(error, "%s holds NUL bytes: if it is UTF-16, save it as UTF-8", path);
-    normalise(contents);
-    return true;
-}
-
-bool configuration_read_file(const char *path, struct text *contents, struct text *error) {
-    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    bool complete = file ? read_stream(file, path, contents, error) : false;
-    int failure = errno;
-    if (!file)
-        text_printf(error, "cannot open %s: %s", path, strerror(failure));
-    else if (file != stdin)
-        (void)fclose(file);
-    errno = failure;
-    return complete;
-}
-
-bool configuration_is_remark(struct slice line) {
-    size_t at = 0;
-    while (at < line.length && isspace((unsigned char)line.data[at]))
-        at++;
-    return at == line.length || line.data[at] == '#';
-}
 
 /* A pattern may match nothing; a plain name must exist. */
 static bool include(struct config_loader *loader, const char *pattern) {
@@ -156,12 +106,12 @@ static bool load_line(struct config_loader *loader, struct slice line) {
 /* Each step writes where it is into the error first, and a step that succeeds takes that back. */
 static bool load_file(struct config_loader *loader, const char *path) {
     struct text contents = {0}, *error = loader->error;
-    bool loaded = configuration_read_file(path, &contents, error);
+    bool loaded = config_file_read(path, &contents, error);
     loader->files++;
     struct slice rest = text_slice(&contents);
     for (size_t number = 1, mark = error->length; loaded && rest.length; number++) {
         struct slice line = slice_cut(&rest, '\n');
-        if (configuration_is_remark(line))
+        if (config_file_is_remark(line))
             continue;
         text_printf(error, "%s, line %zu: ", path, number);
         loaded = load_line(loader, line);
@@ -177,7 +127,7 @@ static bool load_file(struct config_loader *loader, const char *path) {
 }
 
 static bool is_flag(const char *argument) {
-    return starts_with(slice_of(argument), "--");
+    return slice_starts_with(slice_of(argument), SLICE("--"));
 }
 
 /* Takes one flag and its values off the arguments. */
@@ -200,8 +150,8 @@ static bool load_flag(struct config_loader *loader, char ***arguments) {
     }
     if (is_save && !has_value)
         text_printf(&line, "\"\"");
-    bool loaded = configuration_is_remark(text_slice(&line)) ? text_fail(loader->error, "a flag has no name")
-                                                             : load_line(loader, text_slice(&line));
+    bool loaded = config_file_is_remark(text_slice(&line)) ? text_fail(loader->error, "a flag has no name")
+                                                           : load_line(loader, text_slice(&line));
     text_free(&line);
     return loaded;
 }

@@ -3,10 +3,6 @@
 
 #include "base/option.h"
 
-enum {
-    CONFIGURATION_MAX_BYTES = 16 * MIB /* of one file */
-};
-
 /* Start from {0}. */
 struct configuration {
     char *path;               /* of the main file, absolute; NULL without one */
@@ -26,8 +22,3 @@ bool configuration_check_file(struct options *options, const char *path, objecti
 /* The words are terminated. */
 bool configuration_check_directive(struct options *options, const struct slice *words, size_t count,
                                    struct text *error);
-
-/* Reads a file as text whose lines end in '\n', whatever ended them, and without a byte order mark. Leaves errno. */
-bool configuration_read_file(const char *path, struct text *contents, struct text *error);
-/* Whether a line is blank or a comment. */
-bool configuration_is_remark(struct slice line);

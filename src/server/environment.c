@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 #include "server/compatibility.h"
-#include "server/configuration.h"
+#include "server/config_file.h"
 
 #define PREFIX "EBB_"
 #define FILE_SUFFIX "_FILE"
@@ -69,7 +69,7 @@ static bool load_value(struct setting *setting, struct slice value, struct text 
         return load_line(setting, value, error);
     while (value.length) {
         struct slice line = slice_cut(&value, '\n');
-        if (!configuration_is_remark(line) && !load_line(setting, line, error))
+        if (!config_file_is_remark(line) && !load_line(setting, line, error))
             return false;
     }
     return true;
@@ -77,7 +77,7 @@ static bool load_value(struct setting *setting, struct slice value, struct text 
 
 static bool load_file(struct setting *setting, const char *path, struct text *error) {
     struct text contents = {0};
-    bool is_loaded = configuration_read_file(path, &contents, error);
+    bool is_loaded = config_file_read(path, &contents, error);
     while (contents.length && contents.data[contents.length - 1] == '\n')
         contents.length--;
     /* An empty password would leave the server open. */

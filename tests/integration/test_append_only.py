@@ -178,7 +178,7 @@ def test_a_torn_tail_is_cut_with_a_warning(start_ebb, tail):
 
 @pytest.mark.parametrize("damage", [b"garbage\r\n", GOOD.replace(b"$3", b"$2"), GOOD.replace(b"$3", b"$999999999"),
                                     GOOD.replace(b"*3", b"*2000000000"), b"*0\r\n", bytes(50),
-                                    encode("XADD", "s", "1-1", "a", "b"), encode("LPUSH", "a", 1), encode("SELECT", 99),
+                                    encode("ARSET", "s", 0, "a"), encode("LPUSH", "a", 1), encode("SELECT", 99),
                                     encode("SHUTDOWN")], ids=range(10))
 def test_damage_elsewhere_is_refused_with_its_offset(start_ebb, damage):
     ebb = start_ebb(*LOGGING)

@@ -68,9 +68,9 @@ def test_the_plain_version_returns_when_field_ttls_have_gone(ebb, wire):
     assert saved(ebb).startswith(b"REDIS0010")
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.iterdir()))
+@pytest.mark.parametrize("name", sorted({path.name for path in FIXTURES.iterdir()} - {"ebb-0.2-member-ttls.rdb"}))
 def test_fixtures_still_load(start_ebb, tmp_path, name):
-    """Each holds varied_commands(large=130). They are never written again."""
+    """Each holds varied_commands(large=130), but for that of test_member_ttls.py. They are never written again."""
     model, folder = start_ebb(*NO_SAVES), tmp_path / "fixture"
     fill(model, field_ttls="plain" not in name, large=130)
     if name.endswith(".rdb"):
@@ -164,21 +164,17 @@ def test_field_ttls_of_the_release_candidates(start_ebb, folder_with):
     assert contents(start_ebb(dir=folder_with(image))) == expected
 
 
-@pytest.mark.parametrize("name", ["redis7", "redis", "valkey"])
-def test_what_ebb_cannot_hold_stops_the_load_or_is_reported(start_ebb, start_peer, folder_with, name):
-    peer = start_peer(name)
+def test_what_ebb_cannot_hold_stops_the_load_or_is_reported(start_ebb, start_peer, folder_with):
+    peer = start_peer("redis")
     fill(peer, large=130)
     expected = contents(peer)
-    more = [("FUNCTION", "LOAD", "#!lua name=library\nredis.register_function('f', function() return 1 end)")]
-    if name == "redis":
-        more += [("ARSET", "array", 0, "a", 5, 3.5, "a rather longer string"), ("ARINSERT", "array", "x"),
-                 ("VADD", "vectors", "VALUES", 2, 1, 2, "point")]
-    run_all(peer, more)
+    run_all(peer, [("ARSET", "array", 0, "a", 5, 3.5, "a rather longer string"), ("ARINSERT", "array", "x"),
+                   ("VADD", "vectors", "VALUES", 2, 1, 2, "point")])
     assert "which Ebb cannot hold" in refusal(start_ebb(dir=folder_with(saved(peer)), wait=False))
     ebb = start_ebb("--rdb-skip-unsupported", "yes", dir=folder_with(saved(peer)))
     assert contents(ebb) == expected
-    assert ebb.client().info()["rdb_last_load_keys_skipped"] == (3 if name == "redis" else 1)
-    assert name != "redis" or 'Skipped: the key "array"' in ebb.log()
+    assert ebb.client().info()["rdb_last_load_keys_skipped"] == 2
+    assert 'Skipped: the key "array"' in ebb.log()
 
 
 DAMAGED = {

@@ -87,16 +87,16 @@ def test_conditional_writes_answer_and_arrive_as_in_redis(start_ebb, start_peer)
     assert contents(alone) == contents(replica) == contents(redis)
 
 
-@pytest.mark.parametrize("commands", [[("XADD", "events", "*", "a", 1)],
-                                      [("MULTI",), ("SET", "k", 2), ("XADD", "events", "*", "a", 1), ("EXEC",)]])
+@pytest.mark.parametrize("commands", [[("ARSET", "events", 0, "a")],
+                                      [("MULTI",), ("SET", "k", 2), ("ARSET", "events", 0, "a"), ("EXEC",)]])
 def test_a_command_that_ebb_lacks_stops_the_link(start_ebb, start_peer, commands):
-    peer = start_peer("redis7", *NO_DELAY)
+    peer = start_peer("redis", *NO_DELAY)
     ebb = follow(start_ebb(), peer)
     run_all(peer, [("SET", "k", 1), *commands, ("SET", "k", 3)])
     wait_until(lambda: status(ebb)["master_link_stopped"] == "1")
     found = status(ebb)
     assert found["master_link_status"] == "down" and found["slave_priority"] == "0"
-    assert found["master_link_error"].startswith('cannot apply "XADD" "events"')
+    assert found["master_link_error"].startswith('cannot apply "ARSET" "events"')
     assert found["master_link_error"] in ebb.log()
     assert ebb.wire().call("GET", "k") == b"1"
     peer.wire().call("DEL", "events")
@@ -105,8 +105,8 @@ def test_a_command_that_ebb_lacks_stops_the_link(start_ebb, start_peer, commands
 
 
 def test_an_image_that_ebb_cannot_hold_is_never_served_in_part(start_ebb, start_peer):
-    peer, ebb = start_peer("redis7", *NO_DELAY), start_ebb()
-    run_all(peer, [*(("SET", n, n) for n in range(100)), ("SELECT", 1), ("XADD", "events", "*", "a", 1)])
+    peer, ebb = start_peer("redis", *NO_DELAY), start_ebb()
+    run_all(peer, [*(("SET", n, n) for n in range(100)), ("SELECT", 1), ("ARSET", "events", 0, "a")])
     wire = ebb.wire()
     wire.call("REPLICAOF", "127.0.0.1", peer.port)
     wait_until(lambda: "events" in status(ebb).get("master_link_error", ""))

@@ -166,13 +166,16 @@ def test_mistakes_are_named_and_change_nothing(ebb, wire, run_tool, free_port):
     here = f"127.0.0.1:{ebb.port}"
     for arguments, cause in [
         (["sweep", "--yes"], "pattern"), (["sweep", "k", "j", "--yes"], "quotes"), (["spread", "k"], "--over"),
-        (["sweep", "k", "--yes", "--rate", "0"], "--rate"), (["sweep", "k", "--yes", "--tls", "-t", "0.2", "-p", ebb.port], "TLS"),
+        (["sweep", "k", "--yes", "--rate", "0"], "--rate"),
         (["sweep", "k", "--yes", "-u", f"redis://:hidden@{here}?db=3"], "query"),
-        (["audit", "-t", "0.2", "-u", f"rediss://:hidden@{here}"], "TLS"), (["audit", "-u", f"redis://:hidden%@{here}"], "%"),
+        (["audit", "-u", f"redis://:hidden%@{here}"], "%"),
         (["audit", "--fail-on", "ok"], "--fail-on"), (["audit", "--what"], "--what"),
     ]:
         result = run_tool(*arguments, "-p", ebb.port)
         assert result.returncode == EXIT_USAGE and cause in result.stderr and "hidden" not in result.stderr
+    for arguments in ["sweep", "k", "--yes", "--tls", "-p", ebb.port], ["audit", "-u", f"rediss://:hidden@{here}"]:
+        result = run_tool(*arguments, "-t", "0.2")
+        assert result.returncode == 1 and "TLS" in result.stderr and "hidden" not in result.stderr
     assert wire.call("DBSIZE") == 1
     result = run_tool("audit", "-p", free_port())
     assert result.returncode == 1 and "cannot connect" in result.stderr

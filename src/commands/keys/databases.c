@@ -21,7 +21,7 @@ static void run_keys(struct call *call) {
         key_names_reply(call, call->argv[1]);
 }
 
-struct key_scan {
+struct scan_page {
     struct scan scan;
     size_t visited;
 };
@@ -31,13 +31,13 @@ static bool may_see(const struct call *call, const struct object *object) {
 }
 
 static bool is_wanted(void *context, const struct object *object) {
-    const struct scan *scan = &((struct key_scan *)context)->scan;
+    const struct scan *scan = &((struct scan_page *)context)->scan;
     return (!scan->type.data || slice_is(scan->type, value_type_name(object_type(object)))) &&
            scan_matches(scan, object_key(object)) && may_see(scan->call, object);
 }
 
 static void add_if_wanted(void *context, const struct object *object) {
-    struct key_scan *keys = context;
+    struct scan_page *keys = context;
     keys->visited++;
     if (is_wanted(keys, object))
         scan_add(&keys->scan, object_key(object));
@@ -54,7 +54,7 @@ static bool check_type(struct call *call, struct slice name) {
 }
 
 static void run_scan(struct call *call) {
-    struct key_scan keys = {0};
+    struct scan_page keys = {0};
     struct scan *scan = &keys.scan;
     if (!scan_parse_cursor(call, call->argv[1], scan) || !scan_parse_options(scan, 2, SCAN_ALLOWS_TYPE) ||
         !check_type(call, scan->type))

@@ -27,7 +27,7 @@ enum {
     DUMPED_KEY_MAX_BYTES = 16 * MIB,
 };
 
-struct size_class {
+struct sampled_sizes {
     uint64_t bytes; /* of all its keys, on the server */
     uint64_t samples, sampled_bytes, sampled_ebb_bytes;
 };
@@ -35,7 +35,7 @@ struct size_class {
 struct type_tally {
     char name[AUDIT_WORD_SIZE];
     bool is_foreign;
-    struct size_class classes[SIZE_CLASSES];
+    struct sampled_sizes classes[SIZE_CLASSES];
 };
 
 struct data_check {
@@ -87,7 +87,7 @@ static struct object *decode(struct instance *server, struct slice key, struct s
 }
 
 static void sample(struct data_check *check, struct slice key, const struct key_facts *facts,
-                   struct size_class *class) {
+                   struct sampled_sizes *class) {
     struct instance *server = check->review->server;
     remote_send(check->remote, "DUMP %b", key.data, key.length);
     const redisReply *reply = remote_read(check->remote);
@@ -116,7 +116,7 @@ static void check_key(struct data_check *check, struct slice key, const struct k
         text_free(&what);
         return;
     }
-    struct size_class *class = &type->classes[SIZE_CLASSES - 1 - __builtin_clzll(facts->bytes | 1)];
+    struct sampled_sizes *class = &type->classes[SIZE_CLASSES - 1 - __builtin_clzll(facts->bytes | 1)];
     class->bytes += facts->bytes;
     check->keys++;
     if (!check->is_unsampled && class->samples < SAMPLES_PER_CLASS && class->sampled_bytes < SAMPLED_BYTES_PER_CLASS &&
@@ -144,7 +144,7 @@ static uint64_t estimate_bytes(const struct data_check *check) {
     double bytes = 0;
     for (const struct type_tally *type = check->types; type < check->types + check->type_count; type++) {
         double ratio = 1;
-        for (const struct size_class *class = type->classes; class < type->classes + SIZE_CLASSES; class ++) {
+        for (const struct sampled_sizes *class = type->classes; class < type->classes + SIZE_CLASSES; class ++) {
             ratio = class->sampled_bytes ? (double)class->sampled_ebb_bytes / (double)class->sampled_bytes : ratio;
             bytes += ratio * (double)class->bytes;
         }
