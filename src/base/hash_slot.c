@@ -57,8 +57,8 @@ unsigned hash_slot_of(struct slice key) {
     return crc_of(hash_slot_tag(key)) % HASH_SLOT_COUNT;
 }
 
-/* Bits of the tag change bits of the slot linearly, so the tag is the solution of 14 equations. */
-struct slice hash_slot_find_tag(char to[HASH_SLOT_TAG_SIZE], unsigned slot) {
+/* Bits of the tag change bits of the slot linearly, so its last letters solve 14 equations. */
+struct slice hash_slot_find_tag(char to[HASH_SLOT_TAG_SIZE], unsigned slot, uint64_t salt) {
     enum {
         LETTERS = 6,
         BITS_PER_LETTER = 3 /* from 'h' to 'o' */
@@ -76,12 +76,14 @@ struct slice hash_slot_find_tag(char to[HASH_SLOT_TAG_SIZE], unsigned slot) {
             basis[__builtin_ctz(change)].bits = bits;
         }
     }
-    memset(to, 'h', LETTERS);
+    memset(to, 'h', HASH_SLOT_TAG_SIZE);
+    for (unsigned i = 0; i < HASH_SLOT_TAG_SIZE - LETTERS; i++, salt /= 26)
+        to[i] = (char)('a' + salt % 26);
     unsigned bits = 0;
-    for (unsigned left = slot ^ hash_slot_of((struct slice){to, LETTERS}); left;
+    for (unsigned left = slot ^ hash_slot_of((struct slice){to, HASH_SLOT_TAG_SIZE}); left;
          left ^= basis[__builtin_ctz(left)].change)
         bits ^= basis[__builtin_ctz(left)].bits;
     for (unsigned i = 0; i < LETTERS; i++)
-        to[LETTERS - 1 - i] = (char)('h' + (bits >> i * BITS_PER_LETTER & 7));
-    return (struct slice){to, LETTERS};
+        to[HASH_SLOT_TAG_SIZE - 1 - i] = (char)('h' + (bits >> i * BITS_PER_LETTER & 7));
+    return (struct slice){to, HASH_SLOT_TAG_SIZE};
 }

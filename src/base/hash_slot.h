@@ -8,11 +8,11 @@
 enum {
     HASH_SLOT_BITS = 14,
     HASH_SLOT_COUNT = 1 << HASH_SLOT_BITS,
-    HASH_SLOT_TAG_SIZE = 8,
+    HASH_SLOT_TAG_SIZE = 14,
 };
 
 /* What lies between the first '{' and the next '}', unless that is empty or absent: then the key itself. */
 struct slice hash_slot_tag(struct slice key);
 unsigned hash_slot_of(struct slice key);
-/* A short tag of lower-case letters with this slot, always the same. Writes no terminator. */
-struct slice hash_slot_find_tag(char to[HASH_SLOT_TAG_SIZE], unsigned slot);
+/* A tag of lower-case letters with this slot: one of 26^8, as `salt` chooses. Writes no terminator. */
+struct slice hash_slot_find_tag(char to[HASH_SLOT_TAG_SIZE], unsigned slot, uint64_t salt);

@@ -66,6 +66,19 @@ static void publish(struct sharding *sharding, struct slice channel, struct slic
     broadcast_publication(CONTAINER_OF(sharding, struct cluster, sharding)->bus, channel, message, is_sharded);
 }
 
+static bool is_settled(const struct sharding *sharding, unsigned slot) {
+    const struct bus *bus = CONTAINER_OF(sharding, struct cluster, sharding)->bus;
+    return slot_set_has(&bus->myself->slots, slot) && !slot_set_has(&bus->moving, slot);
+}
+
+/* The tools move a node's lowest slots first. */
+static unsigned last_settled(const struct sharding *sharding) {
+    unsigned last = HASH_SLOT_COUNT;
+    EACH_HASH_SLOT (slot, &CONTAINER_OF(sharding, struct cluster, sharding)->bus->myself->slots)
+        last = is_settled(sharding, slot) ? slot : last;
+    return last;
+}
+
 static int64_t read_port(const struct cluster *cluster, const char *option) {
     struct text value = {0};
     int64_t port = 0;
@@ -311,7 +324,7 @@ struct cluster *cluster_install(struct instance *instance) {
                                             .why_not_ready = cluster_why_not_ready,
                                             .write_tables = cluster_write_tables},
                                 .late_service.start = start_late,
-                                .sharding.publish = publish,
+                                .sharding = {publish, is_settled, last_settled},
                                 .host = {.save = save, .progress = progress, .deliver = deliver, .log = write_log},
                                 .reconfigure = reconfigure,
                                 .directory = -1};

@@ -3,6 +3,9 @@
  * deletes the keys that were taken. Writes that name a key wait meanwhile, but it can still change: it may expire, be
  * flushed, or be written by a script that did not declare it. Such a key is sent again in another round, or deleted on
  * the other side, so that no acknowledged write is lost and nothing comes back.
+ *
+ * An Ebb target reports to its own expiry streams whatever is due in a key that it takes. So what expires here once the
+ * key has been sent is withheld from ours, and reported only if the key turns out to stay.
  */
 #include "cluster/transfers.h"
 
@@ -11,6 +14,7 @@
 #include "cluster/restore_writer.h"
 #include "cluster/targets.h"
 #include "keyspace/expiry/timeline.h"
+#include "keyspace/rules/departures.h"
 #include "memory/name_map.h"
 #include "replication/control.h"
 #include "runtime/dispatch.h"
@@ -25,16 +29,21 @@ enum {
     SHOWN_REPLY_BYTES = 256,
 };
 
+#define WHOLESALE_CHANGES (CHANGE_FLUSHING | CHANGE_SWAPPING | CHANGE_DROPPING)
+
 struct moved_key {
     struct key_transfer *transfer;
     struct slice name;
     struct name_entry *hold;
     unsigned awaited_replies;
-    bool is_wanted; /* in this round */
-    bool is_there;  /* the target has taken some version of it */
-    bool is_taken;  /* it has taken that of this round */
-    bool was_sent;  /* it existed when its turn came */
-    bool has_changed, is_losing_elements;
+    bool is_wanted;      /* in this round */
+    bool is_there;       /* the target has taken some version of it */
+    bool is_taken;       /* it has taken that of this round */
+    bool was_sent;       /* it existed when its turn came */
+    bool target_reports; /* what expires in it, if it takes the key */
+    bool has_changed;
+    unsigned expiry_events; /* how many of its next events only tell of an expiry that the target has too */
+    struct buffer withheld; /* entries for expiry streams */
 };
 
 struct key_transfer {
@@ -64,6 +73,7 @@ struct transfers {
     struct name_map held; /* keys of any database, to their struct moved_key */
     struct gate gate;
     struct feed_listener listener;
+    struct departure_transit transit;
     bool has_postponed;
 };
 
@@ -95,7 +105,7 @@ static enum verdict check(struct gate *gate, struct call *call) {
 
 static void notify(struct feed_listener *listener, const struct change *change) {
     struct transfers *transfers = CONTAINER_OF(listener, struct transfers, listener);
-    if (change->class & (CHANGE_FLUSHING | CHANGE_SWAPPING)) {
+    if (change->class & WHOLESALE_CHANGES) {
         for (struct name_entry *entry = NULL; (entry = name_map_next(&transfers->held, entry));)
             ((struct moved_key *)entry->value)->has_changed = true;
         return;
@@ -103,14 +113,36 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     struct moved_key *key = find_held(transfers, change->db, change->key);
     if (!key)
         return;
-    /* Elements expire on the other side by themselves, so the event that follows theirs is no change. */
-    key->has_changed |= change->class != CHANGE_FIELD_EXPIRED && !key->is_losing_elements;
-    key->is_losing_elements = change->class == CHANGE_FIELD_EXPIRED;
+    /* Elements expire on the other side by themselves. An event of their type follows, and "del" after the last. */
+    if (change->class == CHANGE_FIELD_EXPIRED)
+        key->expiry_events = change->field.data ? 1 : 2;
+    else if (key->expiry_events)
+        key->expiry_events--;
+    else
+        key->has_changed = true;
+}
+
+static bool has_key(struct departure_transit *transit, uint32_t db, struct slice key) {
+    return find_held(CONTAINER_OF(transit, struct transfers, transit), db, key);
+}
+
+static struct buffer *withhold(struct departure_transit *transit, const struct departure *departure) {
+    struct transfers *transfers = CONTAINER_OF(transit, struct transfers, transit);
+    struct moved_key *key = find_held(transfers, departure->db, object_key(departure->object));
+    /* A script can expire a key ahead of its deadline, of which the target knows nothing. */
+    bool is_due = departure->reason == DEPARTURE_EXPIRED &&
+                  object_deadline(departure->object) < timeline_due_before(transfers->instance->keyspace);
+    if (!key || !key->target_reports || key->has_changed || !(is_due || departure->element))
+        return NULL;
+    if (is_due)
+        key->expiry_events = 1;
+    return &key->withheld;
 }
 
 static void update_hooks(struct transfers *transfers) {
-    const unsigned classes = CHANGE_ANY_WRITE | CHANGE_FIELD_EXPIRED | CHANGE_FLUSHING | CHANGE_SWAPPING;
+    const unsigned classes = CHANGE_ANY_WRITE | CHANGE_FIELD_EXPIRED | WHOLESALE_CHANGES;
     feed_listen(transfers->instance->keyspace, &transfers->listener, transfers->held.count ? classes : 0);
+    departures_set_transit(transfers->instance->keyspace, transfers->held.count ? &transfers->transit : NULL);
     if (transfers->held.count) {
         admission_add_gate(transfers->instance, &transfers->gate);
     } else {
@@ -124,6 +156,7 @@ static void release(struct moved_key *key) {
         name_map_remove(&key->transfer->transfers->held, key->hold);
     key->hold = NULL;
     key->is_wanted = false;
+    buffer_free(&key->withheld);
 }
 
 /* The first error is the one that the client gets. */
@@ -337,7 +370,7 @@ static void send_key(struct key_transfer *transfer, struct moved_key *key) {
     struct output *to = &transfer->target->socket.output;
     struct entry entry;
     bool exists = keyspace_find(instance->keyspace, transfer->db, key->name, FIND_QUIETLY, &entry);
-    key->has_changed = key->is_taken = false;
+    key->has_changed = key->is_taken = key->target_reports = false;
     key->was_sent = exists;
     key->awaited_replies = 0;
     if (exists && suits_target(transfer, entry.object)) {
@@ -348,6 +381,7 @@ static void send_key(struct key_transfer *transfer, struct moved_key *key) {
                                           .deadline_ms = object_deadline(entry.object)};
         restore_writer_begin(&transfer->writer, instance->keyspace, entry.object, request, to);
         key->awaited_replies = 1;
+        key->target_reports = transfer->target->kind == TARGET_EBB && !key->withheld.length;
     } else if (!exists && key->is_there) {
         if (instance->sharding)
             write_words(to, SLICE("ASKING"), NULL, 0);
@@ -395,18 +429,24 @@ static void delete_key(struct key_transfer *transfer, struct entry *entry) {
 static void settle_key(struct key_transfer *transfer, struct moved_key *key) {
     struct instance *instance = transfer->transfers->instance;
     struct entry entry;
+    bool is_reported_there = key->is_taken && key->target_reports;
+    if (key->withheld.length && !is_reported_there && !instance->is_replica)
+        departures_release(instance->keyspace, buffer_slice(&key->withheld));
     if (!key->is_wanted || !key->is_taken || transfer->order.copies || instance->is_replica != transfer->was_replica) {
         release(key);
         return;
     }
     bool exists = keyspace_find(instance->keyspace, transfer->db, key->name, FIND_QUIETLY, &entry);
-    if (exists == key->was_sent && !(exists && key->has_changed)) {
+    /* A DEL could reach the target just before the deadline, by its clock, and then nobody would report the key. */
+    bool is_left_to_expire = !exists && is_reported_there && key->withheld.length && !key->has_changed;
+    buffer_free(&key->withheld);
+    if (is_left_to_expire || (exists == key->was_sent && !(exists && key->has_changed))) {
         release(key);
         if (exists)
             delete_key(transfer, &entry);
     } else if (transfer->target && transfer->round < ROUNDS_MAX) {
         transfer->needs_round = true;
-        key->is_taken = false;
+        key->is_taken = key->target_reports = false;
     } else if (exists) {
         note_error(transfer, "ERR Key '%.*s' kept changing in transit: it stays where it is", CALL_SHOWN(key->name));
     }
@@ -478,7 +518,7 @@ static bool gather_keys(struct key_transfer *transfer, struct call *call) {
     for (size_t i = 0; i < transfer->order.key_count; i++) {
         struct slice name = transfer->request->argv[transfer->order.first_key + i];
         struct entry entry;
-        if (!call_find_to_read(call, name, &entry))
+        if (!keyspace_find(call->keyspace, transfer->db, name, FIND_AS_STORED, &entry))
             continue;
         struct name_entry *hold = transfer->order.copies ? NULL : name_map_add(&transfers->held, name);
         if (hold && hold->value && ((struct moved_key *)hold->value)->transfer == transfer)
@@ -488,10 +528,12 @@ static bool gather_keys(struct key_transfer *transfer, struct call *call) {
             return false;
         }
         struct moved_key *key = &transfer->keys[transfer->key_count++];
-        *key = (struct moved_key){transfer, name, hold, .is_wanted = true};
+        *key = (struct moved_key){transfer, name, hold, .is_wanted = true,
+                                  .withheld = {.memory = call->memory, .kind = MEMORY_BUFFER}};
         if (hold)
             hold->value = key;
-        transfer->needs_kind |= object_has_timed_fields(entry.object);
+        transfer->needs_kind |=
+            object_has_timed_fields(entry.object) || departures_are_streamed(call->keyspace, name, DEPARTURE_EXPIRED);
     }
     if (!transfer->key_count)
         reply_status(call->out, SLICE("NOKEY"));
@@ -547,7 +589,8 @@ struct transfers *transfers_create(struct instance *instance, struct replication
     *transfers = (struct transfers){.instance = instance,
                                     .replication = replication,
                                     .gate = {.place = GATE_PAUSE, .check = check},
-                                    .listener.notify = notify};
+                                    .listener.notify = notify,
+                                    .transit = {has_key, withhold}};
     chain_init(&transfers->running);
     chain_init(&transfers->idle_targets);
     name_map_init(&transfers->held, instance->memory, random_seed());

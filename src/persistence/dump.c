@@ -2,7 +2,9 @@
 
 #include "commands/common/deadline.h"
 #include "commands/hashes/propagation.h"
+#include "commands/keys/keys.h"
 #include "keyspace/eviction/use.h"
+#include "keyspace/rules/departures.h"
 #include "persistence/dump_reply.h"
 #include "persistence/large_restore.h"
 #include "persistence/rdb/decode.h"
@@ -65,6 +67,9 @@ static bool parse_deadline(struct restore *restore) {
         return true;
     if (!deadline_parse(call, call->argv[2], unit, 1, &restore->deadline_ms))
         return false;
+    /* A key that only changes nodes keeps its TTL, which Redis sends as a relative one. */
+    if (call->flags & COMMAND_ASKS)
+        return true;
     struct entry entry;
     keyspace_find(call->keyspace, call->client->db, restore->key, FIND_AS_STORED, &entry);
     restore->deadline_ms = deadline_jitter(call, &entry, unit, restore->deadline_ms);
@@ -175,6 +180,12 @@ static void store(struct restore *restore, struct object *object) {
         int64_t idle_ms = restore->idle_seconds < 0 ? -1 : MIN(restore->idle_seconds, INT32_MAX) * 1000;
         use_restore(call->keyspace, entry.object, idle_ms, (int)restore->frequency);
         announce(restore, entry.object);
+        return;
+    }
+    /* One that fell due on its way here is reported here. */
+    if (departures_are_streamed(call->keyspace, restore->key, DEPARTURE_EXPIRED)) {
+        keyspace_store(call->keyspace, &entry, object);
+        keys_expire(call, &entry, restore->deadline_ms);
         return;
     }
     keyspace_discard(call->keyspace, object);

@@ -1,8 +1,11 @@
 """MIGRATE outside cluster mode, to Ebb and to its peers."""
+import time
+
 import pytest
 
 from support import OK, Error, Status, wait_until
 from support.clusters import fields_of
+from support.datasets import FAR_MS
 from support.waiting import PATIENCE_S
 
 
@@ -107,3 +110,52 @@ def test_the_move_ends_without_its_client(ebb, wire, start_ebb):
     there = target.wire()
     there.call("CLIENT", "UNPAUSE")
     wait_until(lambda: (wire.call("DBSIZE"), there.call("DBSIZE")) == (0, 1))
+
+
+@pytest.mark.parametrize("outcome", ["arrives due", "expires on both", "is refused"])
+def test_what_falls_due_in_transit_is_reported_once(start_ebb, outcome):
+    source, target = (start_ebb("--rule", "due:", "on-expire", "gone", "on-field-expire", "gone") for _ in range(2))
+    here, there = source.wire(), target.wire()
+    keys = ["due:key", "due:some", "due:all"]
+    if outcome == "is refused":
+        there.pipeline(["SET", key, "in the way"] for key in keys)
+    here.pipeline([["SET", "first", 1], ["SET", "due:key", 1, "PX", 400], ["HSET", "due:some", "stays", 1],
+                   *(["HSETEX", key, "PX", 400, "FIELDS", 1, "f", 1] for key in keys[1:])])
+    mover = begin_held(source, target, "first", *keys)
+    if outcome == "expires on both":
+        with source.frozen():
+            there.call("CLIENT", "UNPAUSE")
+            time.sleep(0.45)
+    else:
+        wait_until(lambda: here.pipeline([["EXISTS", "due:key", "due:all"], ["HLEN", "due:some"]]) == [0, 1])
+        there.call("CLIENT", "UNPAUSE")
+    assert isinstance(mover.read(), Error) == (outcome == "is refused")
+    for wire in here, there:
+        wire.pipeline(["HEXISTS", key, "f"] for key in keys)
+    reported = [fields[1].decode() for wire in (here, there) for _, fields in wire.call("XRANGE", "gone", "-", "+")]
+    assert sorted(reported) == sorted(keys)
+
+
+@pytest.mark.parametrize("kind", ["redis", "valkey"])
+def test_members_with_ttls_move_only_to_ebb(ebb, wire, start_ebb, start_peer, kind):
+    peer, other = start_peer(kind), start_ebb()
+    wire.pipeline([["SET", "plain", 1], ["SADD", "set", "timed", *range(20000)], ["ZADD", "zset", 1, "timed"],
+                   ["SPEXPIREAT", "set", FAR_MS, "MEMBERS", 1, "timed"],
+                   ["ZPEXPIREAT", "zset", FAR_MS, "MEMBERS", 1, "timed"]])
+    refusal = wire.call(*migration(peer, "KEYS", "set", "plain", "zset"))
+    assert refusal == Error("ERR Key 'set' has members with a TTL, which only Ebb can hold: it stays where it is")
+    assert (peer.wire().call("KEYS", "*"), wire.call("DBSIZE")) == ([b"plain"], 2)
+    assert wire.call(*migration(other, "KEYS", "set", "zset")) == OK
+    assert other.wire().pipeline([["SPEXPIRETIME", "set", "MEMBERS", 2, "timed", 0], ["SCARD", "set"],
+                                  ["ZPEXPIRETIME", "zset", "MEMBERS", 1, "timed"]]) == [[FAR_MS, -1], 20001, [FAR_MS]]
+
+
+def test_compressed_values_arrive_plain_and_a_full_quota_keeps_a_key_where_it_was(start_ebb):
+    source = start_ebb("--value-compression", "yes", "--value-compression-idle-time", 0)
+    target = start_ebb("--rule", "capped", "quota", "10kb", "policy", "noeviction")
+    here, values = source.wire(), {"small": b"text " * 200, "large": b"text " * 100_000, "capped": b"text " * 10_000}
+    here.pipeline(["SET", *item] for item in values.items())
+    wait_until(lambda: source.client().info()["compressed_values"] == 3)
+    assert "OOM" in here.call(*migration(target, "KEYS", *values)).text
+    assert target.wire().call("MGET", *values) == [values["small"], values["large"], None]
+    assert here.call("MGET", *values) == [None, None, values["capped"]]

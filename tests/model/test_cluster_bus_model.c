@@ -274,7 +274,8 @@ static void test_slots_are_those_of_the_specification(void **state) {
     assert_int_equal(hash_slot_of(SLICE("foo{{bar}}zap")), hash_slot_of(SLICE("{bar")));
     assert_int_equal(hash_slot_tag(SLICE("foo{}{bar}")).length, 10);
     for (unsigned slot = 0; slot < HASH_SLOT_COUNT; slot++)
-        assert_int_equal(hash_slot_of(hash_slot_find_tag((char[HASH_SLOT_TAG_SIZE]){0}, slot)), slot);
+        assert_int_equal(hash_slot_of(hash_slot_find_tag((char[HASH_SLOT_TAG_SIZE]){0}, slot, slot * UINT64_C(7919))),
+                         slot);
 }
 
 int main(void) {

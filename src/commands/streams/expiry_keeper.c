@@ -7,8 +7,9 @@
 #include "keyspace/database.h"
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/room.h"
-#include "keyspace/slots.h"
 #include "runtime/effects.h"
+#include "runtime/rights.h"
+#include "runtime/sharding.h"
 #include "types/stream/garbage.h"
 
 enum {
@@ -16,7 +17,6 @@ enum {
     WARNING_SHARE = 4, /* of the bound */
     WARNING_AGE_MS = 10 * 60 * 1000,
     ROUND_PERIOD_US = 100 * 1000,
-    CLUSTER_ROUND_PERIOD_US = 1000 * 1000,
     PLACES_PER_STEP = 64,
     LOG_PERIOD_US = 10 * 1000 * 1000,
 };
@@ -32,14 +32,8 @@ static struct slice key_slice(const struct expiry_key *key) {
     return (struct slice){key->bytes, key->length};
 }
 
-struct slice expiry_stream_key(struct expiry_key *to, const struct instance *instance, struct slice name, unsigned slot,
-                               bool is_diverted) {
+struct slice expiry_stream_key(struct expiry_key *to, struct slice name, bool is_diverted) {
     char *at = mempcpy(to->bytes, name.data, name.length);
-    if (instance->sharding) {
-        *at++ = '{';
-        at += hash_slot_find_tag(at, slot).length;
-        *at++ = '}';
-    }
     if (is_diverted)
         at = stpcpy(at, DIVERTED_SUFFIX);
     to->length = (size_t)(at - to->bytes);
@@ -129,56 +123,126 @@ static void survey_stream(struct expiry_survey *survey, const struct expiry_key 
     }
 }
 
-static void visit(struct expiry_keeper *keeper, struct slice name, uint32_t place, bool is_diverted) {
-    struct instance *instance = instance_of(keeper);
+static bool may_change(const struct keyspace *keyspace, const struct entry *entry) {
+    return !timeline_is_held(keyspace) && !departures_is_in_transit(keyspace, entry->db, entry->key);
+}
+
+/* Returns whether the key is a stream, which `entry` then shows. */
+static bool visit(struct expiry_keeper *keeper, uint32_t db, const struct expiry_key *key, struct entry *entry) {
+    struct keyspace *keyspace = instance_of(keeper)->keyspace;
+    if (!keyspace_find(keyspace, db, key_slice(key), FIND_AS_STORED, entry) ||
+        object_type(entry->object) != TYPE_STREAM)
+        return false;
+    uint64_t acknowledged = may_change(keyspace, entry) ? count_acknowledged(stream_of(entry->object)) : 0;
+    if (acknowledged) {
+        keyspace_edit(keyspace, entry, TYPE_STREAM);
+        stream_remove_first(object_external(entry->object), acknowledged);
+        commit(keeper, entry, true);
+    }
+    survey_stream(&keeper->next, key, stream_of(entry->object));
+    return true;
+}
+
+static void visit_name(struct expiry_keeper *keeper, struct slice name, uint32_t db, bool is_diverted) {
     struct expiry_key key;
     struct entry entry;
-    if (!keyspace_find(instance->keyspace, instance->sharding ? 0 : place,
-                       expiry_stream_key(&key, instance, name, place, is_diverted), FIND_AS_STORED, &entry))
-        return;
-    if (object_type(entry.object) != TYPE_STREAM) {
+    expiry_stream_key(&key, name, is_diverted);
+    bool is_stream = visit(keeper, db, &key, &entry);
+    if (!is_stream && entry.object)
         keeper->next.wrong_type = key;
-        return;
-    }
-    uint64_t acknowledged = timeline_is_held(instance->keyspace) ? 0 : count_acknowledged(stream_of(entry.object));
-    if (acknowledged) {
-        keyspace_edit(instance->keyspace, &entry, TYPE_STREAM);
-        stream_remove_first(object_external(entry.object), acknowledged);
-        commit(keeper, &entry, true);
-    }
-    survey_stream(&keeper->next, &key, stream_of(entry.object));
-    if (is_diverted && stream_of(entry.object)->count)
+    else if (is_stream && is_diverted && stream_of(entry.object)->count)
         keeper->next.diverted = key;
 }
 
-static bool has_keys(const struct instance *instance, uint32_t place) {
-    return instance->sharding ? keyspace_slot_size(instance->keyspace, place)
-                              : database_size(instance->keyspace, place).keys;
+/* Nothing remembers which streams exist, so a round tries each name in each database. Returns whether it goes on. */
+static bool visit_databases(struct expiry_keeper *keeper) {
+    const struct keyspace *keyspace = instance_of(keeper)->keyspace;
+    uint64_t end = departures_stream_count(keyspace) * database_count(keyspace);
+    for (size_t i = 0; i < PLACES_PER_STEP && keeper->cursor < end; i++, keeper->cursor++) {
+        struct slice name = departures_stream_at(keyspace, keeper->cursor / database_count(keyspace));
+        uint32_t db = (uint32_t)(keeper->cursor % database_count(keyspace));
+        if (database_size(keyspace, db).keys) {
+            visit_name(keeper, name, db, false);
+            visit_name(keeper, name, db, true);
+        }
+    }
+    return keeper->cursor < end;
 }
 
-/* Nothing remembers which streams exist, so a round tries each name in each database, or in each slot. */
+/* Resharding brings other nodes' streams, which go once they have been read to their end. */
+static void visit_of_node(struct expiry_keeper *keeper, struct node_stream *stream) {
+    struct instance *instance = instance_of(keeper);
+    struct expiry_key key;
+    struct entry entry;
+    expiry_stream_key(&key, stream->key->name, false);
+    if (!departures_is_stream(instance->keyspace, key_slice(&key)) || !visit(keeper, 0, &key, &entry)) {
+        node_streams_forget(&keeper->of_node, stream);
+        return;
+    }
+    if (stream_of(entry.object)->count || !may_change(instance->keyspace, &entry) ||
+        !instance->sharding->is_settled(instance->sharding, stream->slot))
+        return;
+    const struct node_stream *current = node_streams_current(&keeper->of_node, node_stream_name(stream));
+    if (!current || current == stream)
+        return;
+    struct slice argv[] = {SLICE("DEL"), entry.key};
+    keyspace_delete(instance->keyspace, &entry);
+    instance->stats.changes++;
+    effects_emit_unrouted(instance->effects, &(struct effect){.argv = argv, .argc = COUNT_OF(argv)});
+    feed_announce(instance->keyspace, CHANGE_GENERIC, "del", 0, argv[1]);
+}
+
+static bool visit_node(struct expiry_keeper *keeper) {
+    struct chain *head = &keeper->of_node.oldest_first,
+                 *link = keeper->next_of_node ? keeper->next_of_node : head->next;
+    for (size_t i = 0; i < PLACES_PER_STEP && link != head; i++) {
+        struct node_stream *stream = CONTAINER_OF(link, struct node_stream, link);
+        link = link->next;
+        visit_of_node(keeper, stream);
+    }
+    keeper->next_of_node = link == head ? NULL : link;
+    return link != head;
+}
+
 bool expiry_keeper_step(struct expiry_keeper *keeper) {
     struct instance *instance = instance_of(keeper);
     if (LIKELY(instance->monotonic_us < keeper->next_round_us) || instance->execution)
         return false;
-    uint32_t places = instance->sharding ? HASH_SLOT_COUNT : database_count(instance->keyspace);
-    uint64_t end = departures_stream_count(instance->keyspace) * places;
-    for (size_t i = 0; i < PLACES_PER_STEP && keeper->cursor < end; i++, keeper->cursor++) {
-        struct slice name = departures_stream_at(instance->keyspace, keeper->cursor / places);
-        uint32_t place = (uint32_t)(keeper->cursor % places);
-        if (has_keys(instance, place)) {
-            visit(keeper, name, place, false);
-            visit(keeper, name, place, true);
-        }
-    }
-    if (keeper->cursor < end)
+    if (instance->sharding ? visit_node(keeper) : visit_databases(keeper))
         return true;
     keeper->last = keeper->next;
     keeper->held_bytes = keeper->last.bytes;
     keeper->next = (struct expiry_survey){0};
     keeper->cursor = 0;
-    keeper->next_round_us = instance->monotonic_us + (instance->sharding ? CLUSTER_ROUND_PERIOD_US : ROUND_PERIOD_US);
+    keeper->next_round_us = instance->monotonic_us + ROUND_PERIOD_US;
     return false;
+}
+
+static bool list_stream(struct call *call, struct slice key) {
+    struct entry entry;
+    if (!departures_is_stream(call->keyspace, key) ||
+        (rights_are_limited(call->client) && !rights_allow_key(call->client, call->client->db, key, RIGHT_ANY)) ||
+        !keyspace_find(call->keyspace, call->client->db, key, FIND_AS_STORED, &entry) ||
+        object_type(entry.object) != TYPE_STREAM)
+        return false;
+    reply_bulk(call->out, key);
+    return true;
+}
+
+void expiry_keeper_list(struct expiry_keeper *keeper, struct call *call, struct slice name) {
+    struct output_mark mark = output_leave_mark(call->out);
+    size_t count = 0;
+    if (call->instance->sharding) {
+        CHAIN_EACH (link, &keeper->of_node.oldest_first) {
+            const struct node_stream *stream = CONTAINER_OF(link, struct node_stream, link);
+            count += slice_equal(node_stream_name(stream), name) && list_stream(call, stream->key->name);
+        }
+    } else if (name.length <= RULE_STREAM_NAME_MAX_BYTES) {
+        struct expiry_key key;
+        count += list_stream(call, name);
+        count += list_stream(call, expiry_stream_key(&key, name, true));
+    }
+    reply_array_at(call->out, mark, count);
 }
 
 static void report(struct finding_list *findings, struct finding finding, const struct expiry_key *key,

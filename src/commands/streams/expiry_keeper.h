@@ -1,18 +1,8 @@
 /* Looks after the expiry streams that exist: trims what has been acknowledged, keeps the bound, and reports on them. */
 #pragma once
 
-#include "base/hash_slot.h"
+#include "commands/streams/node_streams.h"
 #include "commands/streams/state.h"
-#include "keyspace/rules/departures.h"
-
-enum {
-    EXPIRY_KEY_SIZE = RULE_STREAM_NAME_MAX_BYTES + HASH_SLOT_TAG_SIZE + 2 + sizeof DIVERTED_SUFFIX
-};
-
-struct expiry_key {
-    size_t length;
-    char bytes[EXPIRY_KEY_SIZE];
-};
 
 /* What one round over all the streams has found. */
 struct expiry_survey {
@@ -26,19 +16,22 @@ struct expiry_keeper {
     struct streams *streams;
     int64_t max_bytes; /* 0: a share of maxmemory */
     struct expiry_survey last, next;
-    uint64_t cursor;     /* of the round under way */
-    uint64_t held_bytes; /* by all the streams, as far as is known */
+    struct node_streams of_node; /* in cluster mode */
+    struct chain *next_of_node;  /* there, in the round under way; NULL between rounds */
+    uint64_t cursor;             /* of the round under way, outside cluster mode */
+    uint64_t held_bytes;         /* by all the streams, as far as is known */
     uint64_t dropped_total;
     int64_t next_round_us, dropped_at_us, next_warning_us;
 };
 
-/* The key of the stream for a rule's `name`. In a cluster there is one for each slot, which lies in that slot. */
-struct slice expiry_stream_key(struct expiry_key *to, const struct instance *instance, struct slice name, unsigned slot,
-                               bool is_diverted);
+/* The key of the stream for a rule's `name`, outside cluster mode. */
+struct slice expiry_stream_key(struct expiry_key *to, struct slice name, bool is_diverted);
 
 /* Ends an edit of an expiry stream that took `bytes_before`. Returns how many entries the bound has cost it. */
 uint64_t expiry_keeper_commit(struct expiry_keeper *keeper, struct entry *entry, size_t bytes_before);
 void expiry_keeper_count_dropped(struct expiry_keeper *keeper, struct slice key, uint64_t count);
 size_t expiry_keeper_limit(const struct expiry_keeper *keeper);
 bool expiry_keeper_step(struct expiry_keeper *keeper);
+/* Replies with the keys of the streams that exist for a rule's `name`, and that the caller may use. */
+void expiry_keeper_list(struct expiry_keeper *keeper, struct call *call, struct slice name);
 void expiry_keeper_add_findings(const struct expiry_keeper *keeper, struct finding_list *findings);

@@ -12,6 +12,7 @@
 #include "commands/streams/expiry_entry.h"
 #include "commands/streams/expiry_keeper.h"
 #include "runtime/effects.h"
+#include "runtime/sharding.h"
 
 enum {
     KEPT_QUEUE_BYTES = 32 * KIB,
@@ -44,12 +45,18 @@ struct appending {
     struct entry entry;
     struct pages *stream; /* NULL when they have nowhere to go */
     size_t bytes_before;
+    bool is_for_any_slot;
 };
+
+static void settle_soon(struct expiry_streams *expiry) {
+    effects_hold_for(expiry->module.instance->effects, &expiry->task);
+    instance_defer(expiry->module.instance, &expiry->reminder);
+}
 
 static void note(struct departure_sink *sink, const struct departure *departure) {
     struct expiry_streams *expiry = CONTAINER_OF(sink, struct expiry_streams, sink);
     struct instance *instance = expiry->module.instance;
-    struct buffer *queue = &expiry->queue;
+    struct buffer *queue = departure->withheld ? departure->withheld : &expiry->queue;
     size_t start = queue->length;
     bool is_crowded = departure->reason == DEPARTURE_EVICTED && start > EVICTED_VALUES_MAX_BYTES;
     buffer_extend(queue, sizeof(struct queued_entry));
@@ -59,23 +66,35 @@ static void note(struct departure_sink *sink, const struct departure *departure)
     unsigned slot = instance->sharding ? hash_slot_of(object_key(departure->object)) : 0;
     memcpy(queue->data + start, &(struct queued_entry){departure->db, slot, result.word_count},
            sizeof(struct queued_entry));
+    if (departure->withheld)
+        return;
     departure->rule->counts.streamed++;
     departure->rule->counts.values_omitted += result.omits_value;
-    effects_hold_for(instance->effects, &expiry->task);
-    instance_defer(instance, &expiry->reminder);
+    settle_soon(expiry);
 }
 
-static bool can_append(const struct object *object) {
-    return !object || (object_type(object) == TYPE_STREAM && stream_root(stream_of(object))->last_id.ms < UINT64_MAX);
+static void release(struct departure_sink *sink, struct slice withheld) {
+    struct expiry_streams *expiry = CONTAINER_OF(sink, struct expiry_streams, sink);
+    buffer_append(&expiry->queue, withheld.data, withheld.length);
+    settle_soon(expiry);
 }
 
-static void open_stream(struct instance *instance, struct appending *to) {
+static void note_stream(struct departure_sink *sink, struct slice key) {
+    node_streams_note(&CONTAINER_OF(sink, struct expiry_streams, sink)->keeper.of_node, key);
+}
+
+static void open_stream(struct expiry_streams *expiry, struct appending *to) {
+    struct instance *instance = expiry->module.instance;
     to->stream = NULL;
     for (int is_diverted = 0; is_diverted < 2 && !to->stream; is_diverted++) {
-        struct slice key = expiry_stream_key(&to->key, instance, to->name, to->first.slot, is_diverted);
+        struct slice key = instance->sharding
+                               ? node_streams_choose(&expiry->keeper.of_node, &to->key, to->name, to->first.slot)
+                               : expiry_stream_key(&to->key, to->name, is_diverted);
         keyspace_find(instance->keyspace, to->first.db, key, FIND_AS_STORED, &to->entry);
-        if (!can_append(to->entry.object))
+        if (!expiry_stream_can_append(to->entry.object))
             continue;
+        to->is_for_any_slot =
+            instance->sharding && instance->sharding->is_settled(instance->sharding, hash_slot_of(key));
         to->bytes_before = to->entry.object ? pages_bytes(stream_of(to->entry.object)) : 0;
         keyspace_edit(instance->keyspace, &to->entry, TYPE_STREAM);
         to->stream = stream_open(instance->memory, &to->entry.object);
@@ -124,6 +143,12 @@ static const char *append(struct expiry_streams *expiry, struct appending *to, c
     return at;
 }
 
+/* In a cluster, the entries of all slots share a stream, unless the node has no slot that stays. */
+static bool continues(const struct appending *to, struct queued_entry queued, struct slice name) {
+    return slice_equal(name, to->name) && queued.db == to->first.db &&
+           (queued.slot == to->first.slot || to->is_for_any_slot);
+}
+
 static void settle(struct task *task) {
     struct expiry_streams *expiry = CONTAINER_OF(task, struct expiry_streams, task);
     struct appending to = {.name = SLICE("")};
@@ -132,11 +157,11 @@ static void settle(struct task *task) {
         memcpy(&queued, at, sizeof queued);
         at += sizeof queued;
         struct slice name = expiry_entry_take_word(&at);
-        if (!slice_equal(name, to.name) || queued.db != to.first.db || queued.slot != to.first.slot) {
+        if (!continues(&to, queued, name)) {
             close_stream(expiry, &to);
             to.first = queued;
             to.name = name;
-            open_stream(expiry->module.instance, &to);
+            open_stream(expiry, &to);
         }
         at = append(expiry, &to, at, queued.word_count);
     }
@@ -166,6 +191,7 @@ static void destroy(struct service *service) {
     departures_set_sink(expiry->module.instance->keyspace, NULL);
     effects_hold_for(expiry->module.instance->effects, NULL);
     chain_remove(&expiry->reminder.link);
+    node_streams_clear(&expiry->keeper.of_node);
     buffer_free(&expiry->queue);
     buffer_free(&expiry->argv);
     module_free(service);
@@ -174,6 +200,15 @@ static void destroy(struct service *service) {
 static double read_limit(void *owner) {
     return (double)expiry_keeper_limit(&((const struct expiry_streams *)owner)->keeper);
 }
+
+static void run_streams(struct call *call) {
+    expiry_keeper_list(&((struct expiry_streams *)call->module)->keeper, call, call->argv[2]);
+}
+
+static const struct command_row command_rows[] = {
+    {"ebb|streams", run_streams, 3, COMMAND_READONLY | ALSO_IN(CATEGORY_STREAM), NO_KEYS, "name",
+     "Lists the keys of this server's expiry streams of that name. In a cluster, each node has its own."},
+};
 
 static const struct option_row option_rows[] = {
     {.name = "expiry-stream-max-bytes",
@@ -210,11 +245,13 @@ void streams_install_expiry(struct streams *streams) {
         (struct service){
             .step = step, .work = "trimming expiry streams", .add_findings = add_findings, .destroy = destroy});
     expiry->keeper.streams = streams;
-    expiry->sink.note = note;
+    node_streams_init(&expiry->keeper.of_node, instance);
+    expiry->sink = (struct departure_sink){note, release, note_stream};
     expiry->task.run = settle;
     expiry->reminder.run = remind;
     expiry->queue = expiry->argv = (struct buffer){.memory = instance->memory, .kind = MEMORY_BUFFER};
     departures_set_sink(instance->keyspace, &expiry->sink);
+    command_table_add(instance->commands, "server", command_rows, COUNT_OF(command_rows), expiry);
     options_declare(instance->options, option_rows, COUNT_OF(option_rows), expiry);
     metrics_declare(instance->metrics, metric_rows, COUNT_OF(metric_rows), expiry);
 }

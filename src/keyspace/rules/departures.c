@@ -10,6 +10,27 @@ void departures_set_sink(struct keyspace *keyspace, struct departure_sink *sink)
     keyspace->rules.departures.sink = sink;
 }
 
+void departures_set_transit(struct keyspace *keyspace, struct departure_transit *transit) {
+    keyspace->rules.departures.transit = transit;
+}
+
+bool departures_is_in_transit(const struct keyspace *keyspace, uint32_t db, struct slice key) {
+    struct departure_transit *transit = keyspace->rules.departures.transit;
+    return transit && transit->has_key(transit, db, key);
+}
+
+void departures_release(struct keyspace *keyspace, struct slice withheld) {
+    keyspace->rules.departures.sink->release(keyspace->rules.departures.sink, withheld);
+}
+
+bool departures_are_streamed(const struct keyspace *keyspace, struct slice key, enum departure_reason reason) {
+    return departures_wanted(keyspace, key, reason);
+}
+
+bool departures_is_stream(const struct keyspace *keyspace, struct slice key) {
+    return departures_stream_count(keyspace) && departures_rule_for(&keyspace->rules.departures, key);
+}
+
 bool departures_must_wait(const struct keyspace *keyspace) {
     return keyspace->compression.is_loading;
 }
@@ -80,6 +101,11 @@ struct rule *departures_rule_for(const struct departures *departures, struct sli
     return NULL;
 }
 
+void departures_note_stream(const struct departures *departures, struct slice key) {
+    if (departures->settings->by_slot && departures->sink)
+        departures->sink->note_stream(departures->sink, key);
+}
+
 struct rule *departures_wanted(const struct keyspace *keyspace, struct slice key, enum departure_reason reason) {
     const struct departures *departures = &keyspace->rules.departures;
     if (LIKELY(!departures->names.length) || !departures->sink || keyspace->time.replaying ||
@@ -92,7 +118,11 @@ struct rule *departures_wanted(const struct keyspace *keyspace, struct slice key
 void departures_note(struct keyspace *keyspace, enum departure_reason reason, uint32_t db, const struct object *object,
                      const struct element *element) {
     struct rule *rule = departures_wanted(keyspace, object_key(object), reason);
-    struct departure_sink *sink = keyspace->rules.departures.sink;
-    if (UNLIKELY(rule))
-        sink->note(sink, &(struct departure){reason, rule, db, object, element});
+    if (LIKELY(!rule))
+        return;
+    const struct departures *departures = &keyspace->rules.departures;
+    struct departure departure = {reason, rule, db, object, element, NULL};
+    if (UNLIKELY(departures->transit))
+        departure.withheld = departures->transit->withhold(departures->transit, &departure);
+    departures->sink->note(departures->sink, &departure);
 }

@@ -114,6 +114,11 @@ static void count(struct keyspace *keyspace, struct rule *rule, struct table *ta
         update_offer(keyspace, rule);
 }
 
+static void note_if_stream(const struct keyspace *keyspace, const struct rule *rule, const struct object *object) {
+    if (rule == &keyspace->rules.departures.stream_rule)
+        departures_note_stream(&keyspace->rules.departures, object_key(object));
+}
+
 static void observe(struct table_observer *observer, struct table *table, const struct object *object, uint64_t hash,
                     const struct footprint *before, const struct footprint *after) {
     struct keyspace *keyspace = CONTAINER_OF(observer, struct keyspace, tenants.observer);
@@ -121,8 +126,10 @@ static void observe(struct table_observer *observer, struct table *table, const 
         return;
     struct rule *rule = ledger_tenant_of(keyspace, object_key(object));
     struct tenant *tenant = &rule->tenant;
-    if (!tenant->is_tracked)
+    if (!tenant->is_tracked) {
+        note_if_stream(keyspace, rule, object);
         return;
+    }
     if (before && after && (tenant->is_indexed || tenant->is_counting))
         hash = table_hash(table, object_key(object));
     if (UNLIKELY(tenant->is_counting) && table->awaits_count && table_order(table, hash) >= table->count_cursor)
@@ -204,6 +211,7 @@ struct counting_scan {
 static void visit_to_count(void *context, struct object *object) {
     const struct counting_scan *scan = context;
     struct rule *rule = ledger_tenant_of(scan->keyspace, object_key(object));
+    note_if_stream(scan->keyspace, rule, object);
     if (!rule->tenant.is_counting)
         return;
     struct footprint footprint = table_footprint(scan->table, object);

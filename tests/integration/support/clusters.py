@@ -118,7 +118,8 @@ def close_slot(slot, source, target):
     while keys := ask(source, "CLUSTER", "GETKEYSINSLOT", slot, 100):
         assert not isinstance(reply := migrate(source, target, *keys), Error), reply
     for server in target, source:
-        assert ask(server, "CLUSTER", "SETSLOT", slot, "NODE", id_of(target)) == OK
+        # A source that hears of the loss of its last slot first is a replica by now.
+        assert ask(server, "CLUSTER", "SETSLOT", slot, "NODE", id_of(target)) == OK or not is_primary(server)
 
 
 def run_cli(name, *arguments, stdin="yes\n"):
