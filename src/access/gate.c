@@ -9,14 +9,16 @@ const char *access_gate_context(const struct call *call) {
 }
 
 static void refuse(struct access_gate *gate, struct call *call, const struct user *user, const struct denial *denial) {
-    static const char *const lacks[DENIAL_REASON_COUNT] = {[DENIED_DATABASE] = "access the specified database",
-                                                           [DENIED_COMMAND] = "execute the command or subcommand",
-                                                           [DENIED_KEY] = "touch the specified keys",
-                                                           [DENIED_CHANNEL] = "access one of the channels used as "
-                                                                              "arguments"};
+    static const char *const lacks[DENIAL_REASON_COUNT] = {
+        [DENIED_DATABASE] = "access the specified database",
+        [DENIED_COMMAND] = "execute the command or subcommand",
+        [DENIED_KEY] = "touch the specified keys",
+        [DENIED_CHANNEL] = "access one of the channels used as arguments",
+    };
     struct text message = {0};
     denial_explain(denial, user, true, &message);
-    denial_log_add(&gate->log, denial, user->name, access_gate_context(call), call_caller(call));
+    if (!call->is_probe)
+        denial_log_add(&gate->log, denial, user->name, access_gate_context(call), call_caller(call));
     if (call->client->flags & CLIENT_SCRIPT)
         call_error(call, "ERR ACL failure in script: %s", message.data);
     else if (call->nested && denial->argument < call->argc)
@@ -90,26 +92,43 @@ static enum verdict check(struct gate *link, struct call *call) {
     return check_fully(gate, call);
 }
 
+static const struct client *caller_of(const struct client *client) {
+    const struct execution *execution = client->instance->execution;
+    return client->flags & CLIENT_SCRIPT && execution ? execution->caller : client;
+}
+
 static bool allows(struct authority *authority, const struct client *client, const struct rights_question *question) {
     struct access_gate *gate = CONTAINER_OF(authority, struct access_gate, authority);
-    const struct execution *execution = client->instance->execution;
-    const struct client *caller = client->flags & CLIENT_SCRIPT && execution ? execution->caller : client;
+    const struct client *caller = caller_of(client);
     const struct user *user = access_gate_user(gate, caller);
     if (user->is_unlimited || caller->flags & CLIENT_REPLAYING)
         return true;
     if (question->kind == ASK_EVERYTHING)
         return false;
-    if (question->kind == ASK_KEY)
-        return judge_key(user, question->db, question->name, question->rights);
-    if (question->kind == ASK_CHANNEL)
-        return judge_channel(user, question->name, false);
-    struct denial denial = judge_request(user, question, database_count(client->instance->keyspace));
+    struct denial denial = {0};
+    if (question->kind == ASK_COMMAND)
+        denial = judge_command(user, question->command);
+    else if (question->kind != ASK_KEY)
+        denial = judge_request(user, question, database_count(client->instance->keyspace));
+    else if (!judge_key(user, question->db, question->name, question->rights))
+        denial = (struct denial){DENIED_KEY, question->name, SIZE_MAX};
     if (denial.reason && question->to_refuse)
         refuse(gate, question->to_refuse, user, &denial);
     return !denial.reason;
 }
 
+static void list_key_patterns(struct authority *authority, const struct client *client, uint32_t db,
+                              struct buffer *patterns) {
+    const struct user *user =
+        access_gate_user(CONTAINER_OF(authority, struct access_gate, authority), caller_of(client));
+    for (size_t i = 0; i < user_selector_count(user); i++) {
+        const struct selector *selector = user_selector(user, i);
+        if (selector_allows_database(selector, db))
+            selector_list_key_patterns(selector, patterns);
+    }
+}
+
 void access_gate_init(struct access_gate *gate, struct instance *instance) {
-    gate->authority = (struct authority){.gate = {.place = GATE_ACCESS, .check = check}, .allows = allows};
+    gate->authority = (struct authority){{.place = GATE_ACCESS, .check = check}, allows, list_key_patterns};
     denial_log_init(&gate->log, instance);
 }

@@ -58,7 +58,8 @@ static bool allows_databases(struct trial *trial) {
     const struct command *command = request->command;
     if (trial->selector->has_all_databases)
         return true;
-    bool uses_data = request->kind == ASK_PREFIX || command->first_key ||
+    unsigned key_flags = command->row.keys[0].flags;
+    bool uses_data = request->kind == ASK_PREFIX || (key_flags && !(key_flags & KEY_NOT_KEY)) ||
                      command->categories & (CATEGORY_KEYSPACE | CATEGORY_READ | CATEGORY_WRITE);
     if (!allows_named_databases(trial))
         return false;
@@ -109,6 +110,14 @@ static bool allows(struct trial *trial) {
 }
 
 struct denial judge_request(const struct user *user, const struct rights_question *request, uint32_t database_count) {
+    struct rights_question with_prefix;
+    if (command_subject(request->command) == SUBJECT_LAST_IS_PREFIX) {
+        with_prefix = (struct rights_question){
+            ASK_PREFIX,           request->command,      request->argv,
+            request->argc,        .db = RIGHTS_EVERY_DB, .name = request->argv[request->argc - 1],
+            .rights = RIGHT_WRITE};
+        request = &with_prefix;
+    }
     struct denial nearest = {0};
     for (size_t i = 0; i < user_selector_count(user) && !user->is_unlimited; i++) {
         struct trial trial = {.selector = user_selector(user, i), .request = request, .database_count = database_count};
@@ -119,6 +128,14 @@ struct denial judge_request(const struct user *user, const struct rights_questio
             nearest = trial.denial;
     }
     return nearest;
+}
+
+struct denial judge_command(const struct user *user, const struct command *command) {
+    for (size_t i = 0; i < user_selector_count(user); i++) {
+        if (user_selector(user, i)->grants.data[command->index] != GRANT_NONE)
+            return (struct denial){0};
+    }
+    return (struct denial){DENIED_COMMAND, slice_of(command->row.name), 0};
 }
 
 bool judge_key(const struct user *user, uint32_t db, struct slice key, unsigned rights) {

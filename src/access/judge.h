@@ -17,11 +17,13 @@ enum denial_reason {
 struct denial {
     enum denial_reason reason;
     struct slice object; /* the key, the channel, the database or the command's name */
-    size_t argument;     /* where it stands in the request, or 0 */
+    size_t argument;     /* where it stands in the request: 0 for the command, past the end if it is only implied */
 };
 
 /* For ASK_REQUEST and ASK_PREFIX. Numbers of databases that do not exist are left for the handler to refuse. */
 struct denial judge_request(const struct user *user, const struct rights_question *request, uint32_t database_count);
+/* Whether any request with this command could be allowed. */
+struct denial judge_command(const struct user *user, const struct command *command);
 /* By any of its selectors, whatever the command. */
 bool judge_key(const struct user *user, uint32_t db, struct slice key, unsigned rights);
 bool judge_channel(const struct user *user, struct slice channel, bool is_pattern);

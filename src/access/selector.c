@@ -37,10 +37,10 @@ static void reset(struct acl_rules *rules, bool has_all) {
     rules->has_all = has_all;
 }
 
-static struct acl_rule *append(struct acl_rules *rules, struct acl_rule head, struct slice text) {
+static struct acl_rule *append(struct acl_rules *rules, const struct acl_rule *head, struct slice text) {
     struct acl_rule *rule = buffer_extend(&rules->bytes, acl_rule_size(text.length));
-    head.length = (uint32_t)text.length;
-    *rule = head;
+    *rule = *head;
+    rule->length = (uint32_t)text.length;
     memcpy(rule->text, text.data, text.length);
     rules->count++;
     return rule;
@@ -96,7 +96,7 @@ static const char *add_pattern(struct acl_rules *rules, struct slice pattern, un
     }
     if (rules->count == SELECTOR_RULES_MAX)
         return TOO_MANY;
-    append(rules, (struct acl_rule){.kind = kind_of_pattern(pattern), .grant = (uint8_t)rights}, pattern);
+    append(rules, &(struct acl_rule){.kind = kind_of_pattern(pattern), .grant = (uint8_t)rights}, pattern);
     return NULL;
 }
 
@@ -130,7 +130,7 @@ static bool supersedes(struct slice name, struct slice earlier) {
            (earlier.length == name.length || earlier.data[name.length] == '|');
 }
 
-static const char *add_command_rule(struct acl_rules *rules, struct acl_rule head, struct slice name) {
+static const char *add_command_rule(struct acl_rules *rules, const struct acl_rule *head, struct slice name) {
     size_t kept_bytes = 0;
     for (size_t at = 0, size; at < rules->bytes.length; at += size) {
         const struct acl_rule *rule = (const void *)(rules->bytes.data + at);
@@ -155,7 +155,7 @@ static const char *add_category(struct acl_rules *rules, struct slice name, bool
     int category = command_category_named(after(name, 1));
     if (category < 0)
         return UNKNOWN_NAME;
-    return add_command_rule(rules, (struct acl_rule){0, (uint16_t)category, ACL_CATEGORY, allows}, name);
+    return add_command_rule(rules, &(struct acl_rule){0, (uint16_t)category, ACL_CATEGORY, allows}, name);
 }
 
 static const char *add_command(struct acl_rules *rules, const struct command_table *table, struct slice name,
@@ -181,7 +181,7 @@ static const char *add_command(struct acl_rules *rules, const struct command_tab
         kind = subcommand ? ACL_COMMAND : ACL_FIRST_ARGUMENT;
         command = subcommand ? subcommand : command;
     }
-    return add_command_rule(rules, (struct acl_rule){0, (uint16_t)command->index, kind, allows}, name);
+    return add_command_rule(rules, &(struct acl_rule){0, (uint16_t)command->index, kind, allows}, name);
 }
 
 static int compare_databases(const void *first, const void *second) {
@@ -323,6 +323,13 @@ bool selector_allows_prefix(const struct selector *selector, struct slice prefix
             return true;
     }
     return selector->keys.has_all;
+}
+
+void selector_list_key_patterns(const struct selector *selector, struct buffer *patterns) {
+    if (selector->keys.has_all)
+        *(struct slice *)buffer_extend(patterns, sizeof(struct slice)) = SLICE("*");
+    ACL_RULES_EACH (rule, &selector->keys)
+        *(struct slice *)buffer_extend(patterns, sizeof(struct slice)) = acl_rule_text(rule);
 }
 
 bool selector_allows_channel(const struct selector *selector, struct slice channel, bool is_pattern) {

@@ -58,6 +58,8 @@ bool selector_allows_command(const struct selector *selector, const struct comma
                              size_t argc);
 bool selector_allows_key(const struct selector *selector, struct slice key, unsigned rights);
 bool selector_allows_prefix(const struct selector *selector, struct slice prefix, unsigned rights);
+/* Appends slices of its own bytes. */
+void selector_list_key_patterns(const struct selector *selector, struct buffer *patterns);
 /* A pattern to subscribe to must be one of the selector's own, letter for letter. */
 bool selector_allows_channel(const struct selector *selector, struct slice channel, bool is_pattern);
 /* `db` may be RIGHTS_EVERY_DB. */

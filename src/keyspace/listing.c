@@ -30,12 +30,12 @@ struct listing {
     bool settles_matches;
     name_visitor *visit;
     void *context;
-    size_t pattern_length;
-    char pattern[];
+    const struct slice *patterns;
+    size_t pattern_count;
 };
 
-struct listing *listing_open(struct keyspace *keyspace, uint32_t db, struct slice pattern) {
-    struct listing *listing = memory_allocate(keyspace->memory, MEMORY_FIXED, sizeof *listing + pattern.length);
+struct listing *listing_open(struct keyspace *keyspace, uint32_t db, const struct slice *patterns, size_t count) {
+    struct listing *listing = memory_allocate(keyspace->memory, MEMORY_FIXED, sizeof *listing);
     struct table *table = keyspace->tables[db];
     *listing = (struct listing){.next = table ? table->listings : NULL,
                                 .keyspace = keyspace,
@@ -43,8 +43,8 @@ struct listing *listing_open(struct keyspace *keyspace, uint32_t db, struct slic
                                 .due_before_ms = keyspace->time.due_before_ms,
                                 .last_drop = keyspace->drops.last_number,
                                 .settles_matches = true,
-                                .pattern_length = pattern.length};
-    memcpy(listing->pattern, pattern.data, pattern.length);
+                                .patterns = patterns,
+                                .pattern_count = count};
     if (table)
         table->listings = listing;
     return listing;
@@ -72,8 +72,18 @@ void listing_close(struct listing *listing) {
     memory_free(listing->keyspace->memory, listing);
 }
 
+static bool matches(const struct listing *listing, struct slice name) {
+    if (!glob_match(listing->patterns[0], name, false))
+        return false;
+    for (size_t i = 1; i < listing->pattern_count; i++) {
+        if (glob_match(listing->patterns[i], name, false))
+            return true;
+    }
+    return listing->pattern_count == 1;
+}
+
 static bool is_open_match(const struct listing *listing, struct slice name) {
-    return glob_match((struct slice){listing->pattern, listing->pattern_length}, name, false) &&
+    return matches(listing, name) &&
            !(listing->settled && dictionary_table_find(listing->settled, name, &(struct element){0}));
 }
 
@@ -102,7 +112,7 @@ void listings_note_change(struct table *table, const struct object *object, bool
 }
 
 static bool is_wanted(struct listing *listing, const struct object *object) {
-    listing->work += 1 + object_key(object).length / BYTES_PER_WORK;
+    listing->work += listing->pattern_count + object_key(object).length / BYTES_PER_WORK;
     return is_open_match(listing, object_key(object)) && was_live(listing, object);
 }
 

@@ -11,8 +11,9 @@ struct listing;
 /* The name lasts only for the call. */
 typedef void name_visitor(void *context, struct slice name);
 
-/* Copies the pattern. The listing follows its keys through a swap or a flush. */
-struct listing *listing_open(struct keyspace *keyspace, uint32_t db, struct slice pattern);
+/* A name must match the first pattern and, if there are more, one of those too. They must outlast the listing, which
+   follows its keys through a swap or a flush. */
+struct listing *listing_open(struct keyspace *keyspace, uint32_t db, const struct slice *patterns, size_t count);
 void listing_close(struct listing *listing);
 /* Both look at a few hundred keys, and return whether there are more. The first must have ended before the second. */
 bool listing_count_some(struct listing *listing);

@@ -7,6 +7,7 @@
 #include "memory/blob.h"
 #include "runtime/flights.h"
 #include "runtime/quota_check.h"
+#include "runtime/rights.h"
 #include "runtime/room_queue.h"
 #include "runtime/unsupported.h"
 
@@ -103,12 +104,12 @@ static bool is_allowed_in_session(struct call *call) {
     return !call->failed;
 }
 
-static inline enum verdict ask_gates(struct call *call, enum gate_place last) {
+static inline enum verdict ask_gates(struct call *call, enum gate_place first, enum gate_place last) {
     CHAIN_EACH (link, &call->instance->gates) {
         struct gate *gate = gate_of(link);
         if (gate->place > last || call_is_replayed(call))
             break;
-        enum verdict verdict = gate->check(gate, call);
+        enum verdict verdict = gate->place < first ? VERDICT_PASS : gate->check(gate, call);
         if (verdict == VERDICT_REFUSE || (verdict == VERDICT_POSTPONE && !(call->client->flags & CLIENT_SCRIPT)))
             return verdict;
     }
@@ -116,11 +117,18 @@ static inline enum verdict ask_gates(struct call *call, enum gate_place last) {
 }
 
 enum verdict admission_ask_gates(struct call *call) {
-    return ask_gates(call, GATE_REPLICAS);
+    return ask_gates(call, GATE_ACCESS, GATE_REPLICAS);
 }
 
 bool admission_recheck(struct call *call) {
-    return ask_gates(call, GATE_CLUSTER) == VERDICT_PASS;
+    return ask_gates(call, GATE_ACCESS, GATE_CLUSTER) == VERDICT_PASS;
+}
+
+/* The first two gates read the arguments that the command's arity promises, and this call has none. */
+static enum verdict ask_gates_by_name(struct call *call) {
+    if (call->command->subcommands)
+        return VERDICT_PASS;
+    return rights_require_command(call) ? ask_gates(call, GATE_CLUSTER + 1, GATE_REPLICAS) : VERDICT_REFUSE;
 }
 
 size_t admission_room_needed(const struct call *call) {
@@ -148,7 +156,7 @@ static enum verdict foresee_verdict(struct client *client, struct command *comma
                         .flags = (unsigned)command->row.flags,
                         .is_probe = true};
     output_clear(call.out);
-    return command->subcommands ? VERDICT_PASS : admission_ask_gates(&call);
+    return ask_gates_by_name(&call);
 }
 
 bool admission_allow_growth(void *owner, const struct request_growth *growth) {
@@ -201,7 +209,7 @@ enum verdict admission_check(struct call *call, bool was_refused) {
     const uint32_t special = CLIENT_IN_MULTI | CLIENT_SUBSCRIBED | CLIENT_REPLICA | CLIENT_MONITOR;
     const struct client *client = call->client;
     if (UNLIKELY(was_refused) && call->command) {
-        if (call->command->subcommands || admission_ask_gates(call) != VERDICT_REFUSE)
+        if (ask_gates_by_name(call) != VERDICT_REFUSE)
             call_memory_error(call);
         return VERDICT_REFUSE;
     }

@@ -103,6 +103,7 @@ enum command_subject {
     SUBJECT_TWO_DATABASES,
     SUBJECT_DB_OPTION, /* after two keys */
     SUBJECT_EVERY_DATABASE,
+    SUBJECT_LAST_IS_PREFIX, /* of keys that it writes, in every database */
 };
 
 /* Also among a row's flags, in four bits above the categories. */

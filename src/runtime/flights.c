@@ -6,6 +6,7 @@
 #include "keyspace/rules/rules.h"
 #include "runtime/client_lists.h"
 #include "runtime/module.h"
+#include "runtime/rights.h"
 #include "runtime/watches.h"
 
 enum {
@@ -267,7 +268,9 @@ bool flights_admit(struct flights *flights, struct call *call) {
     }
     for (size_t i = 0; i < run->count; i++) {
         struct ruled_key found;
-        if (look_up(flights, call, key_run_at(run, call->argv, i), &found))
+        struct slice key = key_run_at(run, call->argv, i);
+        /* Nobody must wait for a user that cannot write the key. */
+        if (look_up(flights, call, key, &found) && rights_allow_key(client, client->db, key, RIGHT_WRITE))
             (found.entry.object ? lead_ahead : lead_after_miss)(flights, call, &found);
     }
     return true;

@@ -44,14 +44,14 @@ struct notifications {
     unsigned flags;
 };
 
-static void publish(struct instance *instance, struct slice prefix, uint32_t db, struct slice subject,
+static void publish(struct instance *instance, struct slice prefix, const struct change *change, struct slice subject,
                     struct slice message) {
     char digits[NUMBER_INTEGER_SIZE];
-    const struct slice parts[] = {prefix, number_format_integer(digits, db), SLICE("__:"), subject};
+    const struct slice parts[] = {prefix, number_format_integer(digits, change->db), SLICE("__:"), subject};
     struct buffer channel = {.memory = instance->memory};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buffer_append(&channel, parts[i].data, parts[i].length);
-    pubsub_publish(instance->pubsub, buffer_slice(&channel), message);
+    pubsub_announce(instance->pubsub, change, buffer_slice(&channel), message);
     buffer_free(&channel);
 }
 
@@ -61,9 +61,9 @@ static void notify(struct feed_listener *listener, const struct change *change) 
     if (slice_equal(event, SLICE(CHANGE_UNNAMED)))
         return;
     if (notifications->flags & NOTIFY_KEYSPACE)
-        publish(notifications->module.instance, SLICE("__keyspace@"), change->db, change->key, event);
+        publish(notifications->module.instance, SLICE("__keyspace@"), change, change->key, event);
     if (notifications->flags & NOTIFY_KEYEVENT)
-        publish(notifications->module.instance, SLICE("__keyevent@"), change->db, event, change->key);
+        publish(notifications->module.instance, SLICE("__keyevent@"), change, event, change->key);
 }
 
 /* The feed is heard only while someone could get a notification. */

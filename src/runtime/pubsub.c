@@ -6,6 +6,7 @@
 #include "runtime/client_lists.h"
 #include "runtime/effects.h"
 #include "runtime/fan_out.h"
+#include "runtime/rights.h"
 #include "runtime/sharding.h"
 
 struct pubsub {
@@ -55,9 +56,9 @@ bool pubsub_has_audience(const struct pubsub *pubsub) {
            pubsub->lists_by_kind[SUBSCRIPTION_PATTERN].list_count;
 }
 
-/* `list` may be NULL. */
+/* `list` and `about` may be NULL. */
 static size_t deliver(struct pubsub *pubsub, const struct client_list *list, enum subscription_kind kind,
-                      struct slice channel, struct slice message) {
+                      struct slice channel, struct slice message, const struct change *about) {
     if (!list)
         return 0;
     struct slice strings[PUSH_STRINGS_MAX] = {slice_of(words[kind].message)};
@@ -70,21 +71,31 @@ static size_t deliver(struct pubsub *pubsub, const struct client_list *list, enu
     fan_out_begin(&push, &pubsub->fan_out, list, list->entry_count, strings, count);
     CHAIN_EACH (link, &list->entries) {
         struct client_list_member *member = CONTAINER_OF(link, struct client_list_entry, list_link)->member;
-        fan_out_send(&push, CONTAINER_OF(member, struct subscriber, member)->client);
+        struct client *client = CONTAINER_OF(member, struct subscriber, member)->client;
+        if (!about || rights_allow_key(client, about->db, about->key, RIGHT_ANY))
+            fan_out_send(&push, client);
     }
     fan_out_end(&push);
     return list->entry_count;
 }
 
-size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message) {
+static size_t publish(struct pubsub *pubsub, struct slice channel, struct slice message, const struct change *about) {
     const struct client_list *exact = client_lists_find(&pubsub->lists_by_kind[SUBSCRIPTION_CHANNEL], 0, channel);
-    size_t receivers = deliver(pubsub, exact, SUBSCRIPTION_CHANNEL, channel, message);
+    size_t receivers = deliver(pubsub, exact, SUBSCRIPTION_CHANNEL, channel, message, about);
     CHAIN_EACH (link, &pubsub->lists_by_kind[SUBSCRIPTION_PATTERN].lists) {
         const struct client_list *pattern = CONTAINER_OF(link, struct client_list, link);
         if (glob_match(client_list_name(pattern), channel, false))
-            receivers += deliver(pubsub, pattern, SUBSCRIPTION_PATTERN, channel, message);
+            receivers += deliver(pubsub, pattern, SUBSCRIPTION_PATTERN, channel, message, about);
     }
     return receivers;
+}
+
+size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message) {
+    return publish(pubsub, channel, message, NULL);
+}
+
+void pubsub_announce(struct pubsub *pubsub, const struct change *change, struct slice channel, struct slice message) {
+    publish(pubsub, channel, message, change);
 }
 
 static struct client_list_member *begin_changes(struct pubsub *pubsub, struct client *client,
@@ -228,7 +239,7 @@ static const struct client_lists *client_lists_of(const struct call *call, enum 
 
 size_t pubsub_publish_sharded(struct pubsub *pubsub, struct slice channel, struct slice message) {
     const struct client_list *list = client_lists_find(&pubsub->lists_by_kind[SUBSCRIPTION_SHARD], 0, channel);
-    return deliver(pubsub, list, SUBSCRIPTION_SHARD, channel, message);
+    return deliver(pubsub, list, SUBSCRIPTION_SHARD, channel, message, NULL);
 }
 
 static void run_spublish(struct call *call) {

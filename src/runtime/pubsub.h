@@ -1,6 +1,7 @@
 /* Publish and subscribe, for other modules. */
 #pragma once
 
+#include "keyspace/feed.h"
 #include "runtime/client.h"
 
 enum subscription_kind {
@@ -12,6 +13,8 @@ enum subscription_kind {
 
 /* Delivers to this server's subscribers of the channel and of patterns that match it. Returns how many got it. */
 size_t pubsub_publish(struct pubsub *pubsub, struct slice channel, struct slice message);
+/* The same for news of a key, which reaches only those whose user may know of that key. */
+void pubsub_announce(struct pubsub *pubsub, const struct change *change, struct slice channel, struct slice message);
 size_t pubsub_publish_sharded(struct pubsub *pubsub, struct slice channel, struct slice message);
 /* Unsubscribes everyone from the shard channels that are not to stay, and tells them. */
 void pubsub_drop_shard_channels(struct pubsub *pubsub, bool (*stays)(void *context, struct slice channel),

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "memory/buffer.h"
 #include "runtime/admission.h"
 
 enum key_right {
@@ -18,14 +19,20 @@ enum key_right {
 /* Whether anything is denied to it. Ask this once before a loop over many keys. */
 bool rights_are_limited(const struct client *client);
 bool rights_allow_key(const struct client *client, uint32_t db, struct slice key, unsigned rights);
-bool rights_allow_channel(const struct client *client, struct slice channel);
+/* Appends the patterns of the keys that it may learn of, as slices that last until a user is changed. It must be
+ * limited. */
+void rights_list_key_patterns(const struct client *client, uint32_t db, struct buffer *patterns);
 /* Whether the gate would pass this request, which has the command's arity. */
 bool rights_allow_request(const struct client *client, const struct command *command, const struct slice *argv,
                           size_t argc);
 /* Whether this call may use every key that starts with `prefix`. */
 bool rights_allow_prefix(const struct call *call, uint32_t db, struct slice prefix, unsigned rights);
-/* The same, but a refusal is replied as NOPERM and goes to ACL LOG. */
+
+/* These three reply to a refusal with NOPERM, and put it in ACL LOG. */
+bool rights_require_key(struct call *call, uint32_t db, struct slice key, unsigned rights);
 bool rights_require_prefix(struct call *call, uint32_t db, struct slice prefix, unsigned rights);
+/* For a request of which only the name is known. */
+bool rights_require_command(struct call *call);
 
 /* The rest is for the gate's owner. */
 
@@ -33,7 +40,7 @@ struct rights_question {
     enum {
         ASK_EVERYTHING,
         ASK_KEY,
-        ASK_CHANNEL,
+        ASK_COMMAND,
         ASK_REQUEST,
         ASK_PREFIX /* along with the request */
     } kind;
@@ -49,4 +56,6 @@ struct rights_question {
 struct authority {
     struct gate gate;
     bool (*allows)(struct authority *authority, const struct client *client, const struct rights_question *question);
+    void (*list_key_patterns)(struct authority *authority, const struct client *client, uint32_t db,
+                              struct buffer *patterns);
 };

@@ -1,6 +1,7 @@
 """Seeded random ACL rules, and requests under them, sent to Ebb and to a real server."""
 import os
 import random
+import re
 
 import pytest
 
@@ -9,7 +10,8 @@ from support import OK, Error
 ROUNDS = int(os.environ.get("EBB_DIFFERENTIAL_COMMANDS", 30_000)) // 100
 FIRST_SEED = int(os.environ.get("EBB_SEED", 0))
 
-CATEGORIES = "all read write string hash list set sortedset keyspace fast slow dangerous admin connection pubsub blocking"
+CATEGORIES = """all read write string hash list set sortedset keyspace fast slow dangerous admin connection pubsub
+    blocking"""
 COMMANDS = "get set GET del config config|get config|set client client|id select select|1 object|freq publish eval sort"
 PATTERNS = "* a* a:1 b? [ab]* *1 a\\* c".split()
 SELECTOR_RULES = [
@@ -56,10 +58,11 @@ def view_of_user(reply, name):
 
 
 def view_of_verdict(reply, name):
-    """Redis 7.0 does not name the user. Valkey shows a command as it was typed, where it stands for a database."""
+    """Redis 7.0 does not name the user. Valkey shows a command as typed, and without its subcommand, where
+    it stands for a database."""
     if not isinstance(reply, bytes):
         return reply
-    return reply.split(b"no permissions")[1] if name == "redis7" else reply.lower()
+    return reply.split(b"no permissions")[1] if name == "redis7" else re.sub(rb"(database \w+)\|.*", rb"\1", reply.lower())
 
 
 @pytest.mark.parametrize("name", ["valkey", "redis", "redis7"])

@@ -6,24 +6,12 @@ import pytest
 
 from support import EBB_SERVER, OK, Error, Status, wait_until
 from support.replicas import catch_up, follow, status
+from support.users import KEY_REFUSAL, fields, log_in
 from support.waiting import PATIENCE_S
-
-KEY_REFUSAL = Error("NOPERM No permissions to access a key")
-
-
-def log_in(server, name, *rules, protocol=2):
-    assert server.wire().call("ACL", "SETUSER", name, "on", "nopass", *rules) == OK
-    wire = server.wire(protocol)
-    assert wire.call("AUTH", name, "") == OK
-    return wire
 
 
 def digest(password):
     return hashlib.sha256(password.encode()).hexdigest()
-
-
-def fields(reply):
-    return {name.decode(): value for name, value in zip(reply[::2], reply[1::2])}
 
 
 def refusal(tmp_path, text):
@@ -71,7 +59,8 @@ def test_every_command_is_refused_to_a_user_without_it_or_one_of_its_keys(start_
         tried = 0
         for request in requests_for(command) if command[8] else []:
             found = admin.call("COMMAND", "GETKEYSANDFLAGS", *request)
-            keys = {key.decode(): {flag.text for flag in flags} for key, flags in found} if isinstance(found, list) else {}
+            found = found if isinstance(found, list) else []
+            keys = {key.decode(): {flag.text for flag in flags} for key, flags in found}
             for key, flags in keys.items():
                 halves = ["%W"] * ("access" in flags) + ["%R"] * bool(flags & {"update", "insert", "delete"})
                 for own in [[]] + [[f"{half}~{key}*"] for half in halves]:
@@ -254,8 +243,9 @@ def test_an_acl_file_is_loaded_whole_or_not_at_all(start_ebb, tmp_path):
 
 
 def test_mistakes_in_the_configuration_stop_the_start_and_show_no_secret(tmp_path):
-    for text, cause in [("user a on hush", "line 1"), ("user a on <hush", "does not exist"), ("user a (>hush", "Unmatched"),
-                        ("user a\nuser a", "Duplicate"), ("user a\naclfile x", "not in both"),
+    for text, cause in [("user a on hush", "line 1"), ("user a on <hush", "does not exist"),
+                        ("user a (>hush", "Unmatched"), ("user a\nuser a", "Duplicate"),
+                        ("user a\naclfile x", "not in both"),
                         ("aclfile absent", "cannot open absent"), ("rename-command NOTHING hush", "no such command"),
                         ("rename-command GET hush\nrename-command SET HUSH", "another command")]:
         message = refusal(tmp_path, text)

@@ -8,23 +8,40 @@
 #include "keyspace/tenants/quotas.h"
 #include "runtime/call.h"
 #include "runtime/module.h"
+#include "runtime/rights.h"
 
 enum {
     REFUSAL_SHOWN_MS = 60 * 1000
 };
 
+/* A rule can remove every key under its prefix, and one with a stream copies their values there. */
+static bool require_rights(struct call *call, struct slice prefix, const struct rule_terms *terms) {
+    unsigned rights = RIGHT_WRITE;
+    for (enum departure_reason reason = 0; reason < DEPARTURE_REASON_COUNT; reason++) {
+        struct slice stream = rule_stream(terms, reason);
+        if (stream.length && !rights_require_key(call, RIGHTS_EVERY_DB, stream, RIGHT_WRITE))
+            return false;
+        rights |= stream.length ? RIGHT_READ : 0;
+    }
+    return rights_require_prefix(call, RIGHTS_EVERY_DB, prefix, rights);
+}
+
 static void set_rule(struct call *call) {
     struct rule_terms terms;
     struct text error = {0};
     if (rule_parse_terms(call->argv + 4, call->argc - 4, &terms, &error) &&
-        rules_set(call->keyspace, call->argv[3], &terms, &error))
+        require_rights(call, call->argv[3], &terms) && rules_set(call->keyspace, call->argv[3], &terms, &error))
         reply_ok(call->out);
-    else
+    else if (!call->failed)
         call_error(call, "ERR %s", error.data);
     text_free(&error);
 }
 
 static void delete_rules(struct call *call) {
+    for (size_t i = 3; i < call->argc; i++) {
+        if (!rights_require_prefix(call, RIGHTS_EVERY_DB, call->argv[i], RIGHT_WRITE))
+            return;
+    }
     int64_t deleted = 0;
     for (size_t i = 3; i < call->argc; i++)
         deleted += rules_remove(call->keyspace, call->argv[i]);
@@ -53,10 +70,21 @@ static void describe_rule(struct output *out, const struct rule *rule) {
     text_free(&directive);
 }
 
+/* Whoever may see the audit sees every prefix there too. */
 static void list_rules(struct call *call) {
-    reply_array(call->out, rules_count(call->keyspace));
-    for (size_t i = 0; i < rules_count(call->keyspace); i++)
-        describe_rule(call->out, rules_at(call->keyspace, i));
+    const struct slice audit[] = {SLICE("ebb"), SLICE("audit")};
+    const struct command *command = command_table_resolve_real(call->instance->commands, audit, COUNT_OF(audit));
+    bool sees_all = rights_allow_request(call->client, command, audit, COUNT_OF(audit));
+    struct output_mark mark = output_leave_mark(call->out);
+    size_t count = 0;
+    for (size_t i = 0; i < rules_count(call->keyspace); i++) {
+        const struct rule *rule = rules_at(call->keyspace, i);
+        if (sees_all || rights_allow_prefix(call, call->client->db, rule->prefix.bytes, RIGHT_ANY)) {
+            describe_rule(call->out, rule);
+            count++;
+        }
+    }
+    reply_array_at(call->out, mark, count);
 }
 
 static void run_rule(struct call *call) {

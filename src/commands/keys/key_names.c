@@ -3,6 +3,7 @@
 #include "base/glob.h"
 #include "keyspace/database.h"
 #include "keyspace/listing.h"
+#include "protocol/request.h"
 #include "runtime/long_reply.h"
 #include "runtime/rights.h"
 
@@ -40,6 +41,8 @@ static void reply_at_once(struct call *call, struct slice pattern, bool sees_all
 struct names_reply {
     struct long_reply base;
     struct listing *listing;
+    struct memory *memory;
+    struct request *patterns; /* the listing's */
     bool is_counted;
 };
 
@@ -58,20 +61,42 @@ static bool write_names(struct long_reply *base) {
 }
 
 static void close_listing(struct long_reply *base) {
-    listing_close(CONTAINER_OF(base, struct names_reply, base)->listing);
+    struct names_reply *reply = CONTAINER_OF(base, struct names_reply, base);
+    listing_close(reply->listing);
+    request_free(reply->memory, reply->patterns);
 }
 
 static size_t held_bytes(const struct long_reply *base) {
     return listing_bytes(CONTAINER_OF(base, struct names_reply, base)->listing);
 }
 
+/* A user's patterns are copied too: it may change between the count and the names. */
+static struct request *copy_patterns(const struct call *call, struct slice pattern, bool sees_all) {
+    struct buffer patterns = {.memory = call->memory};
+    buffer_append(&patterns, &pattern, sizeof pattern);
+    if (!sees_all)
+        rights_list_key_patterns(call->client, call->client->db, &patterns);
+    struct request *copy = request_copy(call->memory, (const void *)patterns.data, patterns.length / sizeof pattern);
+    buffer_free(&patterns);
+    return copy;
+}
+
 void key_names_reply(struct call *call, struct slice pattern) {
     bool sees_all = rights_allow_prefix(call, call->client->db, glob_literal_prefix(pattern), RIGHT_ANY);
-    if (!sees_all || long_reply_is_whole(call) || database_size(call->keyspace, call->client->db).keys <= FEW_KEYS) {
+    if (long_reply_is_whole(call) || database_size(call->keyspace, call->client->db).keys <= FEW_KEYS) {
         reply_at_once(call, pattern, sees_all);
         return;
     }
+    struct request *patterns = copy_patterns(call, pattern, sees_all);
+    if (!sees_all && patterns->argc == 1) {
+        request_free(call->memory, patterns);
+        reply_array(call->out, 0);
+        return;
+    }
     struct names_reply reply = {.base = {.write = write_names, .release = close_listing, .held_bytes = held_bytes},
-                                .listing = listing_open(call->keyspace, call->client->db, pattern)};
+                                .listing =
+                                    listing_open(call->keyspace, call->client->db, patterns->argv, patterns->argc),
+                                .memory = call->memory,
+                                .patterns = patterns};
     long_reply_run(call, &reply.base, sizeof reply);
 }
