@@ -161,8 +161,8 @@ static void draw_graph(struct call *call) {
 static void diagnose(struct call *call) {
     static const char *const advice[] = {
         [EVENT_COMMAND] = "SLOWLOG GET names the commands, and LATENCY HISTOGRAM shows how often they are slow.",
-        [EVENT_FAST_COMMAND] = "These commands do little work, so the machine held the server up: look for a busy CPU, "
-                               "a CPU quota or swapping.",
+        [EVENT_FAST_COMMAND] = ("These commands do little work, so the machine held the server up: look for a busy "
+                                "CPU, a CPU quota or swapping."),
         [EVENT_STEP] = "Each is the server's own CPU time between two looks at its clients."};
     const struct latency *latency = call->module;
     const struct step_meter *steps = &call->instance->steps;
