@@ -3,6 +3,8 @@ import contextlib
 import time
 from collections.abc import Iterator
 
+import redis
+
 from ..contenders import EBB, VALKEY
 from ..load import extra_cost, flood, get_command, per_cpu_second, probe, set_command
 from ..scenario import Run, Scenario
@@ -16,11 +18,17 @@ def view(server: Server) -> dict[str, str]:
 
 
 @contextlib.contextmanager
-def start_node(run: Run) -> Iterator[tuple[Server, int]]:
+def start_node(run: Run, *flags: object) -> Iterator[tuple[Server, int]]:
     """With the port of its bus."""
     bus_port = free_port()
-    with run.start("--cluster-enabled", "yes", "--cluster-port", bus_port) as server:
+    with run.start("--cluster-enabled", "yes", "--cluster-port", bus_port, "--repl-diskless-sync-delay", 0,
+                   *flags) as server:
         yield server, bus_port
+
+
+def take_all_slots(node: Server) -> None:
+    node.call("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
+    wait_until(lambda: view(node)["cluster_state"] == "ok")
 
 
 def cluster_mode(run: Run) -> None:
@@ -29,28 +37,43 @@ def cluster_mode(run: Run) -> None:
     the same requests, from 50 connections in pipelines of 32. The tagged keys all share one slot."""
     for label, name in ("Keys", "{%s}"), ("Tagged keys", "{tag}{%s}"):
         with run.start() as plain, start_node(run) as (node, _):
-            node.call("CLUSTER", "ADDSLOTSRANGE", 0, SLOTS - 1)
-            wait_until(lambda: view(node)["cluster_state"] == "ok")
+            take_all_slots(node)
             empty_bytes, keys, extra_bytes = node.resident_bytes() - plain.resident_bytes(), 0, []
-            for size in map(run.scaled, (500_000, 700_000, 1_000_000, 1_400_000, 2_000_000)):
+            for size in map(run.scaled, (350_000, 500_000, 700_000, 1_000_000)):
                 for server in plain, node:
                     flood(server, set_command(server, name % "next", 32), first=keys, count=size - keys, connections=2)
                 keys = size
                 extra_bytes.append((node.resident_bytes() - plain.resident_bytes() - empty_bytes) / keys)
+            if label == "Keys":
+                run.record("Extra memory without a key", empty_bytes / 1024, "KiB")
             run.record(f"{label}: most extra memory for each", max(extra_bytes), "bytes")
             for verb, command in ("GET", get_command(node, name % "any")), ("SET", set_command(node, name % "any", 32)):
                 def rate(server: Server, turn: int) -> float:
-                    return per_cpu_second(server, command, range=keys, count=run.scaled(100_000), seed=turn)
+                    return per_cpu_second(server, command, range=keys, count=run.scaled(50_000), seed=turn)
 
                 cost = extra_cost(lambda turn: rate(plain, turn), lambda turn: rate(node, turn), run.scaled(20))
                 run.record(f"{label}: extra CPU for {verb}", cost, "%")
 
 
+def slot_keys(run: Run) -> None:
+    """One hash tag holds a million keys, and 100,000 others lie in all slots. Each command is sent 2,000 times in a
+    pipeline, and the server's CPU time is divided by that."""
+    with start_node(run) as (node, _):
+        take_all_slots(node)
+        flood(node, set_command(node, "{tag}{next}", 32), count=run.scaled(1_000_000))
+        flood(node, set_command(node, "{next}", 32), count=run.scaled(100_000))
+        huge = node.call("CLUSTER", "KEYSLOT", "tag")
+        for label, command in (("Counting the huge slot", f"COUNTKEYSINSLOT {huge}"),
+                               ("Listing 100 of its keys", f"GETKEYSINSLOT {huge} 100"),
+                               ("Listing the slot beside it", f"GETKEYSINSLOT {huge + 1} 100")):
+            run.record(label, 1000 / per_cpu_second(node, f"CLUSTER {command}", count=2000, connections=1), "µs")
+
+
 def migration(run: Run) -> None:
-    """MIGRATE moves a hash of two million fields to a second server, while a reader sends 5,000 GETs a second to each
+    """MIGRATE moves a hash of a million fields to a second server, while a reader sends 5,000 GETs a second to each
     of the two."""
     with run.start() as source, run.start() as target:
-        flood(source, "HSET big f:{next} {bytes:16}", count=run.scaled(2_000_000))
+        flood(source, "HSET big f:{next} {bytes:16}", count=run.scaled(1_000_000))
         with probe(source) as at_source, probe(target) as at_target:
             start_s = time.monotonic()
             source.call("MIGRATE", "127.0.0.1", target.port, "big", 0, 60_000)
@@ -65,18 +88,41 @@ def join(nodes: list[tuple[Server, int]]) -> None:
         server.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
         if index < primaries:
             server.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * index // primaries, SLOTS * (index + 1) // primaries - 1)
-        if index:
-            server.call("CLUSTER", "MEET", "127.0.0.1", nodes[0][0].port, nodes[0][1])
+        for earlier, bus_port in nodes[:index]:
+            server.call("CLUSTER", "MEET", "127.0.0.1", earlier.port, bus_port)
     for server, _ in nodes:
-        wait_until(lambda: view(server)["cluster_known_nodes"] == str(len(nodes))
-                   and view(server)["cluster_state"] == "ok", pause_s=0.5)
+        wait_until(lambda: b"handshake" not in server.call("CLUSTER", "NODES")
+                   and view(server)["cluster_known_nodes"] == str(len(nodes))
+                   and view(server)["cluster_state"] == "ok", pause_s=0.1)
     for (primary, _), (replica, _) in zip(nodes, nodes[primaries:]):
         replica.call("CLUSTER", "REPLICATE", primary.call("CLUSTER", "MYID"))
 
 
+def takes_a_write(server: Server) -> bool:
+    try:
+        return bool(server.call("SET", "b", 1))
+    except redis.RedisError:
+        return False
+
+
+def failover(run: Run) -> None:
+    """Three primaries have a replica each, and a node timeout of 2 s. One primary gets SIGKILL. The time runs until its
+    replica takes a write."""
+    with contextlib.ExitStack() as stack:
+        nodes = [stack.enter_context(start_node(run, "--cluster-node-timeout", 2000)) for _ in range(6)]
+        join(nodes)
+        primary, heir = nodes[0][0], nodes[3][0]
+        wait_until(lambda: takes_a_write(primary) and primary.call("WAIT", 1, 100) == 1
+                   and all(server.call("CLUSTER", "NODES").count(b"slave") == 3 for server, _ in nodes), pause_s=0.1)
+        start_s = time.monotonic()
+        primary.kill()
+        wait_until(lambda: takes_a_write(heir))
+        run.record("Time beyond the node timeout", time.monotonic() - start_s - 2, "s")
+
+
 def cluster_bus(run: Run) -> None:
-    """50 primaries and 50 replicas idle on one machine, with the default node timeout of 15 s. After 20 s to settle,
-    their CPU time and what they send on the bus are summed for 30 s. The CPU time is all of an idle server's."""
+    """50 primaries and 50 replicas idle on one machine, with the default node timeout of 15 s. After 3 s to settle,
+    their CPU time and what they send on the bus are summed for 15 s. The CPU time is all of an idle server's."""
     def totals(servers: list[Server]) -> list[float]:
         views = [view(server) for server in servers]
         return [sum(server.cpu_s() for server in servers) * 1000,
@@ -87,9 +133,9 @@ def cluster_bus(run: Run) -> None:
         nodes = [stack.enter_context(start_node(run)) for _ in range(max(run.scaled(100), 6))]
         servers = [server for server, _ in nodes]
         join(nodes)
-        time.sleep(run.scaled(20))
+        time.sleep(run.scaled(3))
         start_s, before = time.monotonic(), totals(servers)
-        time.sleep(run.scaled(30))
+        time.sleep(run.scaled(15))
         node_seconds, after = (time.monotonic() - start_s) * len(servers), totals(servers)
     for (label, unit), first, last in zip((("CPU", "ms/s"), ("Traffic", "kB/s"), ("Messages", "/s")), before, after):
         run.record(f"{label} of each node", (last - first) / node_seconds, unit)
@@ -97,6 +143,8 @@ def cluster_bus(run: Run) -> None:
 
 SCENARIOS = [
     Scenario("cluster-mode", "The cost of cluster mode", cluster_mode, {EBB: 1, VALKEY: 1}),
+    Scenario("slot-keys", "A slot's keys beside a huge hash tag", slot_keys, {EBB: 1, VALKEY: 1}),
     Scenario("migration", "Migrating a huge key", migration, {EBB: 3, VALKEY: 1}),
+    Scenario("cluster-failover", "Failover in a cluster", failover, {EBB: 3, VALKEY: 3}),
     Scenario("cluster-bus", "The bus of 100 nodes", cluster_bus, {EBB: 1, VALKEY: 1}),
 ]
