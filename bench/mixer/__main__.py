@@ -4,7 +4,7 @@ import signal
 import sys
 
 from .. import MIB
-from .run import Findings, run_for, run_seed
+from .run import Findings, Reading, run_for, run_seed
 
 
 def main() -> int:
@@ -13,14 +13,21 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="the first seed")
     parser.add_argument("--actions", type=int, help="run only this many actions, of the first seed")
     parser.add_argument("--limit", type=int, default=128, metavar="MB", help="maxmemory")
-    parser.add_argument("--bound", type=float, default=1.05, help="the primary's peak, over the limit, that fails")
+    parser.add_argument("--bound", type=float, default=1.05, help="the peak, over the limit, that fails")
+    parser.add_argument("--verbose", action="store_true", help="print each reading as it is taken")
     arguments = parser.parse_args()
+
+    def show(reading: Reading) -> Reading:
+        if arguments.verbose:
+            print(f"{reading.peak:6.3f} {reading.step_ms:6.1f} ms  {reading.cause}; {reading}", flush=True)
+        return reading
+
     if arguments.actions:
-        findings = Findings(list(run_seed(arguments.seed, arguments.limit * MIB, arguments.actions)))
+        findings = Findings(list(map(show, run_seed(arguments.seed, arguments.limit * MIB, arguments.actions))))
     else:
-        findings = run_for(arguments.seconds, arguments.seed, arguments.limit * MIB)
+        findings = run_for(arguments.seconds, arguments.seed, arguments.limit * MIB, show)
     print(findings.report())
-    return int(findings.peak("primary") > arguments.bound)
+    return int(bool(findings.failures) or max(findings.peak("primary"), findings.peak("replica")) > arguments.bound)
 
 
 if __name__ == "__main__":

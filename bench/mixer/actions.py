@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 
 from .. import MIB
-from .link import Command, Link
-from .world import KINDS, Collection, World
+from .link import Command
+from .world import KINDS, Collection, World, batches
 
 Action = Callable[[World], str]
 ACTIONS: dict[Action, int] = {}
@@ -20,12 +20,15 @@ WHOLE_READS = {
 }
 STORES = {"set": ["SUNIONSTORE made {} {}", "SDIFFSTORE made {} none"], "list": ["SORT {} ALPHA STORE made"],
           "zset": ["ZUNIONSTORE made 2 {} {}", "ZRANGESTORE made {} 0 -1"]}
-RULES = ["JITTER 10% DEFAULT-TTL 2s", "MAX-TTL 1h", "QUOTA {}", "NONE"]
+RULES = ["JITTER 10% DEFAULT-TTL 2s", "MAX-TTL 1h", "QUOTA 12%", "QUOTA 20% RESERVE 10% POLICY lfu", "SLIDING 2s",
+         "DEFAULT-TTL 1s ON-EXPIRE departed", "QUOTA 10% ON-EVICT departed", "ON-EVICT departed", "NO-COMPRESSION",
+         "DEFAULT-TTL 3s REFRESH-AHEAD 2s SINGLE-FLIGHT 1ms", "QUOTA 10% PIN"]
+MEMBER_TTLS = {"hash": ("HPEXPIREAT", "FIELDS"), "set": ("SPEXPIREAT", "MEMBERS"), "zset": ("ZPEXPIREAT", "MEMBERS")}
 SMALL_COMMANDS = [
     "INCR n:{}", "APPEND a:{} text", "SETBIT b:{} 9999 1", "BITCOUNT b:{}", "PFADD h:{} a b c", "GEOADD g:{} 13 52 a",
     "GET key:{}", "GETEX key:{} EX 99", "HSET h{} a 1 b 2", "HEXPIRE h{} 1 FIELDS 1 a", "LPUSH l{} a b", "RPOP l{}",
     "ZINCRBY z{} 1 a", "SADD s{} 1 2", "XADD x{} MAXLEN 10 * a b", "SCAN {} COUNT 100", "RENAME key:{} renamed",
-    "RANDOMKEY", "MEMORY USAGE key:{}", "OBJECT ENCODING key:{}",
+    "RANDOMKEY", "MEMORY USAGE key:{}", "OBJECT ENCODING key:{}", "SADDEX t{} 1 a b", "GET ruled:{}", "INFO", "EBB INSPECT key:{}",
 ]
 
 
@@ -79,6 +82,51 @@ def build_collection(world: World) -> str:
 
 
 @action(3)
+def time_members(world: World) -> str:
+    target = world.collection(*MEMBER_TTLS)
+    verb, noun = MEMBER_TTLS[target.kind]
+    delay_ms = world.chance.choice((1500, 3_600_000))
+    deadline_ms = int(time.time() * 1000) + delay_ms
+    world.link.run((verb, target.key, deadline_ms, noun, len(some), *world.names_in(target, some))
+                   for some in batches(target, range(0, target.count, world.between(1, 100))))
+    return f"{delay_ms} ms, {shape(target)}"
+
+
+@action(2)
+def consume_stream(world: World) -> str:
+    target = world.collection("stream")
+    key, count = world.chance.choice((target.key, target.key, "departed")), world.between(10, 1000)
+    read = f"XREADGROUP GROUP workers worker COUNT {count} STREAMS {key} >".split()
+    world.link.run([("XGROUP", "CREATE", key, "workers", 0), *[read] * (target.count // count + 1)])
+    ending = world.chance.choice(("XAUTOCLAIM {} workers other 0 0", "XGROUP DESTROY {} workers", "XINFO STREAM {}",
+                                  "XGROUP DELCONSUMER {} workers worker", "XPENDING {} workers"))
+    world.link.run([ending.format(key).split()])
+    return f"{ending.format(key)}, {count} at a time, {shape(target)}"
+
+
+@action(2)
+def grow_string(world: World) -> str:
+    size = world.between(1000, MIB)
+    count = min(world.between(MIB, world.limit_bytes // 3) // size, 20_000)
+    world.link.run([("DEL", "grown"), *[("APPEND", "grown", world.text(size))] * count, ("GET", "grown")])
+    return f"{count} x {size} bytes"
+
+
+@action(3)
+def read_strings(world: World) -> str:
+    first, count = world.chance.randrange(world.names + 1), world.between(1, 100)
+    world.link.run(("MGET", *(f"key:{number}" for number in range(start, start + count)))
+                   for start in range(first, min(first + 20_000, world.names), count))
+    return f"{count} at a time"
+
+
+@action(1)
+def audit(world: World) -> str:
+    world.link.run([("EBB", "AUDIT"), ("EBB", "HOTKEYS"), ("EBB", "CAPACITY"), ("MEMORY", "DOCTOR")])
+    return ""
+
+
+@action(3)
 def run_small_commands(world: World) -> str:
     world.link.run(template.format(world.chance.randrange(world.names + 1000)).split()
                    for template in world.chance.choices(SMALL_COMMANDS, k=10_000))
@@ -116,7 +164,7 @@ def read_slowly(world: World) -> str:
     target = world.collection()
     command = whole_read(world, target)
     for _ in range(world.between(1, 4)):
-        world.slow_links.append(Link(world.primary.port))
+        world.slow_links.append(world.connect())
         world.slow_links[-1].post(command)
         scatter(world, target)
     while len(world.slow_links) > 4:
@@ -131,7 +179,7 @@ def read_slowly(world: World) -> str:
 def copy_or_combine(world: World) -> str:
     target = world.collection()
     command = on(world.chance.choice([*STORES.get(target.kind, ()), "COPY {} made REPLACE"]), target)
-    other = Link(world.primary.port)
+    other = world.connect()
     other.post(command)
     if world.chance.random() < 0.5:
         scatter(world, target)
@@ -185,16 +233,17 @@ def restart(world: World) -> str:
     world.close_links()
     world.primary.kill()
     world.primary.launch()
-    world.link = Link(world.primary.port)
+    world.link = world.connect()
     return ""
 
 
 @action(2)
 def publish(world: World) -> str:
-    audience = [Link(world.primary.port) for _ in range(world.between(1, 300))]
+    audience = [world.connect() for _ in range(world.between(1, 300))]
     size, count = min(world.element_bytes(), MIB), world.between(1, 6)
     for link in audience:
         link.run([("HELLO", 3), ("CLIENT", "TRACKING", "ON", "BCAST", "PREFIX", "tracked"), ("SUBSCRIBE", "news")])
+    audience[0].run([("PSUBSCRIBE", "__key*")])
     world.link.run([("PUBLISH", "news", world.text(size)), ("SET", "tracked", 1)] * count)
     for link in audience:
         if size * count * len(audience) < 50 * MIB:
@@ -205,7 +254,7 @@ def publish(world: World) -> str:
 
 @action(1)
 def track_keys(world: World) -> str:
-    link = Link(world.primary.port)
+    link = world.connect()
     link.run([("HELLO", 3), ("CLIENT", "TRACKING", "ON"), *(("EXISTS", f"key:{number}") for number in range(30_000))])
     world.slow_links.append(link)
     return ""
@@ -213,24 +262,25 @@ def track_keys(world: World) -> str:
 
 @action(2)
 def pipeline_without_reading(world: World) -> str:
-    link, size = Link(world.primary.port), world.between(100, 50_000)
+    link, size = world.connect(), world.between(100, 50_000)
     link.post(*[("SET", "piped", world.text(size)), ("GET", "piped")] * min(world.limit_bytes // 8 // size, 20_000))
     link.run()
     link.close()
     return f"{size} bytes"
 
 
-@action(2)
+@action(5)
 def change_rules(world: World) -> str:
-    rule = world.chance.choice(RULES).format(world.limit_bytes // 8)
-    world.link.run([("EBB", "RULE", "SET", "ruled:", *rule.split())])
+    rule = world.chance.choice(RULES)
+    world.primary.call("EBB", "RULE", "SET", "ruled:", *rule.split())
     world.link.run(world.strings(world.limit_bytes // 4, prefix="ruled"))
     return rule
 
 
-@action(1)
+@action(2)
 def flush(world: World) -> str:
-    command = world.chance.choice(("FLUSHALL", "SWAPDB 0 1", "EBB DROP key:"))
+    command = world.chance.choice(("FLUSHALL", "SWAPDB 0 1", "EBB DROP key:", "EBB DROP ruled:"))
     world.link.run([command.split()])
-    world.collections.clear()
+    if not command.startswith("EBB"):
+        world.collections.clear()
     return command

@@ -1,6 +1,7 @@
 """A connection that keeps up with replies of any size, by not parsing them."""
 import select
 import socket
+import ssl
 from collections.abc import Iterable, Sequence
 
 from .. import BenchError
@@ -18,9 +19,12 @@ def encode(command: Command) -> bytes:
 
 
 class Link:
-    def __init__(self, port: int) -> None:
+    def __init__(self, port: int, tls: ssl.SSLContext | None = None) -> None:
         self._socket = socket.create_connection(("127.0.0.1", port), timeout=PATIENCE_S)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self._socket = tls.wrap_socket(self._socket)
+            self.run()  # session tickets would make the socket readable with no reply to read
 
     def post(self, *commands: Command) -> None:
         """Sends, and reads nothing."""

@@ -1,9 +1,12 @@
 """Runs workloads, and keeps the worst that each action did to each server."""
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
+import redis
+
+from .. import BenchError
 from ..server import Server
 from .actions import ACTIONS
 from .world import World
@@ -30,6 +33,7 @@ class Reading:
 @dataclass
 class Findings:
     readings: list[Reading] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
     def peak(self, role: str) -> float:
         return max((each.peak for each in self.readings if each.role == role), default=0)
@@ -46,7 +50,8 @@ class Findings:
             *(f"  {each.peak:6.3f}  {each}" for each in sorted(peaks.values(), key=lambda each: -each.peak)[:most]),
             "Longest step of CPU time, in ms:",
             *(f"  {each.step_ms:6.1f}  {each.cause}; {each}"
-              for each in sorted(steps.values(), key=lambda each: -each.step_ms)[:most])])
+              for each in sorted(steps.values(), key=lambda each: -each.step_ms)[:most]),
+            *(f"Failed: {failure}" for failure in self.failures)])
 
 
 def take_reading(server: Server, limit_bytes: int) -> tuple[float, float, str]:
@@ -66,19 +71,27 @@ def run_seed(seed: int, limit_bytes: int, action_count: int = ACTIONS_PER_SEED) 
                 shape = action(world)
                 world.await_replica()
             except Exception as error:
-                error.add_note(f"in seed {seed}, action {number}: {action.__name__}\n{world.primary.log_tail()}")
+                error.add_note(f"in seed {seed}, action {number}: {action.__name__}; {world}\n{world.primary.log_tail()}")
+                if world.replica:
+                    error.add_note(f"and its replica:\n{world.replica.log_tail()}")
                 raise
             for role, server in (("primary", world.primary), ("replica", world.replica)):
                 if server:
                     yield Reading(seed, number, action.__name__, shape, role, *take_reading(server, limit_bytes))
 
 
-def run_for(seconds: float, first_seed: int, limit_bytes: int) -> Findings:
+def run_for(seconds: float, first_seed: int, limit_bytes: int,
+            observe: Callable[[Reading], object] = lambda reading: None) -> Findings:
+    """A failure ends only its seed."""
     findings, end_s, seed = Findings(), time.monotonic() + seconds, first_seed
     while time.monotonic() < end_s:
-        for reading in run_seed(seed, limit_bytes):
-            findings.readings.append(reading)
-            if time.monotonic() > end_s:
-                break
+        try:
+            for reading in run_seed(seed, limit_bytes):
+                findings.readings.append(reading)
+                observe(reading)
+                if time.monotonic() > end_s:
+                    break
+        except (BenchError, OSError, redis.RedisError) as error:
+            findings.failures.append("\n".join([repr(error), *getattr(error, "__notes__", ())]))
         seed += 1
     return findings

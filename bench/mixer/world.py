@@ -2,14 +2,16 @@
 import contextlib
 import math
 import random
+import ssl
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .. import MIB
+from ..certificate import tls_flags
 from ..contenders import EBB
-from ..server import Server, wait_until
+from ..server import Server, free_port, wait_until
 from .link import Command, Link
 
 KINDS = ("hash", "set", "zset", "list", "stream")
@@ -27,6 +29,12 @@ class Collection:
     element_bytes: int
 
 
+def batches(of: Collection, numbers: Sequence[int]) -> Iterator[Sequence[int]]:
+    """As many elements as an ordinary command names."""
+    size = 1 if of.kind == "stream" else max(min(200, 65536 // of.element_bytes), 1)
+    return (numbers[first:first + size] for first in range(0, len(numbers), size))
+
+
 class World:
     def __init__(self, seed: int, limit_bytes: int, cleanup: contextlib.ExitStack) -> None:
         self.chance = chance = random.Random(seed)
@@ -36,20 +44,34 @@ class World:
         self._prose = b"".join(chance.choices(WORDS + [b"%d" % number for number in range(40)], k=100_000))
         self.policy = chance.choice(POLICIES)
         self.flags = ["--maxmemory-policy", self.policy, "--repl-diskless-sync-delay", "0",
-                      "--appendonly", chance.choice(("yes", "no")), "--io-threads", chance.choice("1112"),
+                      "--appendonly", chance.choice(("yes", "no")),
+                      "--io-threads", chance.choice("113"), "--io-threads-always-active", "yes",
                       "--repl-diskless-load", chance.choice(("disabled", "flush-before-load")),
-                      "--value-compression", chance.choice(("yes", "no", "no"))]
-        self.primary = self.start()
+                      "--value-compression", chance.choice(("yes", "no", "no")),
+                      "--notify-keyspace-events", chance.choice(("", "", "AKE"))]
+        self._tls_port = free_port()
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT) if chance.random() < 0.25 else None
+        if self._tls:
+            self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
+        self.primary = self.start(*(tls_flags(self._folder(), self._tls_port) if self._tls else ()))
         self.replica: Server | None = None
-        self.link = Link(self.primary.port)
+        self.link = self.connect()
         self.slow_links: list[Link] = []
         self.collections: list[Collection] = []
         self.names = 0
         cleanup.callback(self.close_links)
 
+    def __str__(self) -> str:
+        return " ".join([*self.flags, "with TLS" if self._tls else "without TLS"])
+
+    def _folder(self) -> Path:
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ebb-mixer-")))
+
+    def connect(self) -> Link:
+        return Link(self._tls_port if self._tls else self.primary.port, self._tls)
+
     def start(self, *flags: object) -> Server:
-        directory = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="ebb-mixer-"))
-        server = Server(EBB, Path(directory), self.limit_bytes, [*self.flags, *flags])
+        server = Server(EBB, self._folder(), self.limit_bytes, [*self.flags, *flags])
         self._cleanup.callback(server.kill)
         server.launch()
         return server
@@ -95,19 +117,22 @@ class World:
             self.link.run([("EXPIRE", made.key, 3600)])
         return made
 
-    def additions(self, to: Collection, numbers: range | list[int]) -> Iterator[Command]:
-        batch = 1 if to.kind == "stream" else max(min(200, 65536 // to.element_bytes), 1)
-        for first in range(0, len(numbers), batch):
-            some, text = numbers[first:first + batch], self.text(to.element_bytes)
+    def names_in(self, of: Collection, numbers: Sequence[int]) -> list[bytes]:
+        """Its fields, members or elements of these numbers."""
+        tail = b"" if of.kind == "hash" else self._noise[:of.element_bytes]
+        return [b"%d%b" % (number, tail) for number in numbers]
+
+    def additions(self, to: Collection, numbers: Sequence[int]) -> Iterator[Command]:
+        for some in batches(to, numbers):
+            names, text = self.names_in(to, some), self.text(to.element_bytes, to.count % 2 == 0)
             if to.kind == "hash":
-                yield "HSET", to.key, *(word for number in some for word in (b"%d" % number, text))
+                yield "HSET", to.key, *(word for name in names for word in (name, text))
             elif to.kind == "zset":
-                yield "ZADD", to.key, *(word for number in some
-                                        for word in (number * 7919 % 100_003, b"%d%b" % (number, text)))
+                yield "ZADD", to.key, *(word for name in names for word in (self.chance.randrange(100_000), name))
             elif to.kind == "stream":
                 yield "XADD", to.key, "*", "field", text
             else:
-                yield "SADD" if to.kind == "set" else "RPUSH", to.key, *(b"%d%b" % (number, text) for number in some)
+                yield "SADD" if to.kind == "set" else "RPUSH", to.key, *names
 
     def strings(self, total_bytes: int, *options: object, prefix: str = "key") -> Iterator[Command]:
         size, compressible = self.element_bytes(), self.chance.random() < 0.5
