@@ -188,6 +188,7 @@ struct connection *connection_open(struct network *network, int fd, void *owner)
         return NULL;
     }
     output_init(&connection->output, network->memory);
+    connection->output.grew_large = relief_spill_running;
     output_init(&connection->waiting, network->memory);
     chain_append(&network->connections, &connection->link);
     return connection;

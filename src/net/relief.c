@@ -6,6 +6,8 @@
  * 3. Shared bytes go to disk too, once for each client.
  * 4. Clients that have taken nothing for a second are closed.
  *
+ * A reply that one command builds whole, as that of MGET or EXEC, cannot wait for these steps: it goes to disk as it grows.
+ *
  * A congested connection is in `holders` until step 1 can do no more for it, and in `keepers` after that.
  */
 #include "net/state.h"
@@ -41,7 +43,7 @@ static void wake(void *context) {
     connection_send_soon(context);
 }
 
-static void spill_from(struct connection *connection, struct output *from, struct spill **to) {
+static void spill_extent(struct connection *connection, struct output *from, struct spill **to) {
     struct network *network = connection->network;
     if (!*to)
         *to = spill_create(network->spill_file, wake, connection);
@@ -49,8 +51,31 @@ static void spill_from(struct connection *connection, struct output *from, struc
     spill_take(*to, from);
     if (from == &connection->output)
         connection->earlier_bytes += size - output_size(from);
+}
+
+static void spill_from(struct connection *connection, struct output *from, struct spill **to) {
+    spill_extent(connection, from, to);
     connection->full = false;
     connection_settle(connection);
+}
+
+void relief_spill_running(struct output *output) {
+    struct connection *connection = CONTAINER_OF(output, struct connection, output);
+    struct network *network = connection->network;
+    bool is_with_thread = connection->earlier_bytes != spill_size(connection->spilled_output);
+    if (!connection->running || connection->is_stream || output->overflowed || is_with_thread ||
+        output->chunk_bytes < output_size(output) / WORTHWHILE_SHARE)
+        return;
+    while (output_size(output) >= SPILL_EXTENT_BYTES && spill_file_is_usable(network->spill_file) &&
+           network->handlers.spare_bytes(connection->owner) < BORROWING_SPARE_BYTES) {
+        output->overflowed = output->limit_bytes && connection->earlier_bytes > output->limit_bytes;
+        if (output->overflowed)
+            return;
+        leasing_recall(connection);
+        spill_extent(connection, output, &connection->spilled_output);
+        if (spill_file_writes(network->spill_file) >= WRITES_MAX)
+            spill_file_await_writes(network->spill_file);
+    }
 }
 
 /* Returns whether it has moved an extent. */

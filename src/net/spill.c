@@ -241,6 +241,10 @@ size_t spill_file_writes(const struct spill_file *file) {
     return file->write_count;
 }
 
+void spill_file_await_writes(struct spill_file *file) {
+    disk_finish_all(file->disk);
+}
+
 struct spill *spill_create(struct spill_file *file, void (*readable)(void *context), void *context) {
     struct spill *spill = memory_allocate(file->memory, MEMORY_FIXED, sizeof *spill);
     *spill = (struct spill){.file = file, .readable = readable, .context = context};

@@ -30,6 +30,8 @@ void spill_file_destroy(struct spill_file *file);
 bool spill_file_is_usable(const struct spill_file *file);
 /* How many are under way. */
 size_t spill_file_writes(const struct spill_file *file);
+/* Blocks until they have ended. */
+void spill_file_await_writes(struct spill_file *file);
 
 /* `readable` is called from the loop when spill_peek is worth another try. It must not destroy a queue. */
 struct spill *spill_create(struct spill_file *file, void (*readable)(void *context), void *context);

@@ -135,6 +135,8 @@ void sending_flush_pushes(struct network *network, int64_t slice_us);
 void relief_note(struct connection *connection);
 /* Whether those who add to other clients' buffers should wait. */
 bool relief_holds_writers(const struct network *network);
+/* The `grew_large` of a connection's output. */
+void relief_spill_running(struct output *output);
 void relief_step(struct network *network);
 void relief_tick(struct network *network);
 

@@ -71,6 +71,8 @@ static struct output_chunk *link_chunk(struct output *output, size_t size) {
 
 /* Sizes come in few steps, so that queues of all lengths share few classes of slab. */
 static void open_chunk(struct output *output, size_t wanted_bytes) {
+    if (UNLIKELY(output->chunk_bytes > OUTPUT_LARGE_BYTES) && output->grew_large && !output->open_marks)
+        output->grew_large(output);
     if (UNLIKELY(output->overflowed || (output->limit_bytes && output->chunk_bytes > output->limit_bytes))) {
         output_clear(output);
         output->overflowed = true;
@@ -115,6 +117,12 @@ void output_append(struct output *output, struct slice bytes) {
     }
 }
 
+static void forget_chunks(struct output *output) {
+    output->first = output->last = NULL;
+    output->cursor = output->end = NULL;
+    output->sealed_bytes = output->chunk_bytes = 0;
+}
+
 void output_transfer(struct output *to, struct output *from) {
     to->overflowed |= from->overflowed;
     /* Copying a little is better than leaving a trail of chunks that are nearly empty. */
@@ -132,7 +140,7 @@ void output_transfer(struct output *to, struct output *from) {
     to->end = from->end;
     to->sealed_bytes += from->sealed_bytes;
     to->chunk_bytes += from->chunk_bytes;
-    *from = (struct output){.memory = from->memory, .limit_bytes = from->limit_bytes, .protocol = from->protocol};
+    forget_chunks(from);
 }
 
 void output_prepend(struct output *to, struct output *from) {
@@ -149,9 +157,7 @@ void output_prepend(struct output *to, struct output *from) {
     to->first = from->first;
     to->sealed_bytes += from->sealed_bytes;
     to->chunk_bytes += from->chunk_bytes;
-    from->first = from->last = NULL;
-    from->cursor = from->end = NULL;
-    from->sealed_bytes = from->chunk_bytes = 0;
+    forget_chunks(from);
 }
 
 void output_take(struct output *output, char *to, size_t size) {
@@ -197,12 +203,14 @@ void output_consume(struct output *output, size_t size) {
 
 struct output_mark output_leave_mark(struct output *output) {
     char *at = output_reserve(output, OUTPUT_MARK_BYTES);
+    output->open_marks++;
     output->cursor += OUTPUT_MARK_BYTES;
     return (struct output_mark){output->last, at};
 }
 
 void output_fill_mark(struct output *output, struct output_mark mark, struct slice bytes) {
     CHECK(bytes.length <= OUTPUT_MARK_BYTES);
+    output->open_marks--;
     if (output->overflowed)
         return;
     size_t gap = OUTPUT_MARK_BYTES - bytes.length;

@@ -17,6 +17,9 @@ struct output {
     size_t sealed_bytes; /* unsent, in all chunks but the one that `cursor` is in */
     size_t chunk_bytes;  /* the memory that it holds, without the strings that it refers to */
     size_t limit_bytes;  /* on `chunk_bytes`; 0 for none */
+    /* Optional. Is called as it grows past OUTPUT_LARGE_BYTES of memory, and may consume any of its bytes. */
+    void (*grew_large)(struct output *output);
+    uint16_t open_marks; /* it is not called while there are any */
     bool overflowed;     /* the limit was passed: the contents are garbage, and good only for output_clear */
     int protocol;        /* 2 or 3 */
 };
@@ -29,7 +32,8 @@ struct output_mark {
 
 enum {
     OUTPUT_RESERVE_MAX = 256,
-    OUTPUT_MARK_BYTES = 24
+    OUTPUT_MARK_BYTES = 24,
+    OUTPUT_LARGE_BYTES = 256 * KIB
 };
 
 void output_init(struct output *output, struct memory *memory);

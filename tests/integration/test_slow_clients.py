@@ -77,6 +77,15 @@ def test_large_replies_wait_on_disk_for_readers_that_pause(ebb, client):
     wait_until(lambda: client.info("clients")["client_spilled_bytes"] == 0)
 
 
+def test_a_reply_that_is_built_whole_goes_to_disk_as_it_grows(ebb, client):
+    limit, wire = fill(ebb), late_reader(ebb)
+    values = [numbered(number) for number in range(3)]
+    wire.call("MSET", *(word for pair in enumerate(values) for word in pair))
+    client.config_resetstat()
+    assert wire.call("MGET", *[0, 1, 2] * 10000) == values * 10000
+    assert client.info("memory")["used_memory_peak"] < limit + 4 * MB
+
+
 @pytest.mark.parametrize("limit", ["client-query-buffer-limit", "client-spill-limit"])
 def test_a_client_that_never_reads_is_closed_at_a_configured_limit(ebb, client, limit):
     fill(ebb)
