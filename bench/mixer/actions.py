@@ -28,7 +28,8 @@ SMALL_COMMANDS = [
     "INCR n:{}", "APPEND a:{} text", "SETBIT b:{} 9999 1", "BITCOUNT b:{}", "PFADD h:{} a b c", "GEOADD g:{} 13 52 a",
     "GET key:{}", "GETEX key:{} EX 99", "HSET h{} a 1 b 2", "HEXPIRE h{} 1 FIELDS 1 a", "LPUSH l{} a b", "RPOP l{}",
     "ZINCRBY z{} 1 a", "SADD s{} 1 2", "XADD x{} MAXLEN 10 * a b", "SCAN {} COUNT 100", "RENAME key:{} renamed",
-    "RANDOMKEY", "MEMORY USAGE key:{}", "OBJECT ENCODING key:{}", "SADDEX t{} 1 a b", "GET ruled:{}", "INFO", "EBB INSPECT key:{}",
+    "RANDOMKEY", "MEMORY USAGE key:{}", "OBJECT ENCODING key:{}", "SADDEX t{} 1 a b", "GET ruled:{}",
+    "EBB INSPECT key:{}",
 ]
 
 

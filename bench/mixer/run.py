@@ -71,7 +71,8 @@ def run_seed(seed: int, limit_bytes: int, action_count: int = ACTIONS_PER_SEED) 
                 shape = action(world)
                 world.await_replica()
             except Exception as error:
-                error.add_note(f"in seed {seed}, action {number}: {action.__name__}; {world}\n{world.primary.log_tail()}")
+                error.add_note(f"in seed {seed}, action {number}: {action.__name__}; {world}")
+                error.add_note(world.primary.log_tail())
                 if world.replica:
                     error.add_note(f"and its replica:\n{world.replica.log_tail()}")
                 raise

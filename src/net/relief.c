@@ -6,7 +6,8 @@
  * 3. Shared bytes go to disk too, once for each client.
  * 4. Clients that have taken nothing for a second are closed.
  *
- * A reply that one command builds whole, as that of MGET or EXEC, cannot wait for these steps: it goes to disk as it grows.
+ * A reply that one command builds whole, as that of MGET or EXEC, cannot wait for these steps: it goes to disk as it
+ * grows.
  *
  * A congested connection is in `holders` until step 1 can do no more for it, and in `keepers` after that.
  */

@@ -161,10 +161,9 @@ static void announce(const struct restore *restore, const struct object *object)
     }
     /* A payload of a later version, such as Redis 8's, is one that other servers would refuse. */
     struct buffer own = {.memory = call->memory, .kind = MEMORY_BUFFER};
-    if (restore->version > RDB_VERSION_PLAIN) {
-        struct rdb_encoder encoder = storage_encoder(call->module);
+    struct rdb_encoder encoder = storage_encoder(call->module);
+    if (restore->version > RDB_VERSION_PLAIN && restore->version != rdb_payload_version(&encoder, object))
         rdb_encode_payload(&encoder, &own, object);
-    }
     propagate(restore, own.length ? buffer_slice(&own) : call->argv[3]);
     buffer_free(&own);
 }

@@ -141,7 +141,7 @@ static const struct transport *transport_of(const struct link *link) {
 
 /* Of the stream, `input` holds only what a slice of time has left over. */
 static bool has_unapplied(const struct link *link) {
-    return link->stage == LINK_UP && link->held_bytes;
+    return link->stage == LINK_UP && (link->held_bytes || link->applier.is_assembled);
 }
 
 /* That epoll does not know of. */
@@ -346,7 +346,8 @@ static bool take_line(struct link *link, struct slice *input) {
 
 /* No gate holds the stream back, so the link itself waits where a client's write would. */
 static bool must_hold_stream(const struct link *link) {
-    return images_hold_writes(persistence_images(link->replication->persistence)) ||
+    return replay_is_waiting(&link->applier.replay) ||
+           images_hold_writes(persistence_images(link->replication->persistence)) ||
            replicas_are_congested(link->replication->replicas);
 }
 
@@ -360,7 +361,7 @@ static bool take_stream(struct link *link, struct slice *input) {
 }
 
 static void take(struct link *link, struct slice input) {
-    for (bool goes_on = true; goes_on && input.length && link->watch.fd >= 0;) {
+    for (bool goes_on = true; goes_on && (input.length || link->applier.is_assembled) && link->watch.fd >= 0;) {
         goes_on = link->stage == LINK_UP            ? take_stream(link, &input)
                   : link->stage == LINK_DOWNLOADING ? take_image(link, &input)
                                                     : take_line(link, &input);

@@ -105,6 +105,7 @@ static bool advance(struct long_reply *reply, struct long_delivery *delivery) {
         reply->out = delivery->out;
         reply->delivery = delivery;
         delivery->is_written = !reply->write(reply);
+        reply->delivery = NULL;
     } else if (part->bytes.length > PIECE_BYTES) {
         output_append(delivery->out, (struct slice){part->bytes.data, PIECE_BYTES});
         part->bytes = (struct slice){part->bytes.data + PIECE_BYTES, part->bytes.length - PIECE_BYTES};

@@ -65,6 +65,14 @@ static void watch_old_pages(struct preparation *preparation) {
         bytes > OLD_PAGES_ALLOWANCE_BYTES && bytes - OLD_PAGES_ALLOWANCE_BYTES > room_free_bytes(preparation->keyspace);
 }
 
+static enum room_answer make_room(struct preparing *preparing) {
+    struct keyspace *keyspace = state_of(preparing)->keyspace;
+    if (!(preparing->client->flags & CLIENT_REPLAYING))
+        return room_make_some(keyspace, STEP_ROOM_BYTES);
+    room_recover(keyspace, STEP_ROOM_BYTES);
+    return ROOM_READY;
+}
+
 static bool step(struct service *service) {
     struct preparations *preparations = module_of(service);
     struct chain *link = chain_pop(&preparations->running);
@@ -73,7 +81,7 @@ static bool step(struct service *service) {
     chain_append(&preparations->running, link);
     struct preparing *preparing = preparing_of(link);
     struct preparation *preparation = state_of(preparing);
-    enum room_answer room = room_make_some(preparation->keyspace, STEP_ROOM_BYTES);
+    enum room_answer room = make_room(preparing);
     if (room == ROOM_LATER)
         return true;
     preparation->lacks_room = room == ROOM_NEVER;
@@ -110,7 +118,7 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
 }
 
 bool preparation_is_possible(const struct call *call) {
-    return call->may_wait && call->client->connection && !call_is_replayed(call);
+    return call->may_wait && call->client->connection && (!call_is_replayed(call) || call->flags & COMMAND_GROWS);
 }
 
 void preparation_start(struct call *call, const struct preparation *preparation, size_t size) {

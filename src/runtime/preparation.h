@@ -27,7 +27,8 @@ struct preparation {
     bool may_be_late;         /* its request may have been refused since, and this be a later one with the same words */
 };
 
-/* False inside a transaction or a script, and for a replayed command: those have to do all at once. */
+/* False inside a transaction or a script, and while the log is replayed: those have to do all at once. A primary's
+   stream can wait, for a command that has COMMAND_GROWS. */
 bool preparation_is_possible(const struct call *call);
 /* `size` is that of the state. The handler must have changed and replied nothing. */
 void preparation_start(struct call *call, const struct preparation *preparation, size_t size);

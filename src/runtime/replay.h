@@ -17,8 +17,13 @@ struct replay {
 void replay_open(struct replay *replay, struct client *client);
 void replay_close(struct replay *replay);
 /* `command` is what the request resolves to, or NULL. False when it, or a command of the transaction that it ends, has
-   failed or is none that a log or a primary may send. */
+   failed or is none that a log or a primary may send; and when it has to wait. */
 bool replay_apply(struct replay *replay, const struct command *command, const struct request *request);
+
+/* Whether the last request is being prepared in the background (preparation.h). Apply it again once that has ended. */
+static inline bool replay_is_waiting(const struct replay *replay) {
+    return chain_is_linked(&replay->client->postponed_link);
+}
 
 static inline bool replay_is_in_transaction(const struct replay *replay) {
     return replay->client->flags & CLIENT_IN_MULTI;

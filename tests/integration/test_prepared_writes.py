@@ -77,6 +77,42 @@ def test_results_stored_beside_writes_to_their_sources_are_the_same_on_a_replica
     assert wire.call("DEBUG", "DIGEST") == replica.wire().call("DEBUG", "DIGEST")
 
 
+def test_a_replica_prepares_too_and_can_serve_a_full_sync_meanwhile(start_ebb):
+    primary = start_ebb(*DEBUG, *NO_DELAY)
+    wire = primary.wire()
+    fill(wire)
+    replica = follow(start_ebb(*DEBUG, *NO_DELAY), primary)
+    wire.call("SADD", "wide", *(b"%0200d" % number for number in range(5000)))
+    commands = [("ZUNIONSTORE", "y", 2, "y", "z"), ("RESTORE", "r", 0, wire.call("DUMP", "wide"), "REPLACE"),
+                ("COPY", "wide", "c", "REPLACE"), ("INCR", "n")] * 8
+    wire.send_bytes(b"".join(encode(*command) for command in commands))
+    third = follow(start_ebb(*DEBUG), replica)
+    assert [wire.read() for _ in commands][-1] == 8
+    catch_up(primary, replica)
+    catch_up(primary, third)
+    assert len({server.wire().call("DEBUG", "DIGEST") for server in (primary, replica, third)}) == 1
+    assert replica.client().info("stats")["prepared_writes"] >= 24
+
+
+def test_members_that_fall_due_meanwhile_are_not_stored(start_ebb):
+    primary = start_ebb(*DEBUG, *NO_DELAY)
+    wire = primary.wire()
+    fill(wire)
+    replica = follow(start_ebb(*DEBUG), primary)
+    members = wire.call("ZRANGE", "z", 0, -1)
+    wire.call("ZEXPIRE", "z", 1000, "MEMBERS", 3000, *members[:3000])
+    assert wire.call("ZUNIONSTORE", "a", 1, "z") == 6000 and primary.client().info("stats")["prepared_writes"] == 1
+    wire.pipeline(("ZPEXPIRE", "z", 5 + at, "MEMBERS", 1, member) for at, member in enumerate(members[:100]))
+    left = 6000
+    while left > 5900:
+        stored = wire.call("ZUNIONSTORE", f"at{left}", 1, "z")
+        assert stored <= left
+        left = wire.call("ZCARD", "z")
+        assert stored >= left
+    catch_up(primary, replica)
+    assert wire.call("DEBUG", "DIGEST") == replica.wire().call("DEBUG", "DIGEST")
+
+
 def test_a_client_that_goes_or_ends_its_input_meanwhile(ebb, wire):
     fill(wire)
     gone, ended = ebb.wire(), ebb.wire()

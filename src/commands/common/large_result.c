@@ -89,13 +89,11 @@ static bool sources_are_as_frozen(struct call *call, const struct large_task *ta
     return true;
 }
 
-/* Elements with deadlines come due without a change that could be seen. */
+/* Members that fall due meanwhile are removed before the command runs again, which counts as a change. */
 static bool is_worthwhile(const struct call *call, const struct large_task *task) {
     size_t bytes = 0;
     for (size_t i = 0; i < task->source_count; i++) {
         const struct object *source = task->sources[i];
-        if (source && object_has_timed_fields(source))
-            return false;
         if (source && value_pages(source))
             bytes += pages_bytes(value_pages(source)) / value_pages(source)->count *
                      MIN(value_pages(source)->count, task->elements);

@@ -82,7 +82,7 @@ struct pages *large_copy_obtain(struct call *call, const struct object *source) 
     }
     const struct pages *pages = value_pages(source);
     if (pages && pages_bytes(pages) > AT_ONCE_BYTES && preparation_is_possible(call) &&
-        room_could_fit(call->keyspace, pages_bytes(pages)))
+        (call_is_replayed(call) || room_could_fit(call->keyspace, pages_bytes(pages))))
         start_round(call, source, (struct copy_round){0});
     return NULL;
 }

@@ -12,7 +12,8 @@
 #include "runtime/replay.h"
 
 enum {
-    COMMANDS_PER_UPKEEP = 256
+    COMMANDS_PER_UPKEEP = 256,
+    PROGRESS_PERIOD_US = 1000
 };
 
 #define SKIP_ADVICE "; run BGREWRITEAOF on the server that wrote it, or 'rdb-skip-unsupported yes' loads the rest"
@@ -50,6 +51,7 @@ static bool apply(struct log_replay *run, const struct slice *argv, size_t argc)
 
 static bool apply_all(struct log_replay *run) {
     struct instance *instance = run->storage->instance;
+    int64_t reported_us = instance->monotonic_us;
     for (uint64_t count = 1;; count++) {
         const struct slice *argv;
         size_t argc;
@@ -62,6 +64,12 @@ static bool apply_all(struct log_replay *run) {
             return false;
         if (count % COMMANDS_PER_UPKEEP == 0 && !instance->execution)
             keyspace_upkeep_step(instance->keyspace);
+        /* The reader reports only as it reads, and one buffer of short commands can be seconds of work. */
+        if (instance->monotonic_us - reported_us >= PROGRESS_PERIOD_US) {
+            reported_us = instance->monotonic_us;
+            if (!report_progress(&run->host, run->reader.command_offset))
+                return text_fail(run->error, "the load was interrupted");
+        }
     }
 }
 
