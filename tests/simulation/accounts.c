@@ -7,6 +7,7 @@
 #include "keyspace/room.h"
 #include "keyspace/state.h"
 #include "memory/slab.h"
+#include "order.h"
 #include "persistence/image.h"
 #include "persistence/persistence.h"
 #include "types/pages.h"
@@ -15,6 +16,7 @@
 enum {
     /* Room is made for a write's arguments; the pages that it splits or copies come on top. */
     OVERSHOOT_BYTES = 256 * KIB,
+    PACKING_SHARE = 64,
     /* Each size class in use can waste part of a page, and eviction keeps that much free as well. */
     CLASS_WASTE_BYTES = 2 * MEMORY_PAGE_BYTES,
 };
@@ -56,7 +58,9 @@ void accounts_check(struct simulation *simulation) {
     size_t charged = charged_bytes(simulation) - usage->spare_bytes;
     if (!limit_bytes)
         return;
-    REQUIRE(charged <= simulation->ceiling_bytes + OVERSHOOT_BYTES,
+    /* A value that is being compressed is there twice. */
+    size_t packing_bytes = simulation->primary.keyspace->compression.work ? limit_bytes / PACKING_SHARE : 0;
+    REQUIRE(charged <= simulation->ceiling_bytes + OVERSHOOT_BYTES + packing_bytes,
             "%zu bytes are in use, under a limit of %zu and a ceiling of %zu", charged, limit_bytes,
             simulation->ceiling_bytes);
     if (charged_bytes(simulation) <= limit_bytes)
@@ -66,6 +70,10 @@ void accounts_check(struct simulation *simulation) {
 void accounts_check_admission(const struct simulation *simulation) {
     const struct keyspace *keyspace = simulation->primary.keyspace;
     size_t limit_bytes = room_limit(keyspace), most_bytes = limit_bytes + simulation->needed_bytes + OVERSHOOT_BYTES;
+    /* A write may evict from its own prefix's reserve. */
+    const struct rule *rule = rules_match(keyspace, simulation->model->words->names[simulation->order->key.name]);
+    const struct rule *other = rules_match(keyspace, simulation->model->words->names[simulation->order->other.name]);
+    most_bytes += MAX(rule ? ledger_evictable(rule).bytes : 0, other ? ledger_evictable(other).bytes : 0);
     REQUIRE(!limit_bytes || room_committed_bytes(keyspace) <= most_bytes + eviction_available_bytes(keyspace),
             "A write was let in, though what cannot be evicted passes the limit");
 }

@@ -76,7 +76,8 @@ static const char *objection_to_eviction(const struct losses *losses, struct pla
     if (rule && rule != instance->keyspace->tenants.writer && !rule->tenant.is_counting &&
         rule->counts.bytes <= rule_size_bytes(terms.reserve, room_limit(instance->keyspace)))
         return "it is within its reserve";
-    bool is_past_slack = memory_used(instance->memory) > room_limit(instance->keyspace) + 32 * KIB;
+    bool is_past_slack =
+        memory_used(instance->memory) + simulation->needed_bytes > room_limit(instance->keyspace) + 64 * KIB;
     if (instance->execution && !(is_past_slack && instance->execution->call->flags & COMMAND_RUNS_QUEUE) &&
         (instance->execution->call->flags & COMMAND_RUNS_QUEUE || instance->stats.changes != losses->known_changes))
         return "a change is under way";
