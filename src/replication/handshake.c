@@ -63,7 +63,7 @@ void handshake_start(struct handshake *handshake, const struct replication *repl
     *handshake = (struct handshake){.replication = replication,
                                     .asks_to_take_over = asks_to_take_over,
                                     .requests.memory = replication->instance->memory};
-    struct slice password = slice_of(settings->password);
+    struct slice password = text_slice(&settings->password);
     if (!password.length)
         ask(handshake, STEP_PING, &SLICE("PING"), 1);
     else if (settings->user[0])
@@ -80,6 +80,7 @@ static enum handshake_outcome refuse(struct slice line, const char *request, str
 
 /* An unknown answer is not shown: a server that lacks AUTH repeats its arguments. */
 static enum handshake_outcome refuse_password(struct slice line, struct text *error) {
+    text_printf(error, "Unable to AUTH to PRIMARY: ");
     if (slice_starts_with(line, SLICE("-WRONGPASS")))
         text_printf(error, "it refused masterauth: WRONGPASS");
     else if (slice_starts_with(line, SLICE("-ERR AUTH <password> called without")))

@@ -64,6 +64,7 @@ static void destroy(struct service *service) {
     replicas_destroy(replication->replicas);
     history_close(replication);
     persistence_set_position_source(replication->persistence, NULL);
+    text_free(&replication->settings.password);
     memory_free(replication->instance->memory, replication);
 }
 
@@ -96,6 +97,19 @@ static void format_primary(void *owner, struct text *to) {
         text_printf(to, "no one");
 }
 
+static bool parse_password(void *owner, const struct slice *words, size_t count, struct text *error) {
+    struct text *password = &((struct replication *)owner)->settings.password;
+    (void)count;
+    (void)error;
+    text_free(password);
+    text_append(password, words[0]);
+    return true;
+}
+
+static void format_password(void *owner, struct text *to) {
+    text_append(to, text_slice(&((struct replication *)owner)->settings.password));
+}
+
 static bool apply_min_replicas(void *owner, struct text *error) {
     (void)error;
     role_update_gate(((struct replication *)owner)->role);
@@ -109,10 +123,10 @@ static const struct option_row option_rows[] = {
     {"replicaof", "slaveof", OPTION_CUSTOM, OPTION_AT_START | OPTION_WORDS, .initial = "no one", .parse = parse_primary,
      .format = format_primary, .show = show_primary,
      .help = "The host and port of the primary to follow; the REPLICAOF command changes it."},
-    {"masterauth", "primaryauth", OPTION_TEXT, OPTION_SECRET, FIELD(password), .initial = "",
-     .help = "The primary's password."},
+    {"masterauth", "primaryauth", OPTION_CUSTOM, OPTION_SECRET, .initial = "", .parse = parse_password,
+     .format = format_password, .help = "The primary's password."},
     {"masteruser", "primaryuser", OPTION_TEXT, FIELD(user), .initial = "",
-     .help = "The ACL user as whom to log in to a Redis or Valkey primary."},
+     .help = "The user as whom to log in to the primary."},
     {"replica-read-only", "slave-read-only", OPTION_BOOL, FIELD(is_read_only), .initial = "yes",
      .help = "Whether a replica refuses its clients' writes."},
     {"replica-serve-stale-data", "slave-serve-stale-data", OPTION_BOOL, FIELD(serves_stale), .initial = "yes",

@@ -22,7 +22,8 @@ enum diskless_load {
 
 struct replication_settings {
     struct endpoint primary;
-    char *password, *user, *announced_host;
+    struct text password; /* any bytes, as requirepass */
+    char *user, *announced_host;
     int64_t announced_port, priority;
     bool is_read_only, serves_stale, forces_full_sync, is_announced;
     int64_t backlog_bytes, backlog_ttl_s, timeout_s, ping_period_s;

@@ -36,7 +36,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     struct server server;
     server_create(&server);
     struct replication replication = {.instance = server.instance,
-                                      .settings = {.password = data[0] & 1 ? PASSWORD : "",
+                                      .settings = {.password = {PASSWORD, data[0] & 1 ? strlen(PASSWORD) : 0},
                                                    .user = data[0] & 2 ? "user" : "",
                                                    .announced_host = data[0] & 4 ? "host" : "",
                                                    .announced_port = 6379}};

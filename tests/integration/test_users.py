@@ -271,3 +271,10 @@ def test_renamed_commands_reach_the_log_and_replicas_under_their_real_names(star
     assert replica.wire().pipeline([("KEYS", "*"), ("GET", "n")]) == [[b"n"], b"1"]
     assert primary.restart().wire().pipeline([("DBSIZE",), ("GET", "n"), ("ERASE", "x")]) == [1, b"1", 0]
     assert b"erase" not in b"".join(file.read_bytes() for file in primary.dir.rglob("*.aof")).lower()
+
+
+def test_a_replica_can_have_a_password_of_any_bytes(start_ebb, ebb, wire):
+    replica, password = start_ebb(), b"a\0\xff \n"
+    assert wire.call("ACL", "SETUSER", "copier", "on", b">" + password, "+psync", "+replconf", "+ping") == OK
+    assert replica.wire().call("CONFIG", "SET", "masteruser", "copier", "masterauth", password) == OK
+    assert status(follow(replica, ebb))["master_link_status"] == "up"
