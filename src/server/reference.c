@@ -9,7 +9,7 @@ static const char usage[] =
     "Usage: ebb-server [FILE] [--name value...]\n"
     "       ebb-server --help | --version | --options-markdown | --commands-markdown\n\n"
     "An in-memory server that speaks Redis's protocol. FILE is in redis.conf's syntax, and - is\n"
-    "standard input. Flags override it.\n\n"
+    "standard input. Variables such as EBB_MAXMEMORY_POLICY override it, and flags override both.\n\n"
     "Example: ebb-server --port 6380 --maxmemory 75% --maxmemory-policy allkeys-lru\n\n"
     "Options, with their defaults:\n";
 
@@ -20,6 +20,8 @@ static const char options_introduction[] =
     "The file is in redis.conf's syntax: one `name value...` a line, `#` before a comment line, and quotes around a\n"
     "value with spaces. `include PATH` reads other files, and takes wildcards. Flags come after the file and override\n"
     "it. Sizes take units: `k`, `m` and `g` are powers of 1000; `kb`, `mb` and `gb` are powers of 1024.\n\n"
+    "Each option can also come [from the environment](containers.md#options-from-the-environment), as in\n"
+    "`EBB_MAXMEMORY=1gb`. That overrides the file, but not a flag.\n\n"
     "`CONFIG SET` changes options while the server runs, all that it names or none. `CONFIG REWRITE` writes them back "
     "to\n"
     "the file and keeps its comments. An option marked *at start* cannot be set that way; one marked *protected* only\n"

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support import EBB_SERVER, OK, ROOT
+from support.certificates import Authority
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +26,8 @@ def test_the_layout(prefix):
 def test_the_server_runs_with_every_example_of_its_configuration(prefix, start_server, tmp_path, free_port):
     text = re.sub(r"(?m)^#(?=[a-z])", "", (prefix / "share/ebb/ebb.conf").read_text())
     text = re.sub(r"/(var/lib|var/log|run)/ebb", ".", text)
-    text = re.sub(r"\b(6379|6380|8379)\b", lambda _: str(free_port()), text)
+    text = text.replace("/etc/ebb/tls", str(Authority(tmp_path).dir))
+    text = re.sub(r"\b(6379|6380|6390|8379)\b", lambda _: str(free_port()), text)
     (tmp_path / "ebb.conf").write_text(text)
     wire = start_server(prefix / "bin/ebb-server", (), kill=False, config=tmp_path / "ebb.conf").wire()
     assert wire.call("AUTH", "a long random string") == OK
