@@ -55,3 +55,25 @@ def test_searches_at_the_edges_of_the_map_are_redis_s(wire, start_peer):
         area = draw.choice([("BYRADIUS", size[0]), ("BYBOX", *size)])
         commands.append(("GEOSEARCH", "p", "FROMLONLAT", *point(), *area, "km", "COUNT", 40, "ANY", "WITHDIST"))
     assert wire.pipeline(commands) == start_peer("redis").wire().pipeline(commands)
+
+
+def test_searches_in_polygons_are_valkey_s(wire, start_peer):
+    draw = random.Random(1)
+    commands = [("GEOADD", "p", draw.uniform(-30, 30), draw.uniform(20, 60), n) for n in range(1500)]
+    for _ in range(100):
+        reach, count = 10 ** draw.uniform(0, 1.3), draw.randint(2, 8)
+        vertices = [middle + draw.uniform(-reach, reach) for middle in (draw.uniform(-9, 9), 40) * count]
+        polygon = ("BYPOLYGON", count + (draw.random() < 0.05), *vertices)
+        more = draw.choice([(), (), ("ASC",), ("COUNT", 5), ("FROMMEMBER", 1), ("BYRADIUS", 1, "m")])
+        commands += [("GEOSEARCH", "p", *polygon, *more, "WITHDIST"), ("GEOSEARCHSTORE", "q", "p", *polygon, *more)]
+    assert wire.pipeline(commands) == start_peer("valkey").wire().pipeline(commands)
+
+
+def test_a_polygon_may_span_the_map_and_redis_gets_its_result(ebb, wire, start_peer):
+    replica = follow(start_peer("redis", *NO_DELAY), ebb)
+    wire.call("GEOADD", "p", -170, 82, "west", 0, 82, "middle", 170, 82, "east", 0, 0, "outside")
+    for edge in 175, 180:
+        ring = ("BYPOLYGON", 4, -edge, 80, edge, 80, edge, 85, -edge, 85)
+        assert wire.call("GEOSEARCHSTORE", f"north:{edge}", "p", *ring) == 3
+    catch_up(ebb, replica)
+    assert contents(replica) == contents(ebb)

@@ -7,9 +7,9 @@
 /* The reach of the Mercator projection, and the sphere that Redis measures on. */
 #define LATITUDE_MAX 85.05112878
 #define LONGITUDE_MAX 180.0
+#define EDGE_DEGREES 1e-9
 #define HALF_EQUATOR_M 20037726.37
 #define EARTH_RADIUS_M 6372797.560856
-#define RADIANS_PER_DEGREE (M_PI / 180)
 
 enum {
     FULL_DEPTH = 26
@@ -137,14 +137,11 @@ static bool needs_neighbour(struct grid_cell cell, const struct point corners[2]
              (east < 0 && low.longitude < corners[0].longitude) || (east > 0 && high.longitude > corners[1].longitude));
 }
 
-size_t geohash_cover(struct point centre, double radius_m, const struct point corners[2],
-                     struct score_span spans[GEOHASH_COVER_MAX]) {
+static size_t cover_around(struct grid_cell middle, const struct point corners[2],
+                           struct score_span spans[GEOHASH_COVER_MAX]) {
     static const struct {
         int east, north;
     } steps[GEOHASH_COVER_MAX] = {{0, 0}, {0, 1}, {0, -1}, {1, 0}, {-1, 0}, {1, 1}, {-1, 1}, {1, -1}, {-1, -1}};
-    struct grid_cell middle = cell_of(centre, LATITUDE_MAX, depth_for(radius_m, centre.latitude));
-    if (middle.depth > 1 && !neighbours_reach(middle, corners))
-        middle = cell_of(centre, LATITUDE_MAX, middle.depth - 1);
     size_t count = 0;
     for (size_t i = 0; i < GEOHASH_COVER_MAX; i++) {
         uint64_t bits = bits_of(neighbour_of(middle, steps[i].east, steps[i].north));
@@ -158,4 +155,28 @@ size_t geohash_cover(struct point centre, double radius_m, const struct point co
             spans[count++] = span;
     }
     return count;
+}
+
+size_t geohash_cover(struct point centre, double radius_m, const struct point corners[2],
+                     struct score_span spans[GEOHASH_COVER_MAX]) {
+    struct grid_cell middle = cell_of(centre, LATITUDE_MAX, depth_for(radius_m, centre.latitude));
+    if (middle.depth > 1 && !neighbours_reach(middle, corners))
+        middle = cell_of(centre, LATITUDE_MAX, middle.depth - 1);
+    return cover_around(middle, corners, spans);
+}
+
+size_t geohash_cover_rectangle(struct point centre, const struct point corners[2],
+                               struct score_span spans[GEOHASH_COVER_MAX]) {
+    double radius_m = 0;
+    for (int corner = 0; corner < 4; corner++) {
+        struct point point = {corners[corner / 2].longitude, corners[corner % 2].latitude};
+        radius_m = MAX(radius_m, geohash_distance_m(centre, point));
+    }
+    /* The grid stops short of the poles, and its far edges belong to no cell. */
+    centre = (struct point){MIN(centre.longitude, LONGITUDE_MAX - EDGE_DEGREES),
+                            MAX(-LATITUDE_MAX, MIN(centre.latitude, LATITUDE_MAX - EDGE_DEGREES))};
+    struct grid_cell middle = cell_of(centre, LATITUDE_MAX, depth_for(radius_m, centre.latitude));
+    while (middle.depth > 1 && !neighbours_reach(middle, corners))
+        middle = cell_of(centre, LATITUDE_MAX, middle.depth - 1);
+    return cover_around(middle, corners, spans);
 }

@@ -4,9 +4,12 @@
  */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#define RADIANS_PER_DEGREE (M_PI / 180)
 
 enum {
     GEOHASH_TEXT_LENGTH = 11,
@@ -38,3 +41,6 @@ void geohash_bound(struct point centre, double half_width_m, double half_height_
    them. Returns their number. */
 size_t geohash_cover(struct point centre, double radius_m, const struct point corners[2],
                      struct score_span spans[GEOHASH_COVER_MAX]);
+/* The same for all that lies between `corners`, wherever `centre` is. */
+size_t geohash_cover_rectangle(struct point centre, const struct point corners[2],
+                               struct score_span spans[GEOHASH_COVER_MAX]);

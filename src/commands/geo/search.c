@@ -2,8 +2,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "commands/common/plain_effects.h"
 #include "commands/common/result.h"
 #include "commands/geo/geo.h"
+#include "commands/geo/polygon.h"
 #include "commands/installers.h"
 #include "memory/buffer.h"
 #include "types/zset/zset.h"
@@ -18,7 +20,12 @@ enum search_form {
 enum area_shape {
     SHAPE_NONE,
     SHAPE_CIRCLE,
-    SHAPE_BOX
+    SHAPE_BOX,
+    SHAPE_POLYGON
+};
+
+enum {
+    POLYGON_VERTICES_MIN = 3
 };
 
 struct geo_query {
@@ -30,6 +37,8 @@ struct geo_query {
     struct point centre;
     enum area_shape shape;
     double half_width, half_height, metres_per_unit;
+    struct buffer vertices;
+    struct polygon polygon;
     bool with_distance, with_hash, with_point, stores_distance, takes_any;
     int order; /* 1 for the nearest first, -1 for the furthest, or 0 */
     int64_t limit;
@@ -70,13 +79,36 @@ static bool parse_box(struct geo_query *query, const struct slice words[3]) {
     return geo_parse_unit(call, words[2], &query->metres_per_unit);
 }
 
+/* Takes the count and the vertices, and returns how many words they were, or 0 after an error. */
+static size_t parse_polygon(struct geo_query *query, const struct slice *words, size_t word_count) {
+    struct call *call = query->call;
+    int64_t count;
+    if (!call_integer(call, words[0], &count, "ERR invalid number of vertices"))
+        return 0;
+    if (count < POLYGON_VERTICES_MIN || (uint64_t)count > (word_count - 1) / 2)
+        return refuse(call, "GEOSEARCH BYPOLYGON must have at least 3 vertices");
+    query->vertices.length = 0;
+    struct point *vertices = buffer_extend(&query->vertices, (size_t)count * sizeof *vertices);
+    for (int64_t i = 0; i < count; i++) {
+        if (!geo_parse_point(call, &words[1 + 2 * i], &vertices[i]))
+            return 0;
+    }
+    query->shape = SHAPE_POLYGON;
+    query->polygon = polygon_of(vertices, (size_t)count);
+    query->centre = query->polygon.centroid;
+    query->metres_per_unit = 1;
+    return 1 + 2 * (size_t)count;
+}
+
 static bool centre_on_member(struct geo_query *query, const struct object *zset, const struct slice *member) {
     struct zset_place place;
     query->centre_member = member;
     if (!zset)
         return true;
-    if (!zset_find(zset, *member, &place))
-        return refuse(query->call, "could not decode requested zset member");
+    if (!zset_find(zset, *member, &place)) {
+        call_error(query->call, "ERR member %.*s does not exist", CALL_SHOWN(*member));
+        return false;
+    }
     query->centre = geohash_decode(place.score);
     return true;
 }
@@ -102,7 +134,13 @@ static bool parse_switch(struct geo_query *query, struct slice word) {
 /* Each of these two returns how many words it took, or 0 after an error. `left` counts those after the first. */
 static size_t parse_area_option(struct geo_query *query, const struct object *zset, const struct slice *words,
                                 size_t left) {
-    if (!(query->form & FORM_RADIUS)) {
+    bool has_centre = query->centre_member || query->has_centre_point;
+    bool takes_polygon = !has_centre && (query->shape == SHAPE_NONE || query->shape == SHAPE_POLYGON);
+    if (left >= 2 && takes_polygon && slice_is(words[0], "bypolygon")) {
+        size_t taken = parse_polygon(query, &words[1], left);
+        return taken ? 1 + taken : 0;
+    }
+    if (!(query->form & FORM_RADIUS) && query->shape != SHAPE_POLYGON) {
         if (left >= 1 && !query->has_centre_point && slice_is(words[0], "frommember"))
             return centre_on_member(query, zset, &words[1]) ? 2 : 0;
         if (left >= 2 && !query->centre_member && slice_is(words[0], "fromlonlat")) {
@@ -139,11 +177,13 @@ static bool check_options(const struct geo_query *query) {
     if (query->target && (query->with_distance || query->with_hash || query->with_point))
         call_error(call, "ERR %s is not compatible with WITHDIST, WITHHASH and WITHCOORD options",
                    query->form & FORM_STORES ? "GEOSEARCHSTORE" : "STORE option in GEORADIUS");
-    else if (!(query->form & FORM_RADIUS) && !query->centre_member && !query->has_centre_point)
+    else if (!(query->form & FORM_RADIUS) && query->shape != SHAPE_POLYGON && !query->centre_member &&
+             !query->has_centre_point)
         call_error(call, "ERR exactly one of FROMMEMBER or FROMLONLAT can be specified for %.*s",
                    CALL_SHOWN(call->argv[0]));
     else if (query->shape == SHAPE_NONE)
-        call_error(call, "ERR exactly one of BYRADIUS and BYBOX can be specified for %.*s", CALL_SHOWN(call->argv[0]));
+        call_error(call, "ERR exactly one of BYRADIUS, BYBOX and BYPOLYGON can be specified for %.*s",
+                   CALL_SHOWN(call->argv[0]));
     else if (query->takes_any && !query->limit)
         refuse(call, "the ANY argument requires COUNT argument");
     return !call->failed;
@@ -173,6 +213,8 @@ static bool parse_query(struct geo_query *query, const struct object *zset) {
 
 static bool is_inside(const struct geo_query *query, struct point point, double *distance_m) {
     double half_width_m = query->half_width * query->metres_per_unit;
+    if (query->shape == SHAPE_POLYGON && !polygon_contains(&query->polygon, point))
+        return false;
     if (query->shape == SHAPE_BOX) {
         struct point corner = {query->centre.longitude, point.latitude};
         if (geohash_distance_m(corner, query->centre) > query->half_height * query->metres_per_unit ||
@@ -180,7 +222,7 @@ static bool is_inside(const struct geo_query *query, struct point point, double 
             return false;
     }
     *distance_m = geohash_distance_m(query->centre, point);
-    return query->shape == SHAPE_BOX || *distance_m <= half_width_m;
+    return query->shape != SHAPE_CIRCLE || *distance_m <= half_width_m;
 }
 
 static int compare_matches(const void *left, const void *right, void *context) {
@@ -225,17 +267,23 @@ static void search_span(struct geo_query *query, const struct object *zset, stru
     }
 }
 
+static size_t cover_area(const struct geo_query *query, struct score_span spans[GEOHASH_COVER_MAX]) {
+    if (query->shape == SHAPE_POLYGON)
+        return geohash_cover_rectangle(query->centre, query->polygon.corners, spans);
+    double unit_m = query->metres_per_unit;
+    double radius = query->shape == SHAPE_BOX ? hypot(query->half_width, query->half_height) : query->half_width;
+    struct point corners[2];
+    geohash_bound(query->centre, query->half_width * unit_m, query->half_height * unit_m, corners);
+    return geohash_cover(query->centre, radius * unit_m, corners, spans);
+}
+
 /* Free the result with buffer_free. */
 static struct buffer search(struct geo_query *query, const struct object *zset) {
     struct buffer matches = {.memory = query->call->memory};
     if (!zset)
         return matches;
-    double unit_m = query->metres_per_unit;
-    double radius = query->shape == SHAPE_BOX ? hypot(query->half_width, query->half_height) : query->half_width;
-    struct point corners[2];
     struct score_span spans[GEOHASH_COVER_MAX];
-    geohash_bound(query->centre, query->half_width * unit_m, query->half_height * unit_m, corners);
-    size_t span_count = geohash_cover(query->centre, radius * unit_m, corners, spans);
+    size_t span_count = cover_area(query, spans);
     for (size_t i = 0; i < span_count; i++)
         search_span(query, zset, spans[i], &matches);
     sort_and_cut(query, &matches);
@@ -277,18 +325,27 @@ static bool copy_matches(struct result *result, void *context) {
     return true;
 }
 
+static void store_matches(struct geo_query *query) {
+    const char *event = query->form & FORM_STORES ? "geosearchstore" : "georadiusstore";
+    result_store(query->call, *query->target, TYPE_ZSET, event, copy_matches, query);
+    if (query->shape == SHAPE_POLYGON)
+        plain_effects_offer(query->call, *query->target, PEER_REDIS_7 | PEER_REDIS_8);
+}
+
 static void run_query(struct call *call, unsigned form) {
     bool stores = form & FORM_STORES;
-    struct geo_query query = {
-        .call = call, .form = form, .source = call->argv[1 + stores], .target = stores ? &call->argv[1] : NULL};
+    struct geo_query query = {.call = call,
+                              .form = form,
+                              .source = call->argv[1 + stores],
+                              .target = stores ? &call->argv[1] : NULL,
+                              .vertices.memory = call->memory};
     struct entry entry;
-    if (!call_read(call, query.source, TYPE_ZSET, &entry) || !parse_query(&query, entry.object))
-        return;
-    if (query.target)
-        result_store(call, *query.target, TYPE_ZSET, stores ? "geosearchstore" : "georadiusstore", copy_matches,
-                     &query);
-    else
+    bool is_valid = call_read(call, query.source, TYPE_ZSET, &entry) && parse_query(&query, entry.object);
+    if (is_valid && query.target)
+        store_matches(&query);
+    else if (is_valid)
         reply_matches(&query, entry.object);
+    buffer_free(&query.vertices);
 }
 
 static void run_geosearch(struct call *call) {
@@ -332,7 +389,9 @@ static void find_storedist_target(struct key_run *run, const struct slice *argv,
      {.flags = KEY_REPLACED, .first = (from), .step = 1, .keyword = "STORE", .adjust = find_store_target},        \
      {.flags = KEY_REPLACED, .first = (from), .step = 1, .keyword = "STOREDIST", .adjust = find_storedist_target}}
 /* clang-format on */
-#define AREA "<FROMMEMBER member|FROMLONLAT longitude latitude> <BYRADIUS radius unit|BYBOX width height unit>"
+#define AREA                                             \
+    "[FROMMEMBER member|FROMLONLAT longitude latitude] " \
+    "<BYRADIUS radius unit|BYBOX width height unit|BYPOLYGON numvertices longitude latitude [longitude latitude ...]>"
 #define ORDER " [ASC|DESC] [COUNT count [ANY]]"
 #define DETAILS " [WITHCOORD] [WITHDIST] [WITHHASH]"
 #define TARGET " [STORE key|STOREDIST key]"
@@ -348,14 +407,14 @@ static const struct command_row command_rows[] = {
      COMMAND_READONLY,
      {KEY(1, KEY_READ)},
      "key " AREA ORDER DETAILS,
-     "Returns the places in a circle or a box."},
+     "Returns the places in a circle, a box or a polygon."},
     {"geosearchstore",
      run_geosearchstore,
      -8,
      STORES,
      {KEY(1, KEY_REPLACED), KEY(2, KEY_READ)},
      "destination source " AREA ORDER " [STOREDIST]",
-     "Stores the places in a circle or a box under another key."},
+     "Stores the places in a circle, a box or a polygon under another key."},
     {"georadius", run_georadius, -6, STORES, RADIUS_KEYS(6), "key longitude latitude radius unit" DETAILS ORDER TARGET,
      "As GEOSEARCH with FROMLONLAT and BYRADIUS."},
     {"georadius_ro",

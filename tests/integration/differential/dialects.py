@@ -104,8 +104,7 @@ class Valkey(Dialect):
 
     _REWORDED = [(r"(Lua redis lib c|C)ommand arg", "arg"), (r"(Redis|Valkey) ", ""), (r"\w{40}, on", "on"),
                  (r" Please use EVAL\.", ""), (r", '\+',", ""),
-                 (", BYBOX and BYPOLYGON", " and BYBOX"),
-                 (r"(?s)member .* does not exist", "could not decode requested zset member")]
+                 (r"(?s)member .* does not exist", "member does not exist")]
 
     def understands(self, command):
         words = command.capitals

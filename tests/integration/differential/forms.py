@@ -214,6 +214,11 @@ LEFT_OUT = {
     "compared with the peers by a test of its own": "command|getkeysandflags",
     "test_administration.py": "client|reply debug latency|doctor latency|histogram memory|stats monitor quit readonly "
                               "readwrite",
+    "test_cluster*.py": "cluster",
+    "test_migrate.py": "migrate restore-asking",
+    "test_member_ttls.py, as no peer has them": "expiremember saddex " + " ".join(
+        family + verb for family in "sz"
+        for verb in "expire pexpire expireat pexpireat ttl pttl expiretime pexpiretime persist".split()),
     "test_hyperloglog_and_geo.py": "pfselftest",
     "test_functions.py": "fcall fcall_ro function",
     "test_like_the_peers.py": "latency|graph memory|doctor memory|malloc-stats lolwut module|load module|loadex "
