@@ -37,7 +37,7 @@ struct waiter {
     struct command *command;
     struct request *request;
     enum object_type type;
-    bool timed, reconsiders;
+    bool timed, reconsiders, needs_keys;
     /* With a condition. */
     int64_t (*delay_ms)(const struct awakening *awakening);
     struct timer retry;
@@ -168,6 +168,7 @@ void blocking_wait_until(struct call *call, const struct slice *keys, size_t cou
                               .type = type,
                               .timed = timeout_ms > 0,
                               .reconsiders = condition->is_timed,
+                              .needs_keys = condition->needs_keys,
                               .delay_ms = condition->delay_ms,
                               .retry.fire = retry,
                               .retry_at_ms = INT64_MAX};
@@ -307,11 +308,35 @@ static double read_blocked_clients(void *owner) {
     return (double)count;
 }
 
+/* A key that is waited for as several types counts once. */
 static double read_keys(void *owner) {
     const struct blocking *blocking = owner;
     size_t count = 0;
-    for (int type = 0; type < TYPE_COUNT; type++)
-        count += blocking->keys[type].list_count;
+    for (int type = 0; type < TYPE_COUNT; type++) {
+        CHAIN_EACH (link, &blocking->keys[type].lists) {
+            const struct client_list *list = CONTAINER_OF(link, struct client_list, link);
+            int first = 0;
+            while (first < type && !client_lists_find(&blocking->keys[first], list->db, client_list_name(list)))
+                first++;
+            count += first == type;
+        }
+    }
+    return (double)count;
+}
+
+static bool is_needed(const struct client_list *list) {
+    CHAIN_EACH (link, &list->entries) {
+        if (waiter_at(link)->needs_keys)
+            return true;
+    }
+    return false;
+}
+
+static double read_needed_keys(void *owner) {
+    const struct blocking *blocking = owner;
+    size_t count = 0;
+    CHAIN_EACH (link, &blocking->keys[TYPE_STREAM].lists)
+        count += is_needed(CONTAINER_OF(link, struct client_list, link));
     return (double)count;
 }
 
@@ -321,6 +346,8 @@ static const struct metric_row metric_rows[] = {
     {"clients", "clients_in_timeout_table", METRIC_GAUGE, offsetof(struct blocking, timed_count),
      .help = "Clients that wait for a key with a timeout."},
     {"clients", "total_blocking_keys", METRIC_GAUGE, .read = read_keys, .help = "Keys that a client waits for."},
+    {"clients", "total_blocking_keys_on_nokey", METRIC_GAUGE, .read = read_needed_keys,
+     .help = "Keys whose deletion would end a client's wait."},
 };
 
 static void destroy(struct service *service) {

@@ -27,7 +27,8 @@ struct wait_condition {
     size_t state_bytes;
     const struct slice *argv; /* what it is run again with, in place of the call's own */
     int64_t first_delay_ms;
-    bool is_timed; /* it hears of blocking_reconsider */
+    bool is_timed;   /* it hears of blocking_reconsider */
+    bool needs_keys; /* the wait ends when one of them goes */
 };
 
 void blocking_wait_until(struct call *call, const struct slice *keys, size_t count, enum object_type type,

@@ -114,6 +114,11 @@ static void push_next(lua_State *lua, const char **cursor) {
     case '=':
         push_verbatim(lua, take_bulk(cursor, line));
         break;
+    case '|': /* attributes of the reply that follows, which scripts do not see */
+        push_aggregate(lua, cursor, '%', (int)integer_in(line));
+        lua_pop(lua, 1);
+        push_next(lua, cursor);
+        break;
     default:
         push_aggregate(lua, cursor, type, (int)integer_in(line));
     }

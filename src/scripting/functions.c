@@ -70,6 +70,21 @@ static void visit_libraries(const struct section *section, record_visitor *visit
         visit(context, library_of(link)->code);
 }
 
+/* Of one library. Redis words a clash of names otherwise here than in FUNCTION RESTORE. */
+static bool load_library(struct functions *functions, const struct section_change *change, struct text *error) {
+    struct catalog staged;
+    catalog_init(&staged, functions->catalog.memory);
+    bool is_loaded = stage(functions, change, &staged, error);
+    if (is_loaded && change->policy == SECTION_APPEND) {
+        struct slice name = library_of(staged.libraries.next)->name;
+        is_loaded = !catalog_find_library(&functions->catalog, name) ||
+                    text_fail(error, "ERR Library '%.*s' already exists", CALL_SHOWN(name));
+    }
+    is_loaded = is_loaded && catalog_merge(&functions->catalog, &staged, change->policy, lua_of(functions), error);
+    catalog_clear(&staged, lua_of(functions));
+    return is_loaded;
+}
+
 static void run_function_load(struct call *call) {
     struct functions *functions = call->module;
     struct section_change change = {&call->argv[call->argc - 1], 1, SECTION_APPEND, call_is_replayed(call)};
@@ -81,7 +96,7 @@ static void run_function_load(struct call *call) {
         change.policy = SECTION_REPLACE;
     }
     struct text error = {0};
-    if (change_libraries(&functions->section, &change, &error)) {
+    if (load_library(functions, &change, &error)) {
         call_count_changes(call, 1);
         reply_bulk(call->out, library_of(functions->catalog.libraries.previous)->name);
     } else {

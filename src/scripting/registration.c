@@ -2,6 +2,7 @@
 
 #include "base/words.h"
 #include "scripting/conversion.h"
+#include "scripting/libraries.h"
 
 #define NAME_RULE " names can only contain letters, numbers, or underscores(_) and must be at least one character long"
 
@@ -21,9 +22,14 @@ static int refuse(lua_State *lua, const char *message) {
     return lua_error(lua);
 }
 
+/* The format takes the name under which the server's library was called. */
+static int refuse_misuse(lua_State *lua, const char *format) {
+    return refuse(lua, lua_pushfstring(lua, format, server_wording_of(lua)->table));
+}
+
 static unsigned read_flags(lua_State *lua, int table) {
     if (!lua_istable(lua, table))
-        refuse(lua, "flags argument to redis.register_function must be a table representing function flags");
+        refuse_misuse(lua, "flags argument to %s.register_function must be a table representing function flags");
     unsigned flags = 0;
     for (int i = 1; lua_rawgeti(lua, table, i), !lua_isnil(lua, -1); i++, lua_pop(lua, 1)) {
         unsigned flag = lua_isstring(lua, -1) ? routine_flag_named(interpreter_slice_at(lua, -1)) : 0;
@@ -45,48 +51,48 @@ enum {
 /* Of the name and the value on top. Pops the value. */
 static void read_named_argument(lua_State *lua, unsigned *flags) {
     if (!lua_isstring(lua, -2))
-        refuse(lua, "named argument key given to redis.register_function is not a string");
+        refuse_misuse(lua, "named argument key given to %s.register_function is not a string");
     struct slice name = interpreter_slice_at(lua, -2);
     if (slice_is(name, "function_name")) {
         if (!lua_isstring(lua, -1))
-            refuse(lua, "function_name argument given to redis.register_function must be a string");
+            refuse_misuse(lua, "function_name argument given to %s.register_function must be a string");
         lua_replace(lua, NAME_AT);
     } else if (slice_is(name, "description")) {
         if (!lua_isstring(lua, -1))
-            refuse(lua, "description argument given to redis.register_function must be a string");
+            refuse_misuse(lua, "description argument given to %s.register_function must be a string");
         lua_replace(lua, DESCRIPTION_AT);
     } else if (slice_is(name, "callback")) {
         if (!lua_isfunction(lua, -1))
-            refuse(lua, "callback argument given to redis.register_function must be a function");
+            refuse_misuse(lua, "callback argument given to %s.register_function must be a function");
         lua_replace(lua, CALLBACK_AT);
     } else if (slice_is(name, "flags")) {
         *flags |= read_flags(lua, lua_gettop(lua));
         lua_pop(lua, 1);
     } else {
-        refuse(lua, "unknown argument given to redis.register_function");
+        refuse_misuse(lua, "unknown argument given to %s.register_function");
     }
 }
 
 static void read_named_arguments(lua_State *lua, unsigned *flags) {
     if (!lua_istable(lua, 1))
-        refuse(lua, "calling redis.register_function with a single argument is only applicable to Lua table "
-                    "(representing named arguments).");
+        refuse_misuse(lua, "calling %s.register_function with a single argument is only applicable to Lua table "
+                           "(representing named arguments).");
     lua_settop(lua, DESCRIPTION_AT);
     for (lua_pushnil(lua); lua_next(lua, 1);)
         read_named_argument(lua, flags);
     if (lua_isnil(lua, NAME_AT))
-        refuse(lua, "redis.register_function must get a function name argument");
+        refuse_misuse(lua, "%s.register_function must get a function name argument");
     if (lua_isnil(lua, CALLBACK_AT))
-        refuse(lua, "redis.register_function must get a callback argument");
+        refuse_misuse(lua, "%s.register_function must get a callback argument");
 }
 
 static void read_plain_arguments(lua_State *lua) {
     if (lua_gettop(lua) != 2)
-        refuse(lua, "wrong number of arguments to redis.register_function");
+        refuse_misuse(lua, "wrong number of arguments to %s.register_function");
     if (!lua_isstring(lua, 1))
-        refuse(lua, "first argument to redis.register_function must be a string");
+        refuse_misuse(lua, "first argument to %s.register_function must be a string");
     if (!lua_isfunction(lua, 2))
-        refuse(lua, "second argument to redis.register_function must be a function");
+        refuse_misuse(lua, "second argument to %s.register_function must be a function");
     lua_pushnil(lua);
     lua_insert(lua, 1);
     lua_settop(lua, DESCRIPTION_AT);
@@ -96,7 +102,7 @@ int registration_register(lua_State *lua) {
     const struct runner *runner = interpreter_of(lua)->owner;
     const struct registration *registration = runner->registration;
     if (!registration)
-        return refuse(lua, "redis.register_function can only be called on FUNCTION LOAD command");
+        return refuse_misuse(lua, "%s.register_function can only be called on FUNCTION LOAD command");
     struct library_function function = {.library = registration->library, .routine.flags = SCRIPT_DECLARES_FLAGS};
     if (lua_gettop(lua) == 1)
         read_named_arguments(lua, &function.routine.flags);

@@ -51,7 +51,10 @@ static void serve_others_if_slow(struct runner *runner) {
                   CALL_SHOWN(runner->run.routine->name), elapsed_ms, killer_of(runner->kind));
         admission_add_gate(instance, &runner->busy_gate);
     }
+    /* For the script, TIME stands still. */
+    int64_t wall_us = instance->wall_us;
     instance_serve_while_busy(instance);
+    instance->wall_us = wall_us;
     if (instance->stopping)
         interpreter_stop(runner->interpreter, "ERR Script stopped because the server is shutting down");
 }
@@ -129,16 +132,16 @@ static bool has_room(const struct script_run *run, const struct call *call) {
            execution_make_room(call->instance->execution, admission_room_needed(call));
 }
 
-static bool is_allowed(const struct script_run *run, struct call *call) {
+static bool is_allowed(const struct script_run *run, struct call *call, const char *product) {
     const char *feature = admission_is_unknown(call) ? unsupported_feature(call->argv[0]) : NULL;
     if (feature)
-        call_error(call, "ERR Unknown Redis command called from script: Ebb does not support %s", feature);
+        call_error(call, "ERR Unknown %scommand called from script: Ebb does not support %s", product, feature);
     else if (admission_is_unknown(call))
-        call_error(call, "ERR Unknown Redis command called from script");
+        call_error(call, "ERR Unknown %scommand called from script", product);
     else if (!command_accepts(call->command, call->argc))
-        call_error(call, "ERR Wrong number of args calling Redis command from script");
+        call_error(call, "ERR Wrong number of args calling %scommand from script", product);
     else if (call->flags & COMMAND_NO_SCRIPT)
-        call_error(call, "ERR This Redis command is not allowed from script");
+        call_error(call, "ERR This %scommand is not allowed from script", product);
     else if (run->read_only && call->flags & (COMMAND_WRITE | COMMAND_MAY_REPLICATE))
         call_error(call, "ERR Write commands are not allowed from read-only scripts.");
     /* Once it has written, a script is not cut short because a replica has gone or a save has failed. */
@@ -178,12 +181,12 @@ static bool lists_keyspace(const struct command *command) {
     return (command->categories & categories) == categories;
 }
 
-bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc) {
+bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc, const char *product) {
     struct call call;
     struct command *command = command_table_resolve(runner->instance->commands, argv, argc);
     dispatch_prepare(&call, runner->client, command, argv, argc);
     call.nested = true;
-    if (is_allowed(&runner->run, &call)) {
+    if (is_allowed(&runner->run, &call, product)) {
         runner->run.has_written |= call.flags & COMMAND_WRITE;
         if (UNLIKELY(lists_keyspace(command)))
             run_listing(runner, &call);

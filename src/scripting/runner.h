@@ -54,8 +54,9 @@ bool runner_parse_key_count(struct call *call, const char *message, size_t *key_
 void runner_run(struct runner *runner, struct call *call, const struct routine *routine, size_t key_count);
 /* Runs and pops the code of a library, which sees only what it needs to register its functions. */
 bool runner_load(struct runner *runner, size_t cap_bytes, int64_t patience_ms, struct text *error);
-/* Runs a command for the script, and leaves its reply in `replies`. Returns false when that is an error. */
-bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc);
+/* Runs a command for the script, and leaves its reply in `replies`. Returns false when that is an error. Some
+   errors have `product` before the word "command". */
+bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc, const char *product);
 /* Replies BUSY, and returns true, if the runner of the other kind is busy. */
 bool runner_refuse_for_other(const struct runner *runner, struct call *call);
 /* For SCRIPT KILL and FUNCTION KILL. */

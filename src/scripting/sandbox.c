@@ -149,6 +149,20 @@ static int sort_within_limits(lua_State *lua) {
     return interpreter_run_upvalue(lua);
 }
 
+/* LuaJIT's widths go beyond eight digits, and wrap at 255. */
+static int format_hex(lua_State *lua) {
+    const int32_t widest = 8;
+    if (lua_isnumber(lua, 2)) {
+        /* As bit.tobit: this sum leaves the rounded number in the low bits. */
+        double biased = lua_tonumber(lua, 2) + 0x1.8p52;
+        int32_t width;
+        memcpy(&width, &biased, sizeof width);
+        lua_pushinteger(lua, MAX(-widest, MIN(width, widest)));
+        lua_replace(lua, 2);
+    }
+    return call_wrapped(lua);
+}
+
 static int return_status(lua_State *lua, int status) {
     interpreter_check_stop(lua);
     lua_pushboolean(lua, status == 0);
@@ -249,7 +263,7 @@ static const struct member math_members[] = {
     {"mod", NULL, "fmod"}, {0}};
 static const struct member bit_members[] = {
     AS_IS("arshift"), AS_IS("band"), AS_IS("bnot"), AS_IS("bor"), AS_IS("bswap"), AS_IS("bxor"), AS_IS("lshift"),
-    AS_IS("rol"), AS_IS("ror"), AS_IS("rshift"), AS_IS("tobit"), AS_IS("tohex"), {0}};
+    AS_IS("rol"), AS_IS("ror"), AS_IS("rshift"), AS_IS("tobit"), {"tohex", format_hex, NULL}, {0}};
 static const struct member os_members[] = {AS_IS("clock"), {0}};
 /* clang-format on */
 
@@ -348,13 +362,6 @@ static void publish_libraries(const struct site *site) {
     }
 }
 
-/* Takes the table on top. */
-static void publish_server(const struct site *site) {
-    publish(site, "redis");
-    lua_getfield(site->lua, site->globals, "redis");
-    lua_setfield(site->lua, site->globals, "server");
-}
-
 static void open_standard_libraries(lua_State *lua) {
     static const lua_CFunction openers[] = {luaopen_base, luaopen_table, luaopen_string,
                                             luaopen_math, luaopen_bit,   luaopen_os};
@@ -386,9 +393,11 @@ static void seal_globals(const struct site *site) {
 static int make_loading_globals(struct site site) {
     lua_newtable(site.lua);
     site.globals = lua_gettop(site.lua);
-    libraries_push_server_for_loading(site.lua);
-    refuse_unknown_names(site.lua);
-    publish_server(&site);
+    for (size_t i = 0; i < COUNT_OF(server_wordings); i++) {
+        libraries_push_server_for_loading(site.lua, &server_wordings[i]);
+        refuse_unknown_names(site.lua);
+        publish(&site, server_wordings[i].table);
+    }
     refuse_unknown_names(site.lua);
     return luaL_ref(site.lua, LUA_REGISTRYINDEX);
 }
@@ -413,8 +422,10 @@ struct sandbox sandbox_open(lua_State *lua, enum routine_kind kind) {
     push_members(&site, "_G", base_members, standard_base_functions);
     site.globals = lua_gettop(lua);
     publish_libraries(&site);
-    libraries_push_server(lua, kind);
-    publish_server(&site);
+    for (size_t i = 0; i < COUNT_OF(server_wordings); i++) {
+        libraries_push_server(lua, kind, &server_wordings[i]);
+        publish(&site, server_wordings[i].table);
+    }
     seal_globals(&site);
     struct sandbox sandbox = {luaL_ref(lua, LUA_REGISTRYINDEX), LUA_NOREF};
     if (kind == ROUTINE_FUNCTION)

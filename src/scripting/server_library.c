@@ -11,6 +11,12 @@
 #include "scripting/libraries.h"
 #include "scripting/registration.h"
 
+const struct server_wording server_wordings[] = {
+    {"redis", "Redis ", "ERR Please specify at least one argument for this redis lib call",
+     "ERR Lua redis lib command arguments must be strings or integers"},
+    {"server", "", "ERR Please specify at least one argument for this call",
+     "ERR Command arguments must be strings or integers"}};
+
 static struct runner *runner_of(lua_State *lua) {
     return interpreter_of(lua)->owner;
 }
@@ -23,6 +29,11 @@ static int return_error(lua_State *lua, const char *message) {
 static int raise_error(lua_State *lua, const char *message) {
     return_error(lua, message);
     return lua_error(lua);
+}
+
+/* The format takes the library's name. */
+static int raise_misuse(lua_State *lua, const char *format) {
+    return raise_error(lua, lua_pushfstring(lua, format, server_wording_of(lua)->table));
 }
 
 /* Lua's own format would lose digits. */
@@ -54,12 +65,12 @@ static bool call_command(lua_State *lua) {
     interpreter_check_stop(lua);
     size_t argc = (size_t)lua_gettop(lua);
     if (argc == 0)
-        return !return_error(lua, "ERR Please specify at least one argument for this redis lib call");
+        return !return_error(lua, server_wording_of(lua)->no_arguments);
     const struct slice *argv = collect_arguments(lua, &runner->arguments, argc);
     if (!argv)
-        return !return_error(lua, "ERR Lua redis lib command arguments must be strings or integers");
+        return !return_error(lua, server_wording_of(lua)->bad_argument);
     output_clear(&runner->replies);
-    bool succeeded = runner_execute(runner, argv, argc);
+    bool succeeded = runner_execute(runner, argv, argc, server_wording_of(lua)->product);
     if (UNLIKELY(runner->replies.overflowed))
         interpreter_check_room(lua, SIZE_MAX);
     lua_settop(lua, 0);
@@ -112,12 +123,12 @@ static int sha1_in_hex(lua_State *lua) {
 static int write_log(lua_State *lua) {
     int count = lua_gettop(lua);
     if (count < 2)
-        return raise_error(lua, "ERR redis.log() requires two arguments or more.");
+        return raise_misuse(lua, "ERR %s.log() requires two arguments or more.");
     if (!lua_isnumber(lua, 1))
         return raise_error(lua, "ERR First argument must be a number (log level).");
     int64_t level = coercion_truncate(lua_tonumber(lua, 1));
     if (level < LOG_LEVEL_DEBUG || level > LOG_LEVEL_WARNING)
-        return raise_error(lua, "ERR Invalid debug level.");
+        return raise_error(lua, "ERR Invalid log level.");
     struct buffer *line = &interpreter_of(lua)->scratch;
     line->length = 0;
     for (int i = 2; i <= count; i++) {
@@ -135,7 +146,7 @@ static int write_log(lua_State *lua) {
 
 static int set_protocol(lua_State *lua) {
     if (lua_gettop(lua) != 1)
-        return raise_error(lua, "ERR redis.setresp() requires one argument.");
+        return raise_misuse(lua, "ERR %s.setresp() requires one argument.");
     int64_t version = coercion_truncate(lua_tonumber(lua, 1));
     if (version != 2 && version != 3)
         return raise_error(lua, "ERR RESP version must be 2 or 3.");
@@ -145,7 +156,7 @@ static int set_protocol(lua_State *lua) {
 
 static int set_replication(lua_State *lua) {
     if (lua_gettop(lua) != 1)
-        return raise_error(lua, "ERR redis.set_repl() requires one argument.");
+        return raise_misuse(lua, "ERR %s.set_repl() requires one argument.");
     int64_t routes = coercion_truncate(lua_tonumber(lua, 1));
     if (routes < 0 || routes > EFFECTS_TO_ALL)
         return raise_error(lua, "ERR Invalid replication flags. Use REPL_AOF, REPL_REPLICA, REPL_ALL or REPL_NONE.");
@@ -163,15 +174,15 @@ static int check_permission(lua_State *lua) {
     struct runner *runner = runner_of(lua);
     size_t argc = (size_t)lua_gettop(lua);
     if (argc == 0)
-        return raise_error(lua, "ERR Please specify at least one argument for this redis lib call");
+        return raise_error(lua, server_wording_of(lua)->no_arguments);
     const struct slice *argv = collect_arguments(lua, &runner->arguments, argc);
     if (!argv)
-        return raise_error(lua, "ERR Lua redis lib command arguments must be strings or integers");
+        return raise_error(lua, server_wording_of(lua)->bad_argument);
     const struct command *command = command_table_resolve(runner->instance->commands, argv, argc);
     if (!command || (command->subcommands && argc > 1))
-        return raise_error(lua, "ERR Invalid command passed to redis.acl_check_cmd()");
+        return raise_misuse(lua, "ERR Invalid command passed to %s.acl_check_cmd()");
     if (!command_accepts(command, argc))
-        return raise_error(lua, "ERR Wrong number of args for redis.acl_check_cmd()");
+        return raise_misuse(lua, "ERR Wrong number of args for %s.acl_check_cmd()");
     lua_pushboolean(lua, rights_allow_request(runner->client, command, argv, argc));
     return 1;
 }
@@ -192,10 +203,16 @@ static void set_number(lua_State *lua, const char *name, int value) {
     lua_setfield(lua, -2, name);
 }
 
-static void push_with_log(lua_State *lua) {
+static void set_function(lua_State *lua, const char *name, lua_CFunction function,
+                         const struct server_wording *wording) {
+    lua_pushlightuserdata(lua, (void *)wording);
+    lua_pushcclosure(lua, function, 1);
+    lua_setfield(lua, -2, name);
+}
+
+static void push_with_log(lua_State *lua, const struct server_wording *wording) {
     lua_newtable(lua);
-    lua_pushcfunction(lua, write_log);
-    lua_setfield(lua, -2, "log");
+    set_function(lua, "log", write_log, wording);
     set_number(lua, "LOG_DEBUG", LOG_LEVEL_DEBUG);
     set_number(lua, "LOG_VERBOSE", LOG_LEVEL_VERBOSE);
     set_number(lua, "LOG_NOTICE", LOG_LEVEL_NOTICE);
@@ -205,7 +222,7 @@ static void push_with_log(lua_State *lua) {
     lua_setfield(lua, -2, "REDIS_VERSION");
 }
 
-void libraries_push_server(lua_State *lua, enum routine_kind kind) {
+void libraries_push_server(lua_State *lua, enum routine_kind kind, const struct server_wording *wording) {
     static const luaL_Reg functions[] = {{"call", call_or_raise},
                                          {"pcall", call_or_return_error},
                                          {"error_reply", make_error_reply},
@@ -217,8 +234,9 @@ void libraries_push_server(lua_State *lua, enum routine_kind kind) {
                                          {NULL, NULL}};
     static const luaL_Reg for_scripts[] = {
         {"replicate_commands", replicate_commands}, {"debug", do_nothing}, {"breakpoint", return_false}, {NULL, NULL}};
-    push_with_log(lua);
-    luaL_register(lua, NULL, functions);
+    push_with_log(lua, wording);
+    for (const luaL_Reg *function = functions; function->name; function++)
+        set_function(lua, function->name, function->func, wording);
     if (kind == ROUTINE_SCRIPT)
         luaL_register(lua, NULL, for_scripts);
     set_number(lua, "REPL_NONE", 0);
@@ -228,8 +246,7 @@ void libraries_push_server(lua_State *lua, enum routine_kind kind) {
     set_number(lua, "REPL_ALL", EFFECTS_TO_ALL);
 }
 
-void libraries_push_server_for_loading(lua_State *lua) {
-    push_with_log(lua);
-    lua_pushcfunction(lua, registration_register);
-    lua_setfield(lua, -2, "register_function");
+void libraries_push_server_for_loading(lua_State *lua, const struct server_wording *wording) {
+    push_with_log(lua, wording);
+    set_function(lua, "register_function", registration_register, wording);
 }

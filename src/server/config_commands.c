@@ -1,4 +1,6 @@
 /* CONFIG. */
+#include <stdlib.h>
+
 #include "base/glob.h"
 #include "base/log.h"
 #include "base/metric.h"
@@ -23,27 +25,36 @@ static bool is_asked_for(const struct call *call, const char *name) {
     return false;
 }
 
+static int compare_names(const void *first, const void *second) {
+    return strcmp(*(const char *const *)first, *(const char *const *)second);
+}
+
 static void get(struct call *call) {
     if (!call_check_patterns(call, call->argv + 2, call->argc - 2))
         return;
     const struct options *options = call->instance->options;
-    struct output_mark mark = output_leave_mark(call->out);
-    size_t pairs = 0;
+    struct buffer found = {.memory = call->memory};
     for (size_t i = 0; i < options_count(options); i++) {
         const struct option_row *row = options_at(options, i)->row;
         const char *names[] = {row->name, row->alias};
         for (size_t n = 0; n < COUNT_OF(names); n++) {
-            if (row->flags & OPTION_HIDDEN || !is_asked_for(call, names[n]))
-                continue;
-            struct text value = {0};
-            options_get(options, slice_of(row->name), &value);
-            reply_bulk_text(call->out, names[n]);
-            reply_bulk(call->out, text_slice(&value));
-            text_free(&value);
-            pairs++;
+            if (!(row->flags & OPTION_HIDDEN) && is_asked_for(call, names[n]))
+                buffer_append(&found, &names[n], sizeof *names);
         }
     }
-    reply_map_at(call->out, mark, pairs);
+    const char **names = (void *)found.data;
+    size_t count = found.length / sizeof *names;
+    if (count)
+        qsort(names, count, sizeof *names, compare_names);
+    reply_map(call->out, count);
+    for (size_t i = 0; i < count; i++) {
+        struct text value = {0};
+        options_get(options, slice_of(names[i]), &value);
+        reply_bulk_text(call->out, names[i]);
+        reply_bulk(call->out, text_slice(&value));
+        text_free(&value);
+    }
+    buffer_free(&found);
 }
 
 static void refuse(struct call *call, struct slice name, const char *reason) {

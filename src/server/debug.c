@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/option.h"
 #include "keyspace/eviction/use.h"
+#include "keyspace/expiry/timeline.h"
 #include "keyspace/settings.h"
 #include "persistence/persistence.h"
 #include "runtime/module.h"
@@ -64,7 +65,11 @@ static void describe_object(struct call *call) {
     struct entry entry;
     if (!is_allowed(call))
         return;
-    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry)) {
+    /* As in Redis, it shows a key that is due but still stored, and leaves it. */
+    timeline_set_replaying(call->keyspace, true);
+    bool exists = keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry);
+    timeline_set_replaying(call->keyspace, call_is_replayed(call));
+    if (!exists) {
         call_error(call, "ERR no such key");
         return;
     }
@@ -207,6 +212,20 @@ static void skip_checksums(struct call *call) {
     reply_ok(call->out);
 }
 
+/* Redis lifts the ban on all commands. Most of them need a connection or change its state, so only these follow. */
+static void allow_in_scripts(struct call *call) {
+    static const char *const names[][2] = {{"debug", "sleep"}, {"debug", "protocol"}, {"client", "list"}};
+    int64_t allows;
+    if (!is_allowed(call) || !call_integer(call, call->argv[2], &allows, NULL))
+        return;
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        struct slice words[] = {slice_of(names[i][0]), slice_of(names[i][1])};
+        struct command_row *row = &command_table_resolve_real(call->instance->commands, words, COUNT_OF(words))->row;
+        row->flags = allows ? row->flags & ~COMMAND_NO_SCRIPT : row->flags | COMMAND_NO_SCRIPT;
+    }
+    reply_ok(call->out);
+}
+
 static void tune_nothing(struct call *call) {
     if (is_allowed(call))
         reply_ok(call->out);
@@ -228,6 +247,8 @@ static const struct command_row command_rows[] = {
     {"debug|loadaof", reload_log, 2, ON_DATA, NO_KEYS, "", "Replaces the data by what the append-only log holds."},
     {"debug|set-skip-checksum-validation", skip_checksums, 3, FLAGS, NO_KEYS, "0|1",
      "Whether RESTORE ignores checksums."},
+    {"debug|set-disable-deny-scripts", allow_in_scripts, 3, FLAGS, NO_KEYS, "0|1",
+     "Whether scripts may call DEBUG SLEEP, DEBUG PROTOCOL and CLIENT LIST."},
     {"debug|log", write_log, 3, FLAGS, NO_KEYS, "message", "Writes to the log."},
     {"debug|error", answer_error, 3, FLAGS, NO_KEYS, "message", "Answers with this error."},
     {"debug|protocol", send_sample, 3, FLAGS, NO_KEYS, "type", "Answers with a sample of a RESP type."},

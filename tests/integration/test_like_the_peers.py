@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support import OK, PEERS, Error
+from support import OK, PEERS, Error, wait_until
 from support.datasets import contents, refusal
 from support.replicas import NO_DELAY, catch_up, follow, status, syncs
 
@@ -102,3 +102,50 @@ def test_cursors_survive_lua_s_numbers(wire, scan):
         repeat local page = redis.call({scan}, tostring(at)) at, seen = tonumber(page[1]), seen + #page[2] until at == 0
         return seen"""
     assert wire.call("EVAL", script, 0) == (6000 if scan[1] in "HZ" else 3000)
+
+
+def test_the_server_s_library_has_each_peer_s_errors_under_that_peer_s_name(wire, start_peer):
+    mistakes = ["call()", "call({})", "call('nothing')", "call('get')", "log(1)", "log(9, 'x')", "set_repl()",
+                "acl_check_cmd('nothing')", "setresp()"]
+    for name, table in ("redis", "redis"), ("valkey", "server"):
+        commands = [("EVAL", f"return select(2, pcall(function() {table}.{each} end))", 0) for each in mistakes]
+        commands += [("FUNCTION", "LOAD", f"#!lua name=a\n{table}.register_function({arguments})")
+                     for arguments in ("", "{}", "'f', 1", "'f', function() end", "'f', function() end")]
+        assert wire.pipeline(commands) == start_peer(name).wire().pipeline(commands)
+        wire.call("FUNCTION", "FLUSH")
+
+
+def test_keys_that_are_waited_for_are_counted_once(ebb, wire):
+    wire.call("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
+    for command in "BLPOP k 0", "BZPOPMIN k 0", "XREAD BLOCK 0 STREAMS k $", "XREADGROUP GROUP g c BLOCK 0 STREAMS s >":
+        ebb.wire().send(*command.split())
+    counts = wait_until(lambda: (found := status(ebb, "clients"))["blocked_clients"] == "4" and found)
+    assert (counts["total_blocking_keys"], counts["total_blocking_keys_on_nokey"]) == ("2", "1")
+
+
+def test_debug_can_let_scripts_ask_for_samples(start_ebb):
+    wire, sample = start_ebb("--enable-debug-command", "yes").wire(), "return redis.call('DEBUG', 'PROTOCOL', 'true')"
+    assert wire.pipeline([("DEBUG", "SET-DISABLE-DENY-SCRIPTS", 1), ("EVAL", sample, 0)]) == [OK, 1]
+    assert wire.call("EVAL", "redis.setresp(3) " + sample.replace("true", "attrib"), 0).startswith(b"Some real reply")
+    assert "not allowed" in wire.call("EVAL", "return redis.call('MULTI')", 0).text
+    assert wire.call("DEBUG", "SET-DISABLE-DENY-SCRIPTS", 0) == OK
+    assert "not allowed" in wire.call("EVAL", sample, 0).text
+
+
+def test_options_are_listed_in_order_with_their_aliases(wire):
+    names = wire.call("CONFIG", "GET", "*")[::2]
+    assert names == sorted(names) and {b"replicaof", b"slaveof"} <= set(names)
+
+
+def test_debug_object_leaves_a_due_key(start_ebb):
+    wire = start_ebb("--enable-debug-command", "yes", "--expire-strategy", "lazy").wire()
+    wire.pipeline([("SET", "k", 1, "PX", 1), ("DEBUG", "SLEEP", 0.01)])
+    assert "encoding:int" in wire.call("DEBUG", "OBJECT", "k").text
+    assert wire.pipeline([("DBSIZE",), ("EXISTS", "k"), ("DBSIZE",)]) == [1, 0, 0]
+
+
+def test_time_stands_still_for_a_script_that_has_become_busy(start_ebb):
+    script = ("local first, start = redis.call('TIME'), os.clock() while os.clock() < start + 0.02 do end "
+              "return {first, redis.call('TIME')}")
+    first, last = start_ebb("--busy-reply-threshold", 1).wire().call("EVAL", script, 0)
+    assert first == last

@@ -37,6 +37,7 @@ ARGUMENTS = {
     "unpack": [LISTS, "USUAL", "USUAL"], "table.concat": [LISTS, "nil, ', ', 0.5, {}", "USUAL", "nil, 2, 9"],
     "table.insert": [LISTS, "nil, 0, 1, 2, 7, -1, 2.5, 2^32 + 2, 'x'", "'new'", "1"],
     "table.sort": ["EVERYTHING", "nil, 1, function(a, b) return a > b end"],
+    "bit.tohex": ["EVERYTHING, 65535", "EVERYTHING, -4, 9, 300, -2^31, 2^31"],
     "select": ["EVERYTHING, '#'", "'a'", "nil"],
     "cjson.decode": ["EVERYTHING, " + JSON, "1"],
     "cjson.encode": ["EVERYTHING, {[1] = 1, [20] = 2}, {[0.5] = 1}, {[true] = 1}, {{}}, '/\\127', cjson.null", "1"],

@@ -172,7 +172,7 @@ static void block(struct call *call, const struct stream_read *read, struct entr
         *text = stream_id_format(texts + i * STREAM_ID_TEXT_SIZE, resolve(*text, entry->object));
     }
     struct wait_condition condition = {
-        delay_of_waiter, read, sizeof *read, argv, delay_ms, read->claim_idle_ms != NO_CLAIM};
+        delay_of_waiter, read, sizeof *read, argv, delay_ms, read->claim_idle_ms != NO_CLAIM, read->group_at != 0};
     blocking_wait_until(call, call->argv + read->keys_at, read->key_count, TYPE_STREAM, read->timeout_ms, &condition);
     memory_free(call->memory, argv);
 }

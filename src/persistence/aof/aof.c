@@ -91,8 +91,12 @@ bool aof_reload(struct aof *aof, struct text *error) {
     if (!aof_manifest_count(&files->manifest))
         return text_fail(error, "there is no append-only file");
     loading_clear(aof->storage->loading);
-    return replay(aof, files->directory, &files->manifest, error) &&
-           (!aof->is_enabled || aof_files_resume(files, error));
+    if (!replay(aof, files->directory, &files->manifest, error))
+        return false;
+    /* The replayed commands ran inside the caller's, but left no effects for the log to get half of. */
+    if (aof->instance->execution)
+        aof->instance->execution->has_written = false;
+    return !aof->is_enabled || aof_files_resume(files, error);
 }
 
 void aof_invalidate(struct aof *aof) {
