@@ -17,7 +17,7 @@ enum {
     WORD_MAX_BYTES = 70000,
     COUNT_MAX = 1200,
     LAST_TURNS = 4,
-    USAGES_MAX = 512
+    USAGES_MAX = 1024
 };
 
 struct request_text {
@@ -105,21 +105,31 @@ static void append_placeholder(struct random *random, struct text *to, struct sl
     else if (slice_is(name, "key") || slice_is(name, "newkey") || slice_is(name, "source") ||
              slice_is(name, "destination"))
         append_choice(random, to, "a a a b b c");
+    else if (slice_is(name, "id") || slice_is(name, "start") || slice_is(name, "end"))
+        append_choice(random, to, "0 1 2 -1 1-1 2-* * * > > $ - + (1 18446744073709551615");
+    else if (slice_is(name, "unit"))
+        append_choice(random, to, "m km");
+    else if (slice_is(name, "prefix"))
+        append_choice(random, to, "\"\" a b 1");
+    else if (slice_is(name, "duration"))
+        append_choice(random, to, "1ms 5ms 1h");
     else
         append_choice(random, to, "0 1 1 1 2 3 100");
 }
 
 /* Takes one of the group's alternatives, leaves some inner groups out, and returns what follows the group. */
-static const char *append_group(struct random *random, struct text *to, const char *at, bool is_optional) {
+static const char *append_group(struct random *random, struct text *to, const char *at, bool is_inner) {
     size_t start = to->length, alternatives = 1;
     bool is_taken = true;
-    while (*at && *at != ']') {
+    while (*at && *at != ']' && *at != '>') {
         size_t before = to->length;
-        struct slice word = {at, MAX(strcspn(at, " []|"), 1)};
+        struct slice word = {at, MAX(strcspn(at, " []<>|"), 1)};
         at += word.length;
         if (word.data[0] == '[') {
             at = append_group(random, to, at, true);
             to->length = random_below(random, 2) ? to->length : before;
+        } else if (word.data[0] == '<') {
+            at = append_group(random, to, at, true);
         } else if (word.data[0] == '|') {
             is_taken = !random_below(random, ++alternatives);
             to->length = is_taken ? start : before;
@@ -127,7 +137,7 @@ static const char *append_group(struct random *random, struct text *to, const ch
             text_printf(to, " %.*s", (int)word.length, word.data);
         } else if (word.data[0] >= 'a' && word.data[0] <= 'z') {
             append_placeholder(random, to, word);
-        } else if (word.data[0] == ' ' && !is_optional) {
+        } else if (word.data[0] == ' ' && !is_inner) {
             /* Outside brackets an alternative is one word. */
             start = before;
             alternatives = 1;
@@ -135,7 +145,7 @@ static const char *append_group(struct random *random, struct text *to, const ch
         }
         to->length = is_taken ? to->length : before;
     }
-    return at + (*at == ']');
+    return at + (*at != '\0');
 }
 
 struct usage {

@@ -70,7 +70,8 @@ static bool is_fenced_option(struct instance *instance, struct slice name) {
 
 static enum verdict check_fence(struct gate *gate, struct call *call) {
     (void)gate;
-    static const char *const commands[] = {"replicaof", "slaveof", "failover", "shutdown", "debug|sleep"};
+    static const char *const commands[] = {"replicaof",   "slaveof", "failover",    "shutdown",
+                                           "debug|sleep", "migrate", "cluster|meet"};
     const char *name = call->command->row.name;
     bool is_fenced = false;
     for (size_t i = 0; i < COUNT_OF(commands); i++)
