@@ -1,8 +1,6 @@
 """Real client libraries doing their ordinary work. Those for Node.js are pinned in clients/package.json."""
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import django.conf
 import django.core.cache
@@ -12,9 +10,8 @@ import redis
 from django.contrib.sessions.backends.cache import SessionStore
 
 from support import wait_until
+from support.clients import run_client
 from support.waiting import PATIENCE_S
-
-NODE_CLIENTS = Path(__file__).with_name("clients")
 
 
 def in_threads(count, work):
@@ -112,8 +109,9 @@ def test_django_redis_holds_sessions(cache):
 
 @pytest.mark.parametrize("program", ["node_redis", "ioredis", "sessions", "rate_limiter"])
 def test_node_library(ebb, program):
-    if not (NODE_CLIENTS / "node_modules/.package-lock.json").exists():
-        pytest.skip("./dev test has not installed the libraries for Node.js")
-    result = subprocess.run(["node", f"{program}.mjs", str(ebb.port)], cwd=NODE_CLIENTS, capture_output=True, text=True,
-                            timeout=4 * PATIENCE_S)
-    assert (result.returncode, result.stdout) == (0, "done\n"), result.stderr
+    run_client(f"{program}.mjs", ebb)
+
+
+@pytest.mark.parametrize("program", ["redis_py_cache.py", "node_redis_cache.mjs"])
+def test_client_side_cache(ebb, program):
+    run_client(program, ebb)

@@ -1,12 +1,18 @@
-"""ebb check, and a sync of data that Ebb cannot hold."""
+"""ebb check, a move under writes, and a sync of data that Ebb cannot hold."""
 import json
 import random
+import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support import OK, ROOT, wait_until
+from support import OK, ROOT, Error, wait_until
 from support.auditing import write_keys
+from support.churn import Churn, assert_converged
+from support.datasets import fill
 from support.replicas import follow, is_up, status, syncs
+from support.streams import fill_streams, stream_contents
 
 EXIT_BLOCKED = 3
 QUIET = ("--save", "", "--repl-diskless-sync-delay", 0)
@@ -63,8 +69,8 @@ def test_all_that_blocks_a_move_is_listed_at_once(start_peer, check, run_tool):
 
 def test_every_bad_line_of_a_configuration_is_named(check, run_tool, tmp_path):
     (tmp_path / "more.conf").write_text("maxmemmory 1gb\nrequirepass secret and more\n")
-    (tmp_path / "redis.conf").write_bytes(b"\xef\xbb\xbfinclude more.conf\r\nloadmodule /x.so\r\ndir /\r\ndir /absent\r\n"
-                                          b"activedefrag yes\r\nport many\r\n")
+    (tmp_path / "redis.conf").write_bytes(b"\xef\xbb\xbfinclude more.conf\r\nloadmodule /x.so\r\ndir /\r\n"
+                                          b"dir /absent\r\nactivedefrag yes\r\nport many\r\n")
     (tmp_path / "cut.rdb").write_bytes(b"REDIS0010\x00\x05ab")
     verdict = check("redis.conf", "cut.rdb", cwd=tmp_path)
     found = blockers(verdict)
@@ -99,3 +105,65 @@ def test_after_skipping_a_full_sync_to_redis_must_be_forced(start_peer, start_eb
     assert ebb.wire().call("CONFIG", "SET", "repl-force-full-sync", "yes") == OK
     wait_until(lambda: is_up(peer))
     assert peer.wire().call("KEYS", "*") == [b"k"]
+
+
+def test_the_fixture_s_skipped_keys_are_remembered(start_ebb, tmp_path):
+    shutil.copy(ROOT / "tests/fixtures/persistence/ebb-0.2-plain-skipped-keys.rdb", tmp_path / "dump.rdb")
+    assert "repl-force-full-sync" in start_ebb(dir=tmp_path).wire().call("PSYNC", "?", -1).text
+
+
+def write_during(step, seed, *servers):
+    """Writes go on before, during and after the step, to whichever server takes them. Returns how many were counted."""
+    counted, is_over = [], threading.Event()
+
+    def write():
+        # As a replica of any primary, Redis 8.8 ignores an HPERSIST that arrives after the field's deadline.
+        churn, wires = Churn(seed, without=["HPERSIST"], newer=True), [server.wire() for server in servers]
+        while not is_over.is_set():
+            commands = [*churn.commands(50), ("SELECT", 5), ("INCR", "acknowledged"), ("SELECT", 0)]
+            reply = wires[0].pipeline(commands)[-2]
+            if isinstance(reply, Error):
+                assert reply.text.startswith("READONLY")
+                wires.reverse()
+            else:
+                counted.append(reply)
+
+    def await_batches():
+        goal = len(counted) + 15
+        wait_until(lambda: len(counted) >= goal or writer.done())
+
+    with ThreadPoolExecutor(1) as pool:
+        writer = pool.submit(write)
+        try:
+            await_batches()
+            step()
+            await_batches()
+        finally:
+            is_over.set()
+        writer.result()
+    return len(counted)
+
+
+def test_redis_with_every_kind_of_data_fails_over_to_ebb_and_back_under_writes(start_peer, start_ebb):
+    redis, ebb = start_peer("redis", *QUIET, "--propagation-error-behavior", "panic"), start_ebb()
+    fill(redis, field_ttls=True, large=200)
+    fill_streams(redis, newer=True, large=150)
+    redis.wire().pipeline([("FUNCTION", "LOAD", LIBRARY), ("PFADD", "dense", *range(5000))])
+
+    def hand_over(primary, replica):
+        assert primary.wire().call("FAILOVER", "TO", "127.0.0.1", replica.port) == OK
+        wait_until(lambda: is_up(primary))
+
+    def streams_and_libraries(server):
+        streams = {(db, key): state[1:] for db in range(3) for key, state in stream_contents(server, db).items()}
+        return streams | {entry[1]: entry[7] for entry in server.wire().call("FUNCTION", "LIST", "WITHCODE")}
+
+    acknowledged = 0
+    for seed, (step, primary, replica) in enumerate([(lambda: follow(ebb, redis), redis, ebb),
+                                                     (lambda: hand_over(redis, ebb), ebb, redis),
+                                                     (lambda: hand_over(ebb, redis), redis, ebb)]):
+        acknowledged += write_during(step, seed, primary, replica)
+        assert_converged(primary, replica)
+        assert streams_and_libraries(replica) == streams_and_libraries(primary), f"after step {seed}"
+        assert replica.wire().pipeline([("SELECT", 5), ("GET", "acknowledged")])[1] == b"%d" % acknowledged
+    assert (syncs(redis), syncs(ebb)) == ((1, 1), (0, 1))

@@ -20,25 +20,52 @@ WRITES = """
     SADD m f f f|SPOP m|SPOP m 2|SMOVE m m f|SUNIONSTORE m m m|ZADD z n f n f|ZINCRBY z 0.1 f|ZPOPMIN z|ZMPOP 1 z MAX
     ZUNIONSTORE z 2 z z|ZREMRANGEBYRANK z 0 0|EVAL script 2 s m t
 """
-TEMPLATES = [template.split() for line in WRITES.splitlines() if line for template in line.split("|")]
+# Those of Redis 8.8 for the other kinds of data: x is a stream, p a HyperLogLog and g a set of places; d is degrees.
+NEWER_WRITES = """
+    XADD x * f v|XADD x * f v f v|XADD x * f v|XADD x MAXLEN ~ 9 * f v|XADD x ACKED MAXLEN 5 * f v|XADD x IDMP f f * f v
+    XGROUP CREATE x mail 0 MKSTREAM|XGROUP CREATE x mail $|XREADGROUP GROUP mail f COUNT 2 STREAMS x >|PEXPIRE x t
+    XREADGROUP GROUP mail f NOACK COUNT 1 STREAMS x >|XREADGROUP GROUP mail f CLAIM 1 COUNT 2 STREAMS x >
+    EVAL claim 1 x f|XGROUP DELCONSUMER x mail f|XTRIM x MAXLEN 3 DELREF|XGROUP SETID x mail 0
+    EVAL settle 1 x XACK|EVAL settle 1 x XACKDEL DELREF IDS 1|EVAL settle 1 x XNACK FAIL IDS 1|XCFGSET x IDMP-MAXSIZE 3
+    PFADD p v v v|PFADD p v|PFMERGE p p p|EVAL tally 1 p v|PFCOUNT p p|GEOADD g d d f d d f|GEOADD g XX d d f
+    GEOSEARCHSTORE g g FROMLONLAT d d BYRADIUS 5000 km|GEORADIUS g d d 5000 km STOREDIST z|FCALL bump 1 c n
+    FUNCTION LOAD REPLACE library|INCREX c BYINT n UBOUND 500 SATURATE PX t|INCREX c BYFLOAT 0.5|BITOP ONE s s s
+    DELEX s IFNE v|SET s v IFNE v PX t|ZUNIONSTORE z 2 z m AGGREGATE COUNT
+"""
+# Runs a command on the oldest pending entry.
+SETTLE = ("local oldest = redis.call('XPENDING', KEYS[1], 'mail', '-', '+', 1)[1] if not oldest then return end "
+          "table.insert(ARGV, oldest[1]) return redis.call(ARGV[1], KEYS[1], 'mail', unpack(ARGV, 2))")
+# Redis does not tell its replicas of a consumer that XAUTOCLAIM creates and gives nothing.
+CLAIM = ("redis.call('XGROUP', 'CREATECONSUMER', KEYS[1], 'mail', ARGV[1]) "
+         "return redis.call('XAUTOCLAIM', KEYS[1], 'mail', ARGV[1], 1, '-', 'COUNT', 2)")
+# Alone, PFCOUNT would run on a replica too, and leave its result in that copy of the value.
+TALLY = "redis.call('PFADD', KEYS[1], ARGV[1]) return redis.call('PFCOUNT', KEYS[1])"
+LIBRARY = ("#!lua name=counters\nredis.register_function('bump', "
+           "function(keys, args) return redis.call('INCRBYFLOAT', keys[1], args[1] + %d) end)")
 SHORT_TTL_MS, LONG_TTL_MS = 60, 3_600_000
 KEYS_OF_A_TYPE = 30
 
 
 class Churn:
-    def __init__(self, seed, without=()):
+    def __init__(self, seed, without=(), newer=False):
         self.random = random.Random(seed)
-        self.templates = [template for template in TEMPLATES if template[0] not in without]
+        lines = (WRITES + NEWER_WRITES * newer).replace("\n", "|").split("|")
+        self.templates = [words for words in map(str.split, lines) if words and words[0] not in without]
 
     def _word(self, word):
         pick = self.random
-        if word in "shlmzck":
+        if word in "shlmzckxpg":
             return f"{pick.choice('shlmzc') if word == 'k' else word}:{pick.randrange(KEYS_OF_A_TYPE)}"
         if word == "t":
             return pick.randint(1, SHORT_TTL_MS) + pick.choice([0, LONG_TTL_MS])
+        if word == "d":
+            return pick.uniform(-60, 60)
+        if word == "library":
+            return LIBRARY % pick.randrange(100)
         if word == "v":
             return pick.randbytes(pick.choice([0, 5, 5, 20, 200]))
-        return {"f": f"f{pick.randrange(6)}", "n": pick.randrange(100), "script": SCRIPT}.get(word, word)
+        scripts = {"script": SCRIPT, "settle": SETTLE, "claim": CLAIM, "tally": TALLY}
+        return {"f": f"f{pick.randrange(6)}", "n": pick.randrange(100), **scripts}.get(word, word)
 
     def _write(self):
         return [self._word(word) for word in self.random.choice(self.templates)]

@@ -50,7 +50,7 @@ def fill(server, **options):
 
 
 _READS = {"string": ("GET",), "list": ("LRANGE", 0, -1), "set": ("SMEMBERS",), "hash": ("HGETALL",),
-          "zset": ("ZRANGE", 0, -1, "WITHSCORES"), "none": ("GET",)}
+          "zset": ("ZRANGE", 0, -1, "WITHSCORES"), "stream": ("XRANGE", "-", "+"), "none": ("GET",)}
 
 
 def _value(wire, key, kind, words):
