@@ -48,7 +48,7 @@ bool number_parse_unsigned(struct slice text, uint64_t *value) {
     return !(text.length > 1 && text.data[0] == '0') && parse_digits(text, value);
 }
 
-bool number_parse_integer(struct slice text, int64_t *value) {
+static NEVER_INLINE bool parse_any_integer(struct slice text, int64_t *value) {
     bool negative = text.length && text.data[0] == '-';
     uint64_t magnitude;
     if (!number_parse_unsigned((struct slice){text.data + negative, text.length - negative}, &magnitude))
@@ -56,6 +56,21 @@ bool number_parse_integer(struct slice text, int64_t *value) {
     if (magnitude - negative > INT64_MAX) /* "-0" wraps, and so fails too */
         return false;
     *value = (int64_t)(negative ? 0 - magnitude : magnitude);
+    return true;
+}
+
+bool number_parse_integer(struct slice text, int64_t *value) {
+    const size_t safe_digits = 18; /* which cannot overflow */
+    if (UNLIKELY(text.length - 1 >= safe_digits || text.data[0] <= '0'))
+        return parse_any_integer(text, value);
+    int64_t sum = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        unsigned digit = (unsigned char)text.data[i] - (unsigned)'0';
+        if (digit > 9)
+            return false;
+        sum = sum * 10 + digit;
+    }
+    *value = sum;
     return true;
 }
 

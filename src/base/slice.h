@@ -21,6 +21,24 @@ static inline bool slice_equal(struct slice a, struct slice b) {
     return a.length == b.length && memcmp(a.data, b.data, a.length) == 0;
 }
 
+/* Compares the first and the last `size` bytes. */
+static inline bool slice_ends_equal(struct slice a, struct slice b, size_t size) {
+    return memcmp(a.data, b.data, size) == 0 && memcmp(a.data + a.length - size, b.data + a.length - size, size) == 0;
+}
+
+/* As slice_equal, with more code and no call for up to 32 bytes. */
+static inline __attribute__((always_inline)) bool slice_equal_inline(struct slice a, struct slice b) {
+    if (a.length != b.length)
+        return false;
+    if (a.length >= 8)
+        return a.length <= 16   ? slice_ends_equal(a, b, 8)
+               : a.length <= 32 ? slice_ends_equal(a, b, 16)
+                                : slice_equal(a, b);
+    if (a.length >= 4)
+        return slice_ends_equal(a, b, 4);
+    return a.length >= 2 ? slice_ends_equal(a, b, 2) : !a.length || a.data[0] == b.data[0];
+}
+
 static inline bool slice_starts_with(struct slice slice, struct slice prefix) {
     return slice.length >= prefix.length && memcmp(slice.data, prefix.data, prefix.length) == 0;
 }

@@ -97,18 +97,18 @@ struct random *keyspace_random(struct keyspace *keyspace) {
     return &keyspace->random;
 }
 
-static struct table *create_table(struct keyspace *keyspace, uint32_t db) {
+static NEVER_INLINE struct table *create_table(struct keyspace *keyspace, uint32_t db) {
     struct table *table = keyspace->tables[db] =
         table_create(keyspace->memory, keyspace->seed, keyspace->settings.by_slot);
     table->db = db;
+    table->layout += ++keyspace->created_tables << 40;
     table->observer = rules_count(keyspace) ? &keyspace->tenants.observer : NULL;
     table->exact_bounds = keyspace->settings.policy == POLICY_VOLATILE_TTL;
     chain_append(&keyspace->live_tables, &table->link);
     return table;
 }
 
-static __attribute__((noinline)) void forget_if_dropped(struct keyspace *keyspace, struct table *table,
-                                                        struct entry *entry) {
+static NEVER_INLINE void forget_if_dropped(struct keyspace *keyspace, struct table *table, struct entry *entry) {
     if (!keyspace_is_dropped(keyspace, table, entry->stored))
         return;
     keyspace_reclaim_dropped(keyspace, table, entry->position);
@@ -122,6 +122,27 @@ static inline void count_read(struct keyspace *keyspace, struct entry *entry, un
         ++*(entry->object ? &rule->counts.hits : &rule->counts.misses);
 }
 
+/* Starts from what a prefetch has found out, if that was for this key. */
+static ALWAYS_INLINE struct object *look_up(const struct keyspace *keyspace, const struct table *table,
+                                            struct entry *entry) {
+    const struct coming_key *offered = keyspace->offered;
+    struct slice key = entry->key;
+    entry->rule = NULL;
+    if (LIKELY(offered && key.data == offered->key.data && key.length == offered->key.length)) {
+        entry->hash = offered->hash;
+        if (UNLIKELY(offered->rule) && offered->rules_version == keyspace->rules.version)
+            entry->rule = offered->rule;
+        entry->position = offered->position;
+        struct object *object =
+            table && offered->layout == table->layout ? table_find_at(table, offered->position, key) : NULL;
+        if (LIKELY(object))
+            return object;
+    } else {
+        entry->hash = key_hash(keyspace, key);
+    }
+    return table ? table_find(table, entry->hash, key, &entry->position) : NULL;
+}
+
 bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, unsigned flags, struct entry *entry) {
     CHECK(!keyspace->editing);
     struct table *table = keyspace->tables[db];
@@ -129,13 +150,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     entry->db = db;
     if (IS_DEBUG_BUILD)
         entry->epoch = keyspace->epoch;
-    const struct coming_key *offered = keyspace->offered;
-    bool is_offered = offered && key.data == offered->key.data && key.length == offered->key.length;
-    entry->hash = is_offered ? offered->hash : key_hash(keyspace, key);
-    entry->rule = is_offered && UNLIKELY(offered->rule) && offered->rules_version == keyspace->rules.version
-                      ? offered->rule
-                      : NULL;
-    entry->object = entry->stored = table ? table_find(table, entry->hash, key, &entry->position) : NULL;
+    entry->object = entry->stored = look_up(keyspace, table, entry);
     if (UNLIKELY(keyspace->drops.count) && entry->object)
         forget_if_dropped(keyspace, table, entry);
     if (entry->object) {
@@ -175,7 +190,7 @@ static bool is_current(const struct keyspace *keyspace, const struct entry *entr
 }
 
 /* Readies a stored key for a change, and returns its table. */
-static struct table *prepare(struct keyspace *keyspace, struct entry *entry) {
+static ALWAYS_INLINE struct table *prepare(struct keyspace *keyspace, struct entry *entry) {
     CHECK(!keyspace->editing && entry->stored);
     DEBUG_CHECK(is_current(keyspace, entry));
     struct table *table = keyspace->tables[entry->db];

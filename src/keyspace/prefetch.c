@@ -5,73 +5,87 @@
 #include "keyspace/state.h"
 
 enum {
-    LINES_PER_KEY_MAX = 4,
-    /* A key that is not at home is nearly always in one of the next two buckets. */
-    BUCKETS_FOLLOWED = 3
+    /* In a full segment a key may lie several buckets past its home. */
+    BUCKETS_FOLLOWED = 6,
+    LINES_PER_WRITE = 3,
 };
 
 /*
  * A prefetch holds its place in the CPU's window until its page has been looked up, so page lookups overlap only
  * between prefetches that are a few instructions apart. Hence addresses are gathered first, and loaded in a burst.
  */
-struct burst {
-    size_t count;
-    const void *lines[PREFETCH_KEYS_MAX * LINES_PER_KEY_MAX];
-};
+static inline void load_lines(const void *const *lines, const void *const *end) {
+    for (; lines < end; lines++)
+        cache_line_load(*lines);
+}
+
+static inline void await_lines(const void *const *lines, const void *const *end) {
+    for (; lines < end; lines++)
+        cache_line_await(*lines);
+}
 
 struct prefetch_probe {
-    const struct coming_key *key;
-    struct position position;
-    unsigned bucket_count;
+    struct coming_key *key;
+    const struct bucket *bucket;
 };
 
-static inline void gather(struct burst *burst, const void *address) {
-    burst->lines[burst->count++] = address;
-}
-
-static void load(struct burst *burst) {
-    for (size_t i = 0; i < burst->count; i++)
-        cache_line_load(burst->lines[i]);
-    for (size_t i = 0; i < burst->count; i++)
-        cache_line_await(burst->lines[i]);
-    burst->count = 0;
-}
-
-static inline struct prefetch_probe start_probe(const struct keyspace *keyspace, const struct table *table,
-                                                const struct coming_key *key, struct burst *burst) {
-    uint64_t place = hash_place(key->hash);
-    struct prefetch_probe probe = {key, table_home(table, place), table_bucket_count(table, place)};
-    gather(burst, position_bucket(probe.position));
-    if (!key->to_write)
-        return probe;
-    gather(burst, probe.position.segment);
-    if (table->deadline_count)
-        gather(burst, (const int64_t *)&probe.position.segment->buckets[probe.bucket_count] + probe.position.bucket);
-    ghost_prefetch(&keyspace->adaptive.ghost, key->hash);
-    return probe;
-}
-
-/* Returns whether the search goes on to another bucket. */
-static inline bool advance_probe(const struct table *table, struct prefetch_probe *probe, struct burst *burst) {
-    const struct bucket *bucket = position_bucket(probe->position);
-    uint64_t hash = probe->key->hash;
-    unsigned matches = bucket_match(bucket, hash_tag(hash));
-    if (matches) {
-        const char *object = (const char *)table_object(table, bucket, (unsigned)__builtin_ctz(matches));
-        gather(burst, object);
-        gather(burst, object + 63);
-        return false;
+/* Gathers what a write reads beside the key's bucket, and returns the end of `lines`. */
+static inline const void **gather_for_write(const struct keyspace *keyspace, const struct table *table,
+                                            const struct coming_key *key, const void **lines) {
+    const struct segment *segment = key->position.segment;
+    *lines++ = segment;
+    if (table->deadline_count) {
+        unsigned bucket_count = table_bucket_count(table, hash_place(key->hash));
+        *lines++ = (const int64_t *)&segment->buckets[bucket_count] + key->position.bucket;
     }
-    if (!bucket_passes_on(bucket, hash) && (!probe->key->to_write || bucket_match(bucket, 0)))
+    ghost_prefetch(&keyspace->adaptive.ghost, key->hash);
+    return lines;
+}
+
+/* For a key that is not in its probe's bucket. Returns whether the search goes on to another. */
+static inline bool advance_probe(const struct table *table, struct prefetch_probe *probe) {
+    struct coming_key *key = probe->key;
+    if (!bucket_passes_on(probe->bucket, key->hash) && (!key->to_write || bucket_match(probe->bucket, 0)))
         return false;
-    probe->position.bucket = probe->position.bucket + 1 == probe->bucket_count ? 0 : probe->position.bucket + 1;
-    gather(burst, position_bucket(probe->position));
+    if (++key->position.bucket == table_bucket_count(table, hash_place(key->hash)))
+        key->position.bucket = 0;
+    probe->bucket = position_bucket(key->position);
+    cache_line_load(probe->bucket);
     return true;
 }
 
+/* Objects load while the searches for other keys go on, and are awaited once. */
+static inline void follow_probes(const struct table *table, struct prefetch_probe *probes, size_t count) {
+    const void *objects[PREFETCH_KEYS_MAX], **end = objects;
+    for (int round = 0; count && round < BUCKETS_FOLLOWED; round++) {
+        const void **first = end;
+        size_t open = 0;
+        for (struct prefetch_probe *probe = probes; probe < probes + count; probe++) {
+            struct coming_key *key = probe->key;
+            unsigned matches = bucket_match(probe->bucket, hash_tag(key->hash));
+            if (LIKELY(matches)) {
+                key->position.slot = (unsigned)__builtin_ctz(matches);
+                key->layout = table->layout;
+                *end++ = table_object(table, probe->bucket, key->position.slot);
+            } else if (advance_probe(table, probe)) {
+                probes[open++] = *probe;
+            }
+        }
+        count = open;
+        for (; first < end; first++) {
+            cache_line_load(*first);
+            cache_line_load((const char *)*first + 63);
+        }
+    }
+    for (const void **object = objects; object < end; object++) {
+        cache_line_await(*object);
+        cache_line_await((const char *)*object + 63);
+    }
+}
+
 /* One after another, the searches' misses overlap. */
-__attribute__((noinline)) static void match_rules(const struct rules *rules, const struct table *table,
-                                                  struct coming_key *keys, size_t count) {
+static NEVER_INLINE void match_rules(const struct rules *rules, const struct table *table, struct coming_key *keys,
+                                     size_t count) {
     for (struct coming_key *key = keys; key < keys + count; key++) {
         if (!key->key.data || !key->to_write)
             continue;
@@ -87,29 +101,28 @@ __attribute__((noinline)) static void match_rules(const struct rules *rules, con
 void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count) {
     const struct table *table = keyspace->tables[db];
     struct prefetch_probe probes[PREFETCH_KEYS_MAX];
-    struct burst burst;
-    size_t open = burst.count = 0;
+    const void *lines[PREFETCH_KEYS_MAX * LINES_PER_WRITE], **end = lines;
+    size_t open = 0;
     CHECK(count <= PREFETCH_KEYS_MAX);
     for (struct coming_key *key = keys; key < keys + count; key++) {
         if (!key->key.data)
             continue;
         key->hash = key_hash(keyspace, key->key);
         key->rule = NULL;
-        if (table)
-            probes[open++] = start_probe(keyspace, table, key, &burst);
+        key->layout = 0;
+        if (UNLIKELY(!table))
+            continue;
+        key->position = table_home(table, hash_place(key->hash));
+        probes[open++] = (struct prefetch_probe){key, position_bucket(key->position)};
+        *end++ = position_bucket(key->position);
+        if (key->to_write)
+            end = gather_for_write(keyspace, table, key, end);
     }
     if (UNLIKELY(keyspace->rules.in_force))
         match_rules(&keyspace->rules, table, keys, count);
-    load(&burst);
-    for (int round = 0; open && round < BUCKETS_FOLLOWED; round++) {
-        size_t probed = open;
-        open = 0;
-        for (size_t i = 0; i < probed; i++) {
-            if (advance_probe(table, &probes[i], &burst))
-                probes[open++] = probes[i];
-        }
-        load(&burst);
-    }
+    load_lines(lines, end);
+    await_lines(lines, end);
+    follow_probes(table, probes, open);
 }
 
 void prefetch_keys(const struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {

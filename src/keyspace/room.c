@@ -21,6 +21,9 @@ enum {
     CATCH_UP_BYTES = 256 * KIB,
     SNAPSHOT_CREDIT_SHARE = 128,
     EVICTIONS_PER_STEP = 64,
+    /* A small write evicts for the next few too, as a run of evictions is cheaper than one at a time. */
+    AHEAD_SHARE = 256,
+    AHEAD_MAX_BYTES = KIB,
     /* Work is counted in evictions. Every other step costs about as much as a step of those. */
     WORK_PER_SLICE = 8 * EVICTIONS_PER_STEP,
     /* This share of scarce addresses is kept for rounding, and for what is allocated without asking. */
@@ -29,7 +32,7 @@ enum {
     PENDING_MAX_BYTES = 64 * MIB,
 };
 
-size_t room_committed_bytes(const struct keyspace *keyspace) {
+ALWAYS_INLINE size_t room_committed_bytes(const struct keyspace *keyspace) {
     const size_t *blocks = keyspace->usage->block_bytes;
     size_t bytes = keyspace->room.lent_bytes + keyspace->usage->outside_bytes + blocks[MEMORY_FIXED] +
                    blocks[MEMORY_BLOB] + blocks[MEMORY_OBJECT] + blocks[MEMORY_PAGE] + blocks[MEMORY_SEGMENT];
@@ -205,12 +208,9 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
     return answer;
 }
 
-static enum room_answer make_room(struct keyspace *keyspace, size_t bytes, int64_t work_left) {
-    keyspace_end_entries(keyspace);
+static NEVER_INLINE enum room_answer make_missing_room(struct keyspace *keyspace, size_t bytes, int64_t work_left) {
     size_t limit_bytes = keyspace->room.limit_bytes;
     bool has_addresses = memory_can_allocate(keyspace->memory, bytes);
-    if (LIKELY(room_free_bytes(keyspace) >= bytes && has_addresses) && (bytes || !room_is_exceeded(keyspace)))
-        return ROOM_READY;
     if (bytes > limit_bytes || charged_bytes(keyspace) > limit_bytes - bytes || !has_addresses) {
         enum room_answer answer = make_room_now(keyspace, bytes, &work_left);
         if (answer != ROOM_READY)
@@ -219,12 +219,21 @@ static enum room_answer make_room(struct keyspace *keyspace, size_t bytes, int64
     /* The write fits. It also does its share of restoring the headroom, but only a share. */
     size_t committed = room_committed_bytes(keyspace), wanted = committed + bytes + kept_free_bytes(keyspace);
     if (wanted > limit_bytes && kept_free_bytes(keyspace)) {
-        size_t share_bytes = MIN(wanted - limit_bytes, bytes + MEMORY_PAGE_BYTES / 4);
+        size_t ahead_bytes = MIN(keyspace->room.headroom_bytes / AHEAD_SHARE, AHEAD_MAX_BYTES);
+        size_t share_bytes = MIN(wanted - limit_bytes + ahead_bytes, bytes + AHEAD_MAX_BYTES);
         work_left = MIN(work_left, WORK_PER_SLICE);
         commit_at_most(keyspace, committed - MIN(committed, share_bytes), &work_left);
-        widen_headroom(keyspace, bytes / 8);
+        widen_headroom(keyspace, (bytes + ahead_bytes) / 8);
     }
     return ROOM_READY;
+}
+
+static enum room_answer make_room(struct keyspace *keyspace, size_t bytes, int64_t work_left) {
+    keyspace_end_entries(keyspace);
+    if (LIKELY(room_free_bytes(keyspace) >= bytes && memory_can_allocate(keyspace->memory, bytes)) &&
+        (bytes || !room_is_exceeded(keyspace)))
+        return ROOM_READY;
+    return make_missing_room(keyspace, bytes, work_left);
 }
 
 bool room_make(struct keyspace *keyspace, size_t bytes) {

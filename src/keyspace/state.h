@@ -33,6 +33,7 @@ struct keyspace {
     struct random random;
     struct table **tables; /* by database; NULL before the first key */
     uint32_t database_count;
+    uint64_t created_tables;
     struct chain live_tables, loose_objects;
     bool editing;
     uint64_t epoch; /* in debug builds: an entry of an earlier one is stale */

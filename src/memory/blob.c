@@ -16,12 +16,15 @@ struct blob *blob_reserve(struct memory *memory, size_t capacity) {
     return blob;
 }
 
-struct blob *blob_behind(const struct memory *memory, struct slice bytes) {
-    if (bytes.length < BLOB_MIN_BYTES ||
-        !memory_starts_span(memory, MEMORY_BLOB, (uintptr_t)bytes.data - offsetof(struct blob, data)))
+static NEVER_INLINE struct blob *blob_starting_at(const struct memory *memory, struct slice bytes) {
+    if (!memory_starts_span(memory, MEMORY_BLOB, (uintptr_t)bytes.data - offsetof(struct blob, data)))
         return NULL;
     struct blob *blob = CONTAINER_OF(bytes.data, struct blob, data);
     return blob->length == bytes.length ? blob : NULL;
+}
+
+ALWAYS_INLINE struct blob *blob_behind(const struct memory *memory, struct slice bytes) {
+    return LIKELY(bytes.length < BLOB_MIN_BYTES) ? NULL : blob_starting_at(memory, bytes);
 }
 
 struct blob *blob_from(struct memory *memory, struct slice bytes) {

@@ -26,7 +26,7 @@ static bool needs_span(enum memory_kind kind, size_t size) {
     return size > MEMORY_SLAB_MAX_BYTES || kind == MEMORY_BLOB;
 }
 
-static unsigned class_for(enum memory_kind kind, size_t size) {
+static ALWAYS_INLINE unsigned class_for(enum memory_kind kind, size_t size) {
     static const uint8_t alignment[MEMORY_KIND_COUNT] = {
         [MEMORY_FIXED] = 16, [MEMORY_BUFFER] = 16, [MEMORY_OBJECT] = 4, [MEMORY_PAGE] = 8, [MEMORY_SEGMENT] = 64,
     };

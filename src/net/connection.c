@@ -256,7 +256,7 @@ size_t connection_unsent_bytes(const struct connection *connection) {
     return connection->earlier_bytes + output_size(&connection->output);
 }
 
-bool connection_is_ready(const struct connection *connection) {
+ALWAYS_INLINE bool connection_is_ready(const struct connection *connection) {
     if (connection->paused || connection->closing || connection->is_paced || connection->output.overflowed)
         return false;
     size_t backlog_bytes = connection->earlier_bytes + connection->output.sealed_bytes;

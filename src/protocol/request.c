@@ -6,7 +6,6 @@
 #include "protocol/header.h"
 
 enum {
-    CRLF = '\r' | '\n' << 8,
     SHORTEST_HEADER_BYTES = 4,
     /* Longer lengths are left to the assembler, which knows the limits. The least of those is a megabyte. */
     LENGTH_DIGITS_MAX = 6
@@ -17,7 +16,7 @@ static inline bool is_line_end(const char *at) {
 }
 
 /* Returns what follows the header, or NULL. */
-static inline const char *parse_any_header(const char *at, const char *end, char marker, size_t *number) {
+static NEVER_INLINE const char *parse_header(const char *at, const char *end, char marker, size_t *number) {
     if (end - at < SHORTEST_HEADER_BYTES || at[0] != marker)
         return NULL;
     size_t value = (unsigned char)(at[1] - '0');
@@ -34,43 +33,75 @@ static inline const char *parse_any_header(const char *at, const char *end, char
     return at + 2;
 }
 
-/* Nearly every header has one or two digits, and those are told from one load. Eight bytes must be there. */
-static inline const char *parse_short_header(const char *at, char marker, size_t *number) {
-    uint64_t word;
-    memcpy(&word, at, sizeof word);
-    word = le64toh(word) ^ (unsigned char)marker;
-    size_t first = (word >> 8 & 0xff) - '0', second = (word >> 16 & 0xff) - '0';
-    if ((word & 0xffff00ff) == (uint64_t)CRLF << 16 && first <= 9) {
-        *number = first;
-        return at + 4;
-    }
-    if ((word & 0xffff0000ff) == (uint64_t)CRLF << 24 && first - 1 <= 8 && second <= 9) {
-        *number = first * 10 + second;
-        return at + 5;
-    }
-    return NULL;
+static inline uint64_t load_word(const char *at, size_t size) {
+    uint64_t word = 0;
+    memcpy(&word, at, size);
+    return le64toh(word);
 }
 
-static inline const char *parse_header(const char *at, const char *end, char marker, size_t *number) {
-    const char *after = LIKELY(end - at >= (ptrdiff_t)sizeof(uint64_t)) ? parse_short_header(at, marker, number) : NULL;
-    return LIKELY(after) ? after : parse_any_header(at, end, marker, number);
+/* Compares the start of `word` with a pattern that has zeros for digits from `digits_at` on. The lowest bytes of the
+   result are the digits' values, and all others are 0 if the rest is the same. */
+static inline uint64_t match(uint64_t word, const char *padded, unsigned size, unsigned digits_at) {
+    unsigned unused_bits = 64 - 8 * size, turn = unused_bits + 8 * digits_at;
+    uint64_t difference = (word ^ load_word(padded, sizeof word)) << unused_bits;
+    return difference >> turn | difference << (64 - turn);
+}
+
+#define MATCH(word, pattern, digits_at) match(word, pattern "    ", sizeof(pattern) - 1, digits_at)
+
+/* Takes the end of a line and a header of up to three digits after it from one load, and returns their size or 0. */
+static inline size_t parse_short_length(uint64_t word, size_t *length) {
+    uint64_t digits = MATCH(word, "\r\n$0\r\n", 3);
+    *length = digits;
+    if (digits <= 9)
+        return 6;
+    digits = MATCH(word, "\r\n$00\r\n", 3);
+    size_t first = digits & 0xff, second = digits >> 8;
+    *length = first * 10 + second;
+    if (UNLIKELY(first - 1 > 8))
+        return 0;
+    if (LIKELY(second <= 9))
+        return 7;
+    digits = MATCH(word, "\r\n$000\r\n", 3);
+    second = digits >> 8 & 0xff;
+    *length = first * 100 + second * 10 + (digits >> 16);
+    return second <= 9 && digits >> 16 <= 9 ? 8 : 0;
+}
+
+static inline bool has_line_end(struct slice input, size_t at) {
+    return at + 2 <= input.length && is_line_end(input.data + at);
 }
 
 size_t request_parse(struct slice input, struct slice *argv, size_t limit, size_t *argc) {
     const char *end = input.data + input.length;
-    size_t count, length;
-    const char *at = parse_header(input.data, end, '*', &count);
-    if (!at || !count || count > limit)
+    if (input.length < SHORTEST_HEADER_BYTES)
         return 0;
-    for (size_t i = 0; i < count; i++) {
-        at = parse_header(at, end, '$', &length);
-        if (!at || (size_t)(end - at) < length + 2 || !is_line_end(at + length))
+    /* `at` stays on the end of a line, which is checked with the header that follows it. */
+    size_t at = 2, count = MATCH(load_word(input.data, SHORTEST_HEADER_BYTES), "*0\r\n", 1), number;
+    if (UNLIKELY(count > 9)) {
+        const char *after = parse_header(input.data, end, '*', &number);
+        if (!after)
             return 0;
-        argv[i] = (struct slice){at, length};
-        at += length + 2;
+        at = (size_t)(after - input.data) - 2;
+        count = number;
+    }
+    if (!count || count > limit)
+        return 0;
+    for (const struct slice *argv_end = argv + count; argv < argv_end; argv++) {
+        size_t length;
+        size_t size = LIKELY(at + 8 <= input.length) ? parse_short_length(load_word(input.data + at, 8), &length) : 0;
+        if (UNLIKELY(!size)) {
+            const char *after = has_line_end(input, at) ? parse_header(input.data + at + 2, end, '$', &number) : NULL;
+            if (!after)
+                return 0;
+            size = (size_t)(after - input.data) - at;
+            length = number;
+        }
+        *argv = (struct slice){input.data + at + size, length};
+        at += size + length;
     }
     *argc = count;
-    return (size_t)(at - input.data);
+    return has_line_end(input, at) ? at + 2 : 0;
 }
 
 struct request *request_copy_as(struct memory *memory, enum memory_kind kind, const struct slice *argv, size_t argc) {

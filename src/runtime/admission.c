@@ -205,8 +205,12 @@ static enum verdict reserve(struct call *call) {
     return VERDICT_REFUSE;
 }
 
-enum verdict admission_check(struct call *call, bool was_refused) {
-    const uint32_t special = CLIENT_IN_MULTI | CLIENT_SUBSCRIBED | CLIENT_REPLICA | CLIENT_MONITOR;
+static inline bool has_plain_session(const struct client *client) {
+    const uint32_t special = CLIENT_IN_MULTI | CLIENT_SUBSCRIBED | CLIENT_REPLICA | CLIENT_MONITOR | CLIENT_REPLAYING;
+    return (client->flags & (special | CLIENT_AUTHENTICATED)) == CLIENT_AUTHENTICATED;
+}
+
+static NEVER_INLINE enum verdict take_every_step(struct call *call, bool was_refused) {
     const struct client *client = call->client;
     if (UNLIKELY(was_refused) && call->command) {
         if (ask_gates_by_name(call) != VERDICT_REFUSE)
@@ -219,12 +223,21 @@ enum verdict admission_check(struct call *call, bool was_refused) {
         room_recover(call->keyspace, admission_room_needed(call));
         return VERDICT_PASS;
     }
-    if (UNLIKELY((client->flags & (special | CLIENT_AUTHENTICATED)) != CLIENT_AUTHENTICATED) &&
-        !is_allowed_in_session(call))
+    if (UNLIKELY(!has_plain_session(client)) && !is_allowed_in_session(call))
         return VERDICT_REFUSE;
     enum verdict verdict = admission_ask_gates(call);
     if (UNLIKELY(rules_have_flights(call->keyspace)) && verdict == VERDICT_PASS &&
         call->flags & COMMAND_JOINS_FLIGHTS && !flights_admit(call->instance->flights, call))
         return VERDICT_POSTPONE;
     return verdict == VERDICT_PASS ? reserve(call) : verdict;
+}
+
+ALWAYS_INLINE enum verdict admission_check(struct call *call, bool was_refused) {
+    if (UNLIKELY(was_refused || admission_is_unknown(call) || !command_accepts(call->command, call->argc) ||
+                 !has_plain_session(call->client) || !chain_is_empty(&call->instance->gates) ||
+                 rules_have_flights(call->keyspace)))
+        return take_every_step(call, was_refused);
+    bool needs_room =
+        call->flags & COMMAND_GROWS && (room_limit(call->keyspace) || quotas_are_in_force(call->keyspace));
+    return needs_room ? reserve(call) : VERDICT_PASS;
 }

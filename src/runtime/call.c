@@ -140,7 +140,7 @@ static unsigned touch_flag(const struct call *call) {
     return call->client->flags & CLIENT_NO_TOUCH ? FIND_QUIETLY : FIND_TOUCH;
 }
 
-bool call_find_to_read(struct call *call, struct slice key, struct entry *entry) {
+ALWAYS_INLINE bool call_find_to_read(struct call *call, struct slice key, struct entry *entry) {
     bool exists = keyspace_find(call->keyspace, call->client->db, key, touch_flag(call) | FIND_COUNT, entry);
     if (LIKELY(key.data != call->hidden_key))
         return exists;

@@ -25,26 +25,32 @@ enum outcome {
     OUTCOME_POSTPONED
 };
 
-void dispatch_prepare(struct call *call, struct client *client, struct command *command, const struct slice *argv,
-                      size_t argc) {
+/* One clearing of the whole struct would be a loop. */
+ALWAYS_INLINE void dispatch_prepare(struct call *call, struct client *client, struct command *command,
+                                    const struct slice *argv, size_t argc) {
     struct instance *instance = client->instance;
-    *call = (struct call){.instance = instance,
-                          .keyspace = instance->keyspace,
-                          .memory = instance->memory,
-                          .client = client,
-                          .out = client_reply_output(client),
-                          .command = command,
-                          .module = command ? command->module : NULL,
-                          .argv = argv,
-                          .argc = argc,
-                          .flags = command ? (unsigned)command->row.flags : 0};
+    call->instance = instance;
+    call->keyspace = instance->keyspace;
+    call->memory = instance->memory;
+    call->client = client;
+    call->out = client_reply_output(client);
+    call->command = command;
+    call->module = command ? command->module : NULL;
+    call->argv = argv;
+    call->argc = argc;
+    memset(&call->flags, 0, sizeof *call - offsetof(struct call, flags));
+    call->flags = command ? (unsigned)command->row.flags : 0;
+}
+
+static inline bool has_rules_to_settle(const struct call *call) {
+    return UNLIKELY(rules_await_enforcement(call->keyspace) || quotas_await_settling(call->keyspace));
 }
 
 static void send_effects(struct call *call, const struct execution *ended) {
     struct effects *effects = call->instance->effects;
     struct effect own = {.db = call->client->db, .argv = call->argv, .argc = call->argc};
     bool has_own = call->changed && !call->propagated;
-    if (UNLIKELY(rules_await_enforcement(call->keyspace) || quotas_await_settling(call->keyspace))) {
+    if (has_rules_to_settle(call)) {
         if (has_own)
             effects_emit(effects, &own);
         has_own = false;
@@ -61,7 +67,7 @@ static void send_effects(struct call *call, const struct execution *ended) {
 
 /* The log and replicas apply a write to whatever they hold, due or not. So a write of this server's own removes the due
    keys that it meets, and tells them, even while expiry is held. */
-static inline void run_handler(struct call *call) {
+static ALWAYS_INLINE void run_handler(struct call *call) {
     bool overrides = UNLIKELY(timeline_is_held(call->keyspace)) && call->command->row.flags & COMMAND_WRITE;
     if (overrides)
         timeline_override_hold(call->keyspace, true);
@@ -73,20 +79,21 @@ static inline void run_handler(struct call *call) {
         timeline_override_hold(call->keyspace, false);
 }
 
-static inline void run_outermost(struct call *call) {
+static ALWAYS_INLINE void run_outermost(struct call *call) {
     struct instance *instance = call->instance;
     struct execution execution = {.call = call, .caller = call->client};
     uint64_t first_effect = effects_position(instance->effects);
     instance->execution = &execution;
     run_handler(call);
-    send_effects(call, &execution);
+    if (UNLIKELY(!effects_are_idle(instance->effects)) || has_rules_to_settle(call))
+        send_effects(call, &execution);
     instance->execution = NULL;
     if (effects_position(instance->effects) != first_effect)
         call->client->last_effect = effects_position(instance->effects);
 }
 
 /* Also for the few commands that other clients may run while a script or a load is busy. */
-static void run_nested(struct call *call) {
+static NEVER_INLINE void run_nested(struct call *call) {
     if (UNLIKELY(quotas_are_in_force(call->keyspace)) && call->command->row.flags & COMMAND_GROWS &&
         !call_is_replayed(call) && quota_admit(call, false) == QUOTA_REFUSED)
         return;
@@ -97,7 +104,7 @@ static void run_nested(struct call *call) {
     send_effects(call, NULL);
 }
 
-static void tell_observers(struct call *call) {
+static ALWAYS_INLINE void tell_observers(struct call *call) {
     struct instance *instance = call->instance;
     if (UNLIKELY(call->duration_us >= instance->slow_us) && instance->slow_us >= 0 && instance->slow_observer)
         instance->slow_observer->ran(instance->slow_observer, call);
@@ -120,7 +127,7 @@ static inline void count_latency(struct call *call, uint64_t ticks) {
 }
 
 /* Takes the ticks of the start and returns those of the end: a pipeline then reads the counter once a command. */
-static inline uint64_t run(struct call *call, uint64_t start_ticks) {
+static ALWAYS_INLINE uint64_t run(struct call *call, uint64_t start_ticks) {
     struct instance *instance = call->instance;
     struct command *command = call->command;
     if (LIKELY(!instance->execution))
@@ -159,7 +166,7 @@ void dispatch_run_admitted(struct call *call) {
         call->command->rejected_calls++;
 }
 
-static void reject(struct call *call) {
+static NEVER_INLINE void reject(struct call *call) {
     if (!admission_is_unknown(call))
         call->command->rejected_calls++;
     if (call->aborts_queue)
@@ -168,7 +175,7 @@ static void reject(struct call *call) {
         call->client->flags |= CLIENT_MULTI_FAILED;
 }
 
-static inline enum outcome check_and_run(struct call *call, bool was_refused, uint64_t *ticks) {
+static ALWAYS_INLINE enum outcome check_and_run(struct call *call, bool was_refused, uint64_t *ticks) {
     struct client *client = call->client;
     if (UNLIKELY(call->flags & COMMAND_RUNS_QUEUE)) {
         /* Some flags permit, and those must not pass from a queued command to the whole transaction. */
@@ -195,7 +202,7 @@ static inline enum outcome check_and_run(struct call *call, bool was_refused, ui
 }
 
 /* For a client whose replies are off, or for which nothing is due. */
-static enum outcome serve_specially(struct call *call, bool was_refused, uint64_t *ticks) {
+static NEVER_INLINE enum outcome serve_specially(struct call *call, bool was_refused, uint64_t *ticks) {
     struct client *client = call->client;
     uint32_t flags = client->flags;
     struct output muted;
@@ -221,8 +228,8 @@ static enum outcome serve_specially(struct call *call, bool was_refused, uint64_
     return outcome;
 }
 
-static inline enum outcome serve(struct client *client, struct command *command, const struct request *request,
-                                 uint64_t *ticks) {
+static ALWAYS_INLINE enum outcome serve(struct client *client, struct command *command, const struct request *request,
+                                        uint64_t *ticks) {
     struct instance *instance = client->instance;
     struct call call;
     instance_refresh_clock(instance, *ticks);
@@ -243,16 +250,23 @@ bool dispatch_request(struct client *client, const struct slice *argv, size_t ar
     return serve(client, command, &(struct request){.argv = argv, .argc = argc}, &ticks) == OUTCOME_DONE;
 }
 
-/* Finds each request's command, and starts loading its first key. */
+/* Finds each request's command, and starts loading its first key. A pipeline mostly repeats one command. */
 static void preview(const struct client *client, const struct request *requests, size_t count,
                     struct command **commands, struct coming_key *keys) {
+    struct command *command = NULL;
     for (size_t i = 0; i < count; i++) {
-        struct command *command = command_table_resolve(client->instance->commands, requests[i].argv, requests[i].argc);
+        const struct slice *argv = requests[i].argv;
+        if (!command || command->parent || command->subcommands ||
+            !slice_equal_inline(argv[0], requests[i - 1].argv[0]))
+            command = command_table_resolve(client->instance->commands, argv, requests[i].argc);
         size_t first = command ? command->first_key : 0;
-        bool has_key = first && first < requests[i].argc;
         commands[i] = command;
-        keys[i].key = has_key ? requests[i].argv[first] : (struct slice){0};
-        keys[i].to_write = has_key && command->row.flags & COMMAND_WRITE;
+        if (LIKELY(first && first < requests[i].argc)) {
+            keys[i].key = argv[first];
+            keys[i].to_write = command->row.flags & COMMAND_WRITE;
+        } else {
+            keys[i].key = (struct slice){0};
+        }
     }
     prefetch_coming(client->instance->keyspace, client->db, keys, count);
 }
@@ -270,14 +284,18 @@ static size_t run_batch(void *owner, const struct request *requests, size_t coun
     struct instance *instance = client->instance;
     struct command *commands[CONNECTION_BATCH_MAX];
     struct coming_key keys[CONNECTION_BATCH_MAX];
-    CHECK(count <= CONNECTION_BATCH_MAX);
-    preview(client, requests, count, commands, keys);
+    CHECK(count > 0 && count <= CONNECTION_BATCH_MAX);
+    /* A lone request has no misses to overlap with. */
+    if (count > 1)
+        preview(client, requests, count, commands, keys);
+    else
+        commands[0] = command_table_resolve(instance->commands, requests->argv, requests->argc);
     size_t limit_bytes = room_limit(instance->keyspace), taken = 0;
     if (!(client->flags & CLIENT_REPLICA))
         client->out->limit_bytes = limit_bytes ? MAX(limit_bytes, REPLY_LIMIT_MIN_BYTES) : REPLY_LIMIT_MAX_BYTES;
     uint64_t ticks = clock_ticks();
     for (; taken < count && connection_is_ready(client->connection); taken++) {
-        prefetch_offer_hash(instance->keyspace, keys[taken].key.data ? &keys[taken] : NULL);
+        prefetch_offer_hash(instance->keyspace, count > 1 && keys[taken].key.data ? &keys[taken] : NULL);
         if (UNLIKELY(instance->stopping) ||
             serve(client, commands[taken], &requests[taken], &ticks) == OUTCOME_POSTPONED) {
             client_postpone(client);

@@ -80,7 +80,7 @@ void effects_hold_for(struct effects *effects, struct task *completion) {
     effects->completion = completion;
 }
 
-void effects_settle(struct effects *effects) {
+ALWAYS_INLINE void effects_settle(struct effects *effects) {
     if (UNLIKELY(effects->completion) && !effects->instance->execution &&
         !departures_must_wait(effects->instance->keyspace))
         effects_commit(effects, NULL);
@@ -162,6 +162,10 @@ void effects_detach(struct effects *effects, struct effect_sink *sink) {
 
 bool effects_have_sinks(const struct effects *effects) {
     return !chain_is_empty(&effects->sinks) && !effects->is_muted;
+}
+
+bool effects_are_idle(const struct effects *effects) {
+    return chain_is_empty(&effects->sinks) && !effects->completion && !effects->pending.length;
 }
 
 unsigned effects_audience(const struct effects *effects) {

@@ -57,5 +57,7 @@ void effects_emit_unrouted(struct effects *effects, const struct effect *effect)
 void effects_hold_for(struct effects *effects, struct task *completion);
 /* Call between pieces of work, before anything that shows the data to a file, a replica or a client. */
 void effects_settle(struct effects *effects);
+/* Whether there is nothing to commit, and nobody to send to. */
+bool effects_are_idle(const struct effects *effects);
 /* How many effects sinks have been given so far. */
 uint64_t effects_position(const struct effects *effects);

@@ -20,6 +20,10 @@ enum {
 
 void instance_add_service(struct instance *instance, struct service *service) {
     chain_append(&instance->services, &service->link);
+    if (service->step)
+        chain_append(&instance->stepping, &service->step_link);
+    if (service->before_replies)
+        chain_append(&instance->before_replies, &service->replies_link);
 }
 
 /* The counter's rate is its mean since the start, so it gets more exact with time. */

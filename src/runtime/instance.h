@@ -26,9 +26,9 @@ enum shutdown_flag {
     SHUTDOWN_FORCE = 1 << 3
 };
 
-/* Every callback is optional. */
+/* Every callback is optional. Set them before instance_add_service. */
 struct service {
-    struct chain link;
+    struct chain link, step_link, replies_link;
     bool (*start)(struct service *service, struct text *error);
     /* Ten times a second. */
     void (*tick)(struct service *service);
@@ -99,6 +99,7 @@ struct instance {
     struct sharding *sharding; /* in cluster mode only */
 
     struct chain services, gates, observers, tasks;
+    struct chain stepping, before_replies; /* the services with those hooks, which each turn goes through */
     struct chain clients;
     struct chain postponed, room_queue; /* of clients, by their `postponed_link` */
     uint64_t turns, room_granted_turn;

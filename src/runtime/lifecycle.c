@@ -31,8 +31,9 @@ struct instance *instance_create(uint64_t seed) {
                                   .slow_us = -1,
                                   .started_us = clock_monotonic_us(),
                                   .started_ticks = clock_ticks()};
-    struct chain *chains[] = {&instance->services, &instance->gates,     &instance->observers, &instance->tasks,
-                              &instance->clients,  &instance->postponed, &instance->room_queue};
+    struct chain *chains[] = {&instance->services,   &instance->gates,    &instance->observers,
+                              &instance->tasks,      &instance->clients,  &instance->postponed,
+                              &instance->room_queue, &instance->stepping, &instance->before_replies};
     for (size_t i = 0; i < COUNT_OF(chains); i++)
         chain_init(chains[i]);
     output_init(&instance->dropped_replies, memory);
@@ -53,6 +54,8 @@ void instance_destroy(struct instance *instance) {
     while (!chain_is_empty(&instance->services)) {
         struct service *service = service_of(instance->services.previous);
         chain_remove(&service->link);
+        chain_remove(&service->step_link);
+        chain_remove(&service->replies_link);
         if (service->destroy)
             service->destroy(service);
     }

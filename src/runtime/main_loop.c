@@ -15,10 +15,9 @@ enum {
 };
 
 static void send_replies(struct instance *instance) {
-    CHAIN_EACH (link, &instance->services) {
-        struct service *service = service_of(link);
-        if (service->before_replies)
-            service->before_replies(service);
+    CHAIN_EACH (link, &instance->before_replies) {
+        struct service *service = CONTAINER_OF(link, struct service, replies_link);
+        service->before_replies(service);
     }
     step_meter_mark(&instance->steps, "writing the log");
     network_flush(instance->network);
@@ -41,10 +40,8 @@ static bool step(struct instance *instance) {
     bool more = keyspace_upkeep_step(instance->keyspace);
     more |= room_queue_step(instance);
     step_meter_mark(&instance->steps, "expiry, eviction and freeing");
-    CHAIN_EACH (link, &instance->services) {
-        struct service *service = service_of(link);
-        if (!service->step)
-            continue;
+    CHAIN_EACH (link, &instance->stepping) {
+        struct service *service = CONTAINER_OF(link, struct service, step_link);
         effects_settle(instance->effects);
         if (service->step(service)) {
             more = true;

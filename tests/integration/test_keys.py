@@ -109,3 +109,17 @@ def test_notifications(start_ebb):
         wire.call(*command.split())
         for db, event, key in map(str.split, filter(None, events.split(", "))):
             assert listener.read()[2:] == [f"__keyevent@{db}__:{event}".encode(), key.encode()], command
+
+
+@pytest.mark.parametrize("change, expected", [
+    ([("DEL", "k")], None),
+    ([("FLUSHALL",), ("SET", "other", "x")], None),
+    ([("SELECT", 1)], b"elsewhere"),
+    ([("SWAPDB", 0, 1)], b"elsewhere"),
+    ([("RENAME", "k", "j")], None),
+    ([("MSET", *range(1000))], b"here"),
+    ([("APPEND", "k", "!" * 100)], b"here" + b"!" * 100),
+])
+def test_a_read_sees_what_its_own_pipeline_did_after_the_prefetch(wire, change, expected):
+    wire.pipeline([("SELECT", 1), ("SET", "k", "elsewhere"), ("SELECT", 0), ("SET", "k", "here")])
+    assert wire.pipeline([*change, ("GET", "k")])[-1] == expected

@@ -96,6 +96,30 @@ static void test_malformed_requests_get_the_errors_of_redis(void **state) {
     }
 }
 
+static void test_no_changed_byte_is_parsed_as_something_that_it_does_not_spell(void **state) {
+    const struct slice sent[] = {{zeros, 9},   {zeros, 10},   {zeros, 0}, {zeros, 99},
+                                 {zeros, 100}, {zeros, 1000}, {zeros, 1}};
+    struct buffer wire = {.memory = memory_of(state)}, again = wire;
+    request_encode(&wire, sent, COUNT_OF(sent));
+    for (size_t at = 0; at < wire.length; at++) {
+        bool is_content = !wire.data[at];
+        for (int turn = 0; turn < 256; turn++) {
+            struct slice argv[16];
+            size_t argc;
+            wire.data[at] = (char)(wire.data[at] + 1);
+            size_t size = request_parse(buffer_slice(&wire), argv, COUNT_OF(argv), &argc);
+            assert_true(size == wire.length || !(is_content || turn == 255));
+            if (!size)
+                continue;
+            again.length = 0;
+            request_encode(&again, argv, argc);
+            assert_true(slice_equal(buffer_slice(&again), (struct slice){wire.data, size}));
+        }
+    }
+    buffer_free(&wire);
+    buffer_free(&again);
+}
+
 static void test_a_declared_length_takes_no_memory(void **state) {
     size_t before = memory_used(memory_of(state));
     struct assembler *assembler = assembler_create(memory_of(state));
@@ -219,6 +243,7 @@ int main(void) {
         PROTOCOL_TEST(test_a_request_is_the_same_however_it_is_cut),
         PROTOCOL_TEST(test_inline_requests_and_empty_ones),
         PROTOCOL_TEST(test_malformed_requests_get_the_errors_of_redis),
+        PROTOCOL_TEST(test_no_changed_byte_is_parsed_as_something_that_it_does_not_spell),
         PROTOCOL_TEST(test_a_declared_length_takes_no_memory),
         PROTOCOL_TEST(test_a_refused_request_is_read_to_its_end_and_keeps_its_name),
         PROTOCOL_TEST(test_a_request_that_waits_for_room_loses_nothing),

@@ -4,7 +4,7 @@
 #include "keyspace/expiry/timeline.h"
 #include "keyspace/rules/rules.h"
 
-bool deadline_parse_unit(struct slice word, enum deadline_unit *unit) {
+ALWAYS_INLINE bool deadline_parse_unit(struct slice word, enum deadline_unit *unit) {
     if (slice_is(word, "ex"))
         *unit = DEADLINE_EX;
     else if (slice_is(word, "px"))
@@ -31,8 +31,8 @@ static bool convert(const struct call *call, int64_t amount, enum deadline_unit 
     return true;
 }
 
-bool deadline_parse(struct call *call, struct slice text, enum deadline_unit unit, int64_t least,
-                    int64_t *deadline_ms) {
+ALWAYS_INLINE bool deadline_parse(struct call *call, struct slice text, enum deadline_unit unit, int64_t least,
+                                  int64_t *deadline_ms) {
     int64_t amount;
     if (!call_integer(call, text, &amount, NULL))
         return false;

@@ -120,13 +120,13 @@ static bool meets_condition(const struct entry *entry, const struct set_options 
 }
 
 /* It is none where a rule gives a TTL back, which in a replayed stream the next command may do. */
-static void announce_wipe(struct call *call, const struct entry *entry) {
+static NEVER_INLINE void announce_wipe(struct call *call, const struct entry *entry) {
     struct change change = {CHANGE_TTL_WIPED, "set", entry->db, .key = entry->key, .object = entry->object};
     if (!call_is_replayed(call) && !rule_gives_ttl(rules_match(call->keyspace, entry->key)))
         feed_publish(call->keyspace, &change);
 }
 
-static void store(struct call *call, struct entry *entry, struct slice value, int64_t deadline_ms) {
+static ALWAYS_INLINE void store(struct call *call, struct entry *entry, struct slice value, int64_t deadline_ms) {
     if (UNLIKELY(deadline_ms == NO_DEADLINE && entry->object && object_has_deadline(entry->object)))
         announce_wipe(call, entry);
     keyspace_store_string(call->keyspace, entry, value, deadline_ms);
@@ -134,16 +134,19 @@ static void store(struct call *call, struct entry *entry, struct slice value, in
 }
 
 /* Followers get the outcome, without conditions and with an absolute deadline. */
-static void propagate(struct call *call, const struct entry *entry, struct slice value) {
-    if (LIKELY(!call_has_followers(call)))
-        return;
+static NEVER_INLINE void propagate_outcome(struct call *call, const struct entry *entry, struct slice value) {
     int64_t deadline_ms = object_deadline(entry->object);
     char digits[NUMBER_INTEGER_SIZE];
     struct slice argv[] = {SLICE("SET"), entry->key, value, SLICE("PXAT"), deadline_format(call, deadline_ms, digits)};
     call_propagate(call, argv, deadline_ms == NO_DEADLINE ? 3 : COUNT_OF(argv));
 }
 
-static void store_until(struct call *call, struct entry *entry, struct slice value, int64_t deadline_ms) {
+static ALWAYS_INLINE void propagate(struct call *call, const struct entry *entry, struct slice value) {
+    if (call_has_followers(call))
+        propagate_outcome(call, entry, value);
+}
+
+static ALWAYS_INLINE void store_until(struct call *call, struct entry *entry, struct slice value, int64_t deadline_ms) {
     if (UNLIKELY(deadline_has_passed(call, deadline_ms))) {
         if (entry->object)
             keys_expire(call, entry, deadline_ms);
@@ -190,7 +193,22 @@ static void set_with_options(struct call *call, const struct set_options *option
         store_as_told(call, &entry, call->argv[2], options, deadline_ms);
 }
 
+static ALWAYS_INLINE void set_for(struct call *call, struct slice value, struct slice amount, enum deadline_unit unit) {
+    int64_t deadline_ms;
+    if (!deadline_parse(call, amount, unit, 1, &deadline_ms))
+        return;
+    struct entry entry;
+    call_find_key(call, call->argv[1], &entry);
+    store_until(call, &entry, value, deadline_jitter(call, &entry, unit, deadline_ms));
+    reply_ok(call->out);
+}
+
 static void run_set(struct call *call) {
+    enum deadline_unit unit;
+    if (call->argc == 5 && deadline_parse_unit(call->argv[3], &unit)) {
+        set_for(call, call->argv[2], call->argv[4], unit);
+        return;
+    }
     if (call->argc == 3) {
         struct entry entry;
         call_find_key(call, call->argv[1], &entry);
@@ -215,22 +233,12 @@ static void run_setnx(struct call *call) {
     reply_integer(call->out, sets);
 }
 
-static void set_for(struct call *call, enum deadline_unit unit) {
-    int64_t deadline_ms;
-    if (!deadline_parse(call, call->argv[2], unit, 1, &deadline_ms))
-        return;
-    struct entry entry;
-    call_find_key(call, call->argv[1], &entry);
-    store_until(call, &entry, call->argv[3], deadline_jitter(call, &entry, unit, deadline_ms));
-    reply_ok(call->out);
-}
-
 static void run_setex(struct call *call) {
-    set_for(call, DEADLINE_EX);
+    set_for(call, call->argv[3], call->argv[2], DEADLINE_EX);
 }
 
 static void run_psetex(struct call *call) {
-    set_for(call, DEADLINE_PX);
+    set_for(call, call->argv[3], call->argv[2], DEADLINE_PX);
 }
 
 static bool has_whole_pairs(struct call *call) {

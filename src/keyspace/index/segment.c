@@ -33,7 +33,7 @@ void segment_clear_bounds(struct segment *segment) {
         bounds[bucket] = NO_DEADLINE;
 }
 
-struct position segment_add(struct segment *segment, uint64_t hash, uint64_t slot_value) {
+ALWAYS_INLINE struct position segment_add(struct segment *segment, uint64_t hash, uint64_t slot_value) {
     unsigned index = home_bucket(hash_place(hash), segment->depth, segment->bucket_count);
     unsigned shift = hash_lane_shift(hash), empty;
     while (!(empty = bucket_match(&segment->buckets[index], 0))) {

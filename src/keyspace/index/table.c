@@ -40,9 +40,8 @@ bool table_dismantle(struct table *table) {
 }
 
 /* Looks for `wanted`, or if that is NULL for `key`. */
-static inline __attribute__((always_inline)) struct object *search(const struct table *table, uint64_t hash,
-                                                                   struct slice key, const struct object *wanted,
-                                                                   struct position *found) {
+static ALWAYS_INLINE struct object *search(const struct table *table, uint64_t hash, struct slice key,
+                                           const struct object *wanted, struct position *found) {
     struct position position = table_home(table, hash_place(hash));
     for (unsigned home = position.bucket;;) {
         const struct bucket *bucket = position_bucket(position);
@@ -70,7 +69,7 @@ bool table_locate(const struct table *table, uint64_t hash, const struct object 
     return table_order(table, hash) >= table->dismantled_place && search(table, hash, SLICE(""), object, position);
 }
 
-struct footprint table_footprint(const struct table *table, const struct object *object) {
+static NEVER_INLINE struct footprint measure_any(const struct table *table, const struct object *object) {
     struct footprint footprint = {.bytes = value_bytes(table->memory, object),
                                   .deadline_ms = object_deadline(object),
                                   .timed_fields = object_has_timed_fields(object),
@@ -81,15 +80,26 @@ struct footprint table_footprint(const struct table *table, const struct object 
     return footprint;
 }
 
-void table_list_in_pools(struct table *table, struct segment *segment) {
-    for (size_t pool = 0; pool < POOL_COUNT; pool++) {
-        if (LIKELY(!segment->pool_keys[pool] == !segment->pool_places[pool]))
-            continue;
-        if (segment->pool_keys[pool])
-            heap_set(&table->pools[pool].segments, &segment->pool_places[pool], 0);
-        else
-            heap_remove(&table->pools[pool].segments, &segment->pool_places[pool]);
-    }
+ALWAYS_INLINE struct footprint table_footprint(const struct table *table, const struct object *object) {
+    if (UNLIKELY(object->flags & (OBJECT_EXTERNAL | OBJECT_VARIANT | OBJECT_PINNED)))
+        return measure_any(table, object);
+    int64_t deadline_ms = object_deadline(object);
+    return (struct footprint){
+        .bytes = memory_block_size(table->memory, object), .deadline_ms = deadline_ms, .next_deadline_ms = deadline_ms};
+}
+
+static NEVER_INLINE void relist(struct table *table, struct segment *segment, enum pool_kind pool) {
+    if (segment->pool_keys[pool])
+        heap_set(&table->pools[pool].segments, &segment->pool_places[pool], 0);
+    else
+        heap_remove(&table->pools[pool].segments, &segment->pool_places[pool]);
+}
+
+ALWAYS_INLINE void table_list_in_pools(struct table *table, struct segment *segment) {
+    if (UNLIKELY(!segment->pool_keys[POOL_ALL] != !segment->pool_places[POOL_ALL]))
+        relist(table, segment, POOL_ALL);
+    if (UNLIKELY(!segment->pool_keys[POOL_VOLATILE] != !segment->pool_places[POOL_VOLATILE]))
+        relist(table, segment, POOL_VOLATILE);
 }
 
 static inline void tally_pool(struct table *table, struct segment *segment, enum pool_kind pool,
@@ -102,7 +112,8 @@ static inline void tally_pool(struct table *table, struct segment *segment, enum
 }
 
 /* `sign` is 1 or -1. */
-static inline void tally(struct table *table, struct segment *segment, const struct footprint *footprint, int sign) {
+static ALWAYS_INLINE void tally(struct table *table, struct segment *segment, const struct footprint *footprint,
+                                int sign) {
     table->bytes += (size_t)sign * footprint->bytes;
     tally_pool(table, segment, POOL_ALL, footprint, sign);
     if (footprint->deadline_ms != NO_DEADLINE) {
@@ -126,7 +137,8 @@ static uint64_t slot_value(const struct table *table, const struct object *objec
 }
 
 /* With jittered TTLs it is a coin toss which of the two deadlines is earlier, so the usual path does not ask. */
-static inline void update_bounds(struct table *table, struct position *position, int64_t old_ms, int64_t new_ms) {
+static ALWAYS_INLINE void update_bounds(struct table *table, struct position *position, int64_t old_ms,
+                                        int64_t new_ms) {
     if (old_ms != NO_DEADLINE && new_ms != NO_DEADLINE && LIKELY(!table->exact_bounds)) {
         if (new_ms < segment_bounds(position->segment)[position->bucket])
             bounds_lower(table, *position, new_ms);

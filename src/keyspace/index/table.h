@@ -31,7 +31,7 @@ struct table {
     char *base;
     unsigned depth;
     unsigned saved_mark; /* SLOT_MARK or 0: what a key that the snapshot does not need has */
-    uint64_t layout;     /* changes whenever positions do */
+    uint64_t layout;     /* changes whenever positions do; never 0, nor that of another table */
     uint64_t seed;
     struct memory *memory;
     struct table_observer *observer; /* or NULL */
@@ -136,7 +136,7 @@ static inline unsigned table_bucket_count(const struct table *table, uint64_t pl
 }
 
 /* The first slot of the bucket where a search for this place starts. */
-static inline struct position table_home(const struct table *table, uint64_t place) {
+static ALWAYS_INLINE struct position table_home(const struct table *table, uint64_t place) {
     if (UNLIKELY(table->slots)) {
         struct segment_link link = slot_link(&table->slots[place_slot(place)], place);
         return (struct position){table_linked_segment(table, link), home_bucket(place, link.depth, link.bucket_count),
@@ -153,6 +153,14 @@ static inline struct object *table_object(const struct table *table, const struc
 
 static inline struct object *table_object_at(const struct table *table, struct position position) {
     return table_object(table, position_bucket(position), position.slot);
+}
+
+/* NULL unless the slot holds `key`. */
+static ALWAYS_INLINE struct object *table_find_at(const struct table *table, struct position position,
+                                                  struct slice key) {
+    struct object *object = table_object_at(table, position);
+    bool is_there = position_bucket(position)->tags[position.slot] && slice_equal_inline(object_key(object), key);
+    return LIKELY(is_there) ? object : NULL;
 }
 
 static inline void table_prefetch_objects(const struct table *table, const struct bucket *bucket, unsigned slots) {
