@@ -1,5 +1,6 @@
 """Writes performance.md from the results that are kept."""
 import math
+import re
 import statistics
 import textwrap
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from .contenders import TUNING
 from .load import PROBE_RATE
 from .results import Figure, Result
 from .scenario import RATE, Scenario
+from .summary import HEADLINES
 
 TEMPLATE = Path(__file__).with_name("page.md")
 
@@ -37,6 +39,25 @@ def table(rows: list[list[str]], alignment: list[str]) -> str:
     return "\n".join("| " + " | ".join(row) + " |" for row in (rows[0], alignment, *rows[1:]))
 
 
+def link(scenario: Scenario, words: str) -> str:
+    anchor = re.sub(r"[^\w -]", "", scenario.title.lower()).replace(" ", "-")
+    return f"[{words}](#{anchor})"
+
+
+def summary(results: list[tuple[Scenario, Result]]) -> str:
+    figures = {(scenario.name, figure.label): (scenario, figure)
+               for scenario, result in results for figure in result.figures}
+    names = ["Ebb", "Valkey", "Redis"]
+    rows = [["", "Unit", "Better", *names]]
+    for headline in HEADLINES:
+        if found := figures.get((headline.scenario, headline.label)):
+            scenario, figure = found
+            rows.append([link(scenario, headline.words), figure.unit, figure.better,
+                         *(number(statistics.median(figure.runs[name])) if figure.runs.get(name) else ""
+                           for name in names)])
+    return table(rows, ["---"] * 3 + ["---:"] * len(names))
+
+
 def losses(scenario: Scenario, result: Result) -> Iterator[list[str]]:
     """A row for each figure in which a peer's median is better than Ebb's, as the tables round them."""
     ebb = result.contenders[0]
@@ -48,7 +69,7 @@ def losses(scenario: Scenario, result: Result) -> Iterator[list[str]]:
             continue
         best = min(peers, key=lambda name: sign * medians[name])
         if sign * medians[best] < sign * medians[ebb] and number(medians[best]) != number(medians[ebb]):
-            yield [f"[{scenario.title}](#{scenario.title.lower().replace(' ', '-')})", heading(figure),
+            yield [link(scenario, scenario.title), heading(figure),
                    cell(figure.runs[ebb]), f"{best}: {cell(figure.runs[best])}"]
 
 
@@ -91,6 +112,9 @@ def write(results: list[tuple[Scenario, Result]], directory: Path) -> Path:
         tuning=", ".join(f"`{name[2:]} {value}`" for name, value in zip(TUNING[::2], TUNING[1::2])),
         probe_rate=f"{PROBE_RATE:,}",
         rate=RATE,
+        summary=summary(results),
+        loss_count=len(lost),
+        contents=",\n".join(link(scenario, scenario.title) for scenario, _ in results),
         losses=table([["Scenario", "Figure", "Ebb", "Best peer"], *lost], ["---", "---", "---:", "---:"])
         if lost else "There is none in these results.",
         sections="\n\n".join(section(scenario, result, directory) for scenario, result in results))

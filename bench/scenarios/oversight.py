@@ -1,4 +1,4 @@
-"""What the audit and TTL rules cost. Peers have neither."""
+"""What the audit, TTL rules and hot keys cost. These are Ebb's own."""
 from .. import MIB
 from ..contenders import EBB
 from ..load import extra_cost, flood, per_cpu_second
@@ -40,7 +40,22 @@ def rules(run: Run) -> None:
     run.record("Extra CPU with 100 rules", cost, "%")
 
 
+def hot_keys(run: Run) -> None:
+    """GET in pipelines of 32, on a million keys. One server takes 60 pairs of turns of 200,000 requests, with
+    `hot-keys` off and on. The median ratio counts."""
+    keys = run.scaled(1_000_000)
+    with run.start() as server:
+        def rate(setting: str, seed: int) -> float:
+            server.call("CONFIG", "SET", "hot-keys", setting)
+            return per_cpu_second(server, "GET k:{any}", range=keys, count=run.scaled(200_000), seed=seed)
+
+        flood(server, "SET k:{next} {bytes:32}", count=keys, connections=4)
+        cost = extra_cost(lambda turn: rate("no", 2 * turn - 1), lambda turn: rate("yes", 2 * turn), run.scaled(60))
+    run.record("Extra CPU for sampling", cost, "%")
+
+
 SCENARIOS = [
     Scenario("audit", "The audit", audit, {EBB: 3}),
     Scenario("rules", "TTL rules", rules, {EBB: 3}),
+    Scenario("hot-keys", "Hot keys", hot_keys, {EBB: 2}),
 ]
