@@ -25,6 +25,35 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} refuses writes for lack of memory."
 
+      - alert: EbbQuotaRefusingWrites
+        expr: rate(ebb_prefix_rule_refused_writes_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses writes under {{ $labels.prefix }}, which is at its quota."
+
+      - alert: EbbExpiryStreamDropping
+        expr: increase(ebb_expiry_stream_entries_dropped_total[5m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} drops entries of an expiry stream that no worker has acknowledged."
+
+      # Among these, expiry-stream-backlog warns of a worker that has stopped, long before entries are dropped.
+      - alert: EbbLiveFinding
+        expr: >
+          ebb_live_findings{level=~"warning|critical",
+            id!~"out-of-memory|quota-reached|expiry-stream-dropping|cannot-persist|replica-link-down"}
+        for: 1m
+        labels: {severity: "{{ $labels.level }}"}
+        annotations:
+          summary: "{{ $labels.instance }} reports {{ $labels.id }}; its dashboard and ebb audit say more."
+
+      - alert: EbbNotReady
+        expr: ebb_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot answer reads correctly; /readyz says why."
+
       - alert: EbbSteadyEviction
         expr: rate(ebb_evicted_keys_total[2m]) > 0
         for: 15m

@@ -210,3 +210,59 @@ tests:
           - exp_labels: {instance: a, severity: warning}
             exp_annotations:
               summary: a has no link to its primary.
+
+  - name: EbbQuotaRefusingWrites
+    interval: 1m
+    input_series:
+      - series: 'ebb_prefix_rule_refused_writes_total{instance="a",prefix="search:"}'
+        values: 0x5 9x5
+    alert_rule_test:
+      - {alertname: EbbQuotaRefusingWrites, eval_time: 5m}
+      - alertname: EbbQuotaRefusingWrites
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: a, prefix: "search:", severity: critical}
+            exp_annotations:
+              summary: "a refuses writes under search:, which is at its quota."
+
+  - name: EbbExpiryStreamDropping
+    interval: 1m
+    input_series:
+      - series: 'ebb_expiry_stream_entries_dropped_total{instance="a"}'
+        values: 0x5 9x5
+    alert_rule_test:
+      - {alertname: EbbExpiryStreamDropping, eval_time: 5m}
+      - alertname: EbbExpiryStreamDropping
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "a drops entries of an expiry stream that no worker has acknowledged."
+
+  - name: EbbLiveFinding
+    interval: 1m
+    input_series:
+      - series: 'ebb_live_findings{instance="a",id="expiry-stream-backlog",level="warning"}'
+        values: _x5 1x5
+    alert_rule_test:
+      - {alertname: EbbLiveFinding, eval_time: 4m}
+      - alertname: EbbLiveFinding
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {instance: a, id: expiry-stream-backlog, level: warning, severity: warning}
+            exp_annotations:
+              summary: "a reports expiry-stream-backlog; its dashboard and ebb audit say more."
+
+  - name: EbbNotReady
+    interval: 1m
+    input_series:
+      - series: 'ebb_ready{instance="a"}'
+        values: 1x5 0x9
+    alert_rule_test:
+      - {alertname: EbbNotReady, eval_time: 8m}
+      - alertname: EbbNotReady
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {instance: a, severity: critical}
+            exp_annotations:
+              summary: "a cannot answer reads correctly; /readyz says why."

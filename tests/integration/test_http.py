@@ -199,6 +199,7 @@ def test_the_history_adds_up_across_a_reset_of_the_statistics(wire, port):
 
 
 def test_the_alerts_use_real_metrics_and_pass_their_tests(wire, port):
+    wire.call("EBB", "RULE", "SET", "team:", "quota", "1mb")
     wire.call("CONFIG", "SET", "maxmemory", 1)
     assert wire.call("SET", "k", "v").text.startswith("OOM")
     samples = scrape_after_audit(port)
