@@ -3,7 +3,9 @@
 #include "base/hashing.h"
 
 enum {
-    SIGHTINGS_MIN = 4
+    SIGHTINGS_MIN = 4,
+    /* A name that was seen less often is listed only if it has one use in this many, and each was counted. */
+    RARE_NAME_SHARE = 100
 };
 
 void hot_sketch_start(struct hot_sketch *sketch, uint64_t seed) {
@@ -17,13 +19,9 @@ void hot_sketch_add(struct hot_sketch *sketch, uint32_t db, struct slice name, u
     for (struct hot_way *other = ways + 1; other < ways + HOT_WAYS && way->hash != hash; other++)
         way = other->hash == hash || other->credit < way->credit ? other : way;
     sketch->totals[sketch->period] += uses;
-    if (way->hash != hash && way->credit > uses) {
-        way->credit -= uses;
-        return;
-    }
     struct hot_entry *entry = &sketch->entries[hash % HOT_SETS][way - ways];
     if (way->hash != hash) {
-        *way = (struct hot_way){.hash = hash};
+        way->hash = hash;
         *entry = (struct hot_entry){.db = db, .is_exact = true, .name = example_key_of(name)};
     }
     way->credit += uses;
@@ -59,9 +57,10 @@ uint64_t hot_sketch_total(const struct hot_sketch *sketch) {
     return total;
 }
 
-static size_t keep_hottest(struct hot_name *names, size_t count, const struct hot_entry *entry) {
+static size_t keep_hottest(struct hot_name *names, size_t count, const struct hot_entry *entry, uint64_t total) {
     uint64_t uses = uses_of(entry);
-    if (!uses || (entry->sightings < SIGHTINGS_MIN && !entry->is_exact) ||
+    bool is_certain = entry->sightings == SIGHTINGS_MIN || (entry->is_exact && uses * RARE_NAME_SHARE >= total);
+    if (!uses || !is_certain ||
         (count == AUDIT_HOT_NAMES && uses <= names[count - 1].uses))
         return count;
     size_t at = count < AUDIT_HOT_NAMES ? count++ : count - 1;
@@ -72,10 +71,11 @@ static size_t keep_hottest(struct hot_name *names, size_t count, const struct ho
 }
 
 size_t hot_sketch_list(const struct hot_sketch *sketch, struct hot_name names[AUDIT_HOT_NAMES]) {
+    uint64_t total = hot_sketch_total(sketch);
     size_t count = 0;
     for (size_t set = 0; set < HOT_SETS; set++) {
         for (size_t i = 0; i < HOT_WAYS; i++)
-            count = keep_hottest(names, count, &sketch->entries[set][i]);
+            count = keep_hottest(names, count, &sketch->entries[set][i], total);
     }
     return count;
 }

@@ -1,9 +1,9 @@
 /*
  * The most frequent names of a stream, over its last few periods, in fixed memory.
  *
- * Names share sets by their hash, and compete for a set's ways as in Misra and Gries's count of frequent items: a name
- * that finds no way takes from the credit of the weakest, and replaces it once that is spent. A name with more than
- * about a fiftieth of the stream keeps its way. Counts are never too high, but for the chance in sampling.
+ * Names share sets by their hash, and compete for a set's ways as in the Space-Saving algorithm: a name that finds no
+ * way replaces the weakest and inherits its credit, so that it has time to be seen again. A name with more than about a
+ * fiftieth of the stream keeps its way. Counts are never too high, but for the chance in sampling.
  */
 #pragma once
 

@@ -1,7 +1,9 @@
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "audit/audit.h"
+#include "audit/hot_sketch.h"
 #include "audit/render.h"
 #include "base/duration.h"
 #include "base/random.h"
@@ -129,6 +131,26 @@ static void the_farthest_deadlines_can_be_shown(void **state) {
     text_free(&text);
 }
 
+/* Samples stand for unequal numbers of uses, as the gap between them follows the traffic. */
+static void the_hottest_names_are_found_in_a_long_tail(void **state) {
+    struct bench *bench = *state;
+    struct hot_sketch *sketch = malloc(sizeof *sketch);
+    for (uint64_t seed = 0; seed < 20; seed++) {
+        hot_sketch_start(sketch, seed);
+        for (size_t i = 0; i < 5000; i++) {
+            char name[16];
+            (void)snprintf(name, sizeof name, "%d", (int)pow(30000, (double)random_below(&bench->random, 1000000) / 1e6));
+            hot_sketch_add(sketch, 0, slice_of(name), 100 + random_below(&bench->random, 100));
+        }
+        struct hot_name names[AUDIT_HOT_NAMES];
+        size_t count = hot_sketch_list(sketch, names), found = 0;
+        for (size_t i = 0; i < count; i++)
+            found += names[i].name.length == 1 && names[i].name.bytes[0] <= '3';
+        assert_int_equal(found, 3);
+    }
+    free(sketch);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -138,6 +160,7 @@ int main(void) {
         TEST(batches_are_found_far_ahead_and_under_other_deadlines),
         TEST(a_steady_flow_is_no_batch),
         TEST(advice_for_the_shell_matches_the_prefix_literally),
+        TEST(the_hottest_names_are_found_in_a_long_tail),
         TEST(the_farthest_deadlines_can_be_shown),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
