@@ -53,9 +53,9 @@ def open_browser(language: str) -> webdriver.Chrome:
     options.binary_location = str(shutil.which("chromium"))
     for flag in ("headless", "hide-scrollbars", "disable-gpu", "disable-background-networking", "no-proxy-server",
                  "disable-component-update", "disable-dev-shm-usage", f"accept-lang={language}"):
-        options.add_argument("--" + flag)
+        options.arguments.append("--" + flag)
     if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
+        options.arguments.append("--no-sandbox")
     return webdriver.Chrome(service=Service(str(shutil.which("chromedriver"))), options=options)
 
 

@@ -7,6 +7,7 @@
 #include "base/metric.h"
 #include "keyspace/capacity.h"
 #include "keyspace/database.h"
+#include "keyspace/room.h"
 #include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
 #include "runtime/health.h"
@@ -52,6 +53,9 @@ static void write_rules(const struct keyspace *keyspace, struct json *json) {
         wording_to_json(json, "prefix", wording_name(rule->prefix.bytes).text);
         json_string(json, "terms", terms.data + 1);
         json_count(json, "acted", rule_acts(rule));
+        json_count(json, "quota_bytes", rule_size_bytes(rule->terms.quota, room_limit(keyspace)));
+        json_count(json, "reserve_bytes", rule_size_bytes(rule->terms.reserve, room_limit(keyspace)));
+        json_bool(json, "is_counting", rule->tenant.is_counting);
         json_open(json, "counts", '{');
         for (const struct rule_counter *counter = rule_counters; counter->name; counter++)
             json_count(json, counter->name, rule_counter_read(counter, &rule->counts));
@@ -60,6 +64,17 @@ static void write_rules(const struct keyspace *keyspace, struct json *json) {
         text_free(&terms);
     }
     json_close(json, ']');
+}
+
+/* For the cards of the features that are in use, under INFO's names. */
+static void write_figures(const struct instance *instance, struct json *json) {
+    static const char *const names[] = {"expiry_stream_backlog", "expiry_stream_bytes", "expiry_stream_max_bytes",
+        "expiry_stream_entries_added", "expiry_stream_entries_dropped", "flights_open", "expired_subkeys",
+        "compressed_values", "compressed_plain_bytes", "compressed_stored_bytes"};
+    json_open(json, "figures", '{');
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        json_count(json, names[i], (uint64_t)metrics_read(instance->metrics, names[i]));
+    json_close(json, '}');
 }
 
 static void write_health(struct instance *instance, const struct advice_target *target, struct json *json) {
@@ -92,6 +107,7 @@ void status_write(struct instance *instance, const struct hot_keys *hot_keys, co
     json_count(json, "port", (uint64_t)metrics_read(instance->metrics, "tcp_port"));
     json_count(json, "clients", instance->client_count);
     json_string(json, "policy", eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
+    write_figures(instance, json);
     write_keys(instance->keyspace, json);
     write_capacity(instance->keyspace, json);
     write_rules(instance->keyspace, json);

@@ -96,6 +96,18 @@ def check_audit(page):
     assert page.count("main img, main script") == 0 and "secret" not in page.browser.page_source
 
 
+def check_rules(page, wire):
+    wire.pipeline([("EBB", "RULE", "SET", "team:", "quota", "100kb", "policy", "noeviction"),
+                   ("EBB", "RULE", "SET", "order:", "on-expire", "unpaid"),
+                   ("EBB", "RULE", "SET", "view:", "single-flight", "1s", "sliding", "1h"),
+                   ("SET", "order:1", "v", "PX", 1), ("GET", "view:1"), ("SET", "view:1", "v"),
+                   ("SADD", "online", "a", "b"), ("SPEXPIRE", "online", 1, "MEMBERS", 1, "a"),
+                   ("SET", "team:1", "x" * 20_000)])
+    for words in "1 waiting for", "rebuilds let through 1", "1 renewed", "1 expired":
+        page.wait_for("#features", words)
+    page.wait_for("#usage", "% of 100 KiB")
+
+
 def check_controls_and_views(page):
     page.browser.find_element("css selector", "#scale label:last-child").click()
     page.wait_for("#forecast", "within 60 h")
@@ -133,12 +145,13 @@ def check_an_outage_in_chinese(page, wire):
     page.browser.refresh()
     page.wait_for("#findings", "集中到期")
     write_keys(wire, "用户:".encode(), 1)
-    page.wait_for("#written_keys", "page:")
+    page.wait_for("#written_prefixes", "page:")
     wire.call("CONFIG", "SET", "maxmemory-policy", "noeviction", "maxmemory", 1)
     page.wait_for("#urgent", "写入正被拒绝（OOM）")
     page.wait_for("#prefixes", "用户:")
     assert "项严重" in page.text("#verdict") and "项提示" in page.text("#verdict") and page.text("#link") == "有故障"
-    sentences = page.run("return [...document.querySelectorAll('.finding p, h2, h3, th, dt')].map(each => each.innerText)")
+    sentences = page.run("""return [...document.querySelectorAll(".finding p, h2, h3, th, dt, .counts, .figure")]
+        .map(each => each.innerText)""")
     assert not [each for each in sentences if re.search(r"[A-Za-z]+ [a-z]+ [a-z]+", each)] and not page.overflowing()
     page.browser.execute_cdp_cmd("Emulation.setUserAgentOverride", {"userAgent": "test", "acceptLanguage": "en-US"})
     page.browser.refresh()
@@ -155,6 +168,7 @@ def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
     make_trouble(wire, ebb.client(password="pw"))
     check_live_charts(page, wire)
     check_audit(page)
+    check_rules(page, wire)
     check_controls_and_views(page)
     check_a_tap_reads_a_chart(page)
     check_advice_is_copied_by_keyboard(page)
@@ -174,6 +188,7 @@ def test_the_page_follows_a_server_through_its_life(start_ebb, free_port, page):
 
 def test_each_translated_sentence_is_one_that_the_server_says():
     def joined(source):
+        source = re.sub(r'" [A-Z_]{4,} "', "%s", source)
         return re.sub(r'"\s*\+?\s*"', "", source).replace("%.0f", "%s").replace("%%", "%")
 
     sources = joined("".join(path.read_text() for path in (ROOT / "src").rglob("*.c")))
@@ -181,4 +196,4 @@ def test_each_translated_sentence_is_one_that_the_server_says():
     sentences = re.findall(r'^    \[?"(.*?)"\]?:', table, re.MULTILINE)
     with_any_place = [re.sub(r'under \\"%s\\"|with no common prefix', "%s", each) for each in sentences]
     assert len(sentences) > 50
-    assert [each for each, other in zip(sentences, with_any_place) if each not in sources and other not in sources] == []
+    assert [forms[0] for forms in zip(sentences, with_any_place) if not any(each in sources for each in forms)] == []

@@ -142,14 +142,55 @@ export const CHINESE = {
     "Rules": "规则",
     "Terms": "条款",
     "Counters": "计数",
-    "Acted": "生效次数",
     "every key": "所有键",
     "There are none. EBB RULE SET adds one.": "还没有规则。可用 EBB RULE SET 添加。",
     "EBB RULE LIST shows all %s.": "EBB RULE LIST 可显示全部 %s 条。",
-    "jittered": "加抖动",
-    "defaulted": "补默认 TTL",
-    "capped": "缩短 TTL",
-    "pinned": "固定",
+    "What each rule has done": "各规则的生效情况",
+    "default TTLs given": "补默认 TTL",
+    "TTLs jittered": "加抖动",
+    "TTLs cut": "缩短 TTL",
+    "keys pinned": "固定的键",
+    "sliding TTLs renewed": "滑动续期",
+    "rebuilds let through": "放行的重建",
+    "reads that waited": "等待过的读取",
+    "rebuilds timed out": "重建超时",
+    "early refreshes": "提前刷新",
+    "stream entries added": "写入流的条目",
+    "values left out": "省略的值",
+    "entries dropped": "丢弃的条目",
+    "Usage and quotas": "用量与配额",
+    "Quota": "配额",
+    "Reserve": "预留",
+    "Hits": "命中",
+    "Misses": "未命中",
+    "Expired": "已过期",
+    "Evicted": "已淘汰",
+    "Refused writes": "被拒绝的写入",
+    "counting": "统计中",
+    "%s of %s": "%s，上限 %s",
+    "Expiry streams": "过期流",
+    "waiting for a worker": "条等待处理",
+    "size": "大小",
+    "Stampede protection": "缓存击穿防护",
+    "being rebuilt now": "个键正在重建",
+    "Sliding TTLs": "滑动 TTL",
+    "renewed so far": "次续期",
+    "TTLs on fields and members": "字段和成员的 TTL",
+    "expired so far": "个已过期",
+    "Compression": "压缩",
+    "saved": "已节省",
+    "values": "值的个数",
+    "before": "压缩前",
+    "after": "压缩后",
+    "What compression would save": "压缩可节省的内存",
+    "Saving": "可节省",
+    "No prefix would gain much.": "没有明显的收益。",
+    "Cluster nodes": "集群节点",
+    "Address": "地址",
+    "Id": "ID",
+    "Role": "角色",
+    "Slots": "槽数",
+    "State": "状态",
     "Hot keys": "热点键",
     "in the last minute, from a sample": "最近一分钟，基于采样",
     "Most read keys": "读取最多的键",
@@ -167,7 +208,7 @@ export const CHINESE = {
 };
 
 /**
- * What stands for a %s in a finding.
+ * What stands for a %s in a finding, or in a cell of the server's tables.
  * @type {Record<string, string>}
  */
 export const CHINESE_PHRASES = {
@@ -179,6 +220,24 @@ export const CHINESE_PHRASES = {
     "%s times": "%s 次",
     "%s second": "%s 秒",
     "%s seconds": "%s 秒",
+    "%s min %s s": "%s 分 %s 秒",
+    "%s h %s min": "%s 小时 %s 分",
+    "%s d %s h": "%s 天 %s 小时",
+    "%s min": "%s 分钟",
+    "%s s": "%s 秒",
+    "%s h": "%s 小时",
+    "%s d": "%s 天",
+    "it cannot write its cluster-config-file": "无法写入 cluster-config-file",
+    "some slots have no working primary": "部分槽没有可用的主节点",
+    "it cannot reach most of the primaries, or has only just reached them": "无法连接多数主节点，或刚刚才连上",
+    "primary": "主节点",
+    "replica": "副本",
+    "replica of %s": "%s 的副本",
+    "this node": "本节点",
+    "failed": "已故障",
+    "not answering": "无响应",
+    "joining": "加入中",
+    "online": "在线",
 };
 
 /**
@@ -288,6 +347,45 @@ export const CHINESE_SENTENCES = {
         "正在从 %s 全量同步。同步结束前，本副本收不到任何更改。",
     "The link to the primary, %s, is down. This replica gets no changes, and keeps trying.":
         "与主节点 %s 的连接已断开。本副本收不到任何更改，正在重试。",
+    "This is a replica: audit its primary for a line that changes the keys.":
+        "本机是副本：如需修改键的命令，请审计它的主节点。",
+    "The server is not full, so look for a prefix that is at its quota.":
+        "服务器内存未满，请检查是否有前缀达到了配额。",
+    "A stream has %s entries, which are %s of the data (%s).":
+        "一个流有 %s 个条目，占全部数据的 %s（%s）。",
+    ["Entries stay after they are acknowledged. Check that its readers keep up, and trim it with XTRIM or " +
+        "with the MAXLEN of XADD."]:
+        "条目在确认之后仍会保留。请检查消费者是否跟得上，并用 XTRIM 或 XADD 的 MAXLEN 修剪。",
+    "Many clients missed one key under \"%s\" at once, %s. Each of them probably rebuilt it.":
+        "多个客户端同时未命中“%s”下的同一个键，共 %s。它们很可能各自重建了一遍。",
+    ["With single-flight, one rebuilds it while the others wait. Use that only where a miss is followed " +
+        "by a write."]:
+        "使用 single-flight 后，只有一个客户端重建，其余的等待。仅适用于未命中后会写入的键。",
+    ["Writes under %s get OOM errors: they would pass its quota, and it has no key that may be evicted. " +
+        "Raise the quota, or give the rule a policy."]:
+        "%s 下的写入收到 OOM 错误：写入会超出配额，且没有可淘汰的键。请提高配额，或为规则设置 policy。",
+    ["Entries of expiry streams were dropped before a worker had acknowledged them: %s so far. Start the " +
+        "workers, or raise expiry-stream-max-bytes from %s."]:
+        "过期流中已有 %s 个条目未经确认就被丢弃。请启动消费者，或调高 expiry-stream-max-bytes（现为 %s）。",
+    ["Expiry streams hold %s, most of it in %s. At %s their oldest entries will be dropped. Check that " +
+        "workers read and acknowledge them."]:
+        "过期流已占用 %s，大部分在 %s 中。达到 %s 时会丢弃最早的条目。请检查消费者是否在读取并确认。",
+    "An entry of the expiry stream %s has waited for %s to be acknowledged by every group.":
+        "过期流 %s 中有条目已等待 %s，仍未被所有消费组确认。",
+    "The expiry stream %s has no consumer group, and its oldest entry has waited for %s.":
+        "过期流 %s 没有消费组，最早的条目已等待 %s。",
+    ["The rule for this prefix covers its own stream, %s. The stream is left out of the rule: it gets no " +
+        "TTL, is never evicted and reports nothing about itself."]:
+        "该前缀的规则覆盖了它自己的流 %s。规则对这个流不生效：不设 TTL，不被淘汰，也不记录它自身的事件。",
+    ["A rule names %s as its stream, but that key is of another type. Entries go to the same name with %s " +
+        "after it, until the key is renamed or deleted."]:
+        "规则指定 %s 为它的流，但该键是其他类型。在重命名或删除该键之前，条目会写入加上后缀 %s 的同名流。",
+    ["The stream %s holds entries from a time when the rule's own stream could not be written. Have a " +
+        "worker read them."]:
+        "流 %s 保存着规则自己的流无法写入期间的条目。请安排消费者读取。",
+    "This node refuses commands (CLUSTERDOWN), as %s.": "本节点正在拒绝命令（CLUSTERDOWN）：%s。",
+    "Nodes of the cluster have failed: %s. Start them again, or remove them with CLUSTER FORGET.":
+        "集群中有 %s 个节点故障。请重新启动它们，或用 CLUSTER FORGET 移除。",
     "The cause: %s.": "原因：%s。",
     "Writes are being refused (NOREPLICAS): min-replicas-to-write is %s, and fewer replicas are in step.":
         "写入正被拒绝（NOREPLICAS）：min-replicas-to-write 为 %s，而保持同步的副本不足此数。",

@@ -61,6 +61,32 @@ export function table(label, titles, rows) {
 }
 
 /**
+ * One with too many columns for a phone, where each row becomes a few lines of labelled cells.
+ * @param {string} label @param {string[]} titles @param {Child[][]} rows
+ */
+export function wideTable(label, titles, rows) {
+    const frame = table(label, titles, rows);
+    frame.classList.add("wide");
+    frame.querySelectorAll("td").forEach(cell => cell.setAttribute("data-title", say(titles[cell.cellIndex])));
+    return frame;
+}
+
+/** @param {string} words @param {(string | number)[]} values */
+export const empty = (words, ...values) => make("p.empty", say(words, ...values));
+
+/** @param {string} label @param {[string, number][]} parts a tag with classes, and a fraction, for each */
+export function meter(label, parts) {
+    const bar = make("div.meter", ...parts.filter(([, fraction]) => fraction).map(([tag, fraction]) => {
+        const part = make(tag);
+        part.style.width = `${100 * fraction}%`;
+        return part;
+    }));
+    bar.title = label;
+    bar.setAttribute("role", "img");
+    return bar;
+}
+
+/**
  * The empty prefix stands for the keys under no other.
  * @param {string} prefix
  */

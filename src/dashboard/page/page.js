@@ -6,6 +6,7 @@ import {copyLine, showFindings} from "./findings.js";
 import {clock, count, duration} from "./format.js";
 import {Live} from "./live.js";
 import {showReport} from "./report.js";
+import {showRules} from "./rules.js";
 import {say, translatePage} from "./words.js";
 
 const POLL_MS = 1000;
@@ -123,6 +124,7 @@ async function update() {
         showLink("ok", "Live");
     showFacts(status);
     showReport(status, run.audit);
+    showRules(status);
     drawCharts();
     return true;
 }

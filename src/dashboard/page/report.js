@@ -1,27 +1,12 @@
-// The tables: the audit's, the hot keys, the rules, and those that parts of the server add.
+// The tables: the audit's, the hot keys, and those that parts of the server add.
 
-import {find, make, prefixName, show, table} from "./dom.js";
+import {empty, find, make, meter, prefixName, show, table, wideTable} from "./dom.js";
 import {lineToCopy, whyNoAudit} from "./findings.js";
 import {bytes, count, duration, keys, share} from "./format.js";
-import {say} from "./words.js";
+import {say, translatePhrase} from "./words.js";
 
 const BANDS = [["1m", "up to 1 min"], ["10m", "10 min"], ["1h", "1 h"], ["1d", "1 d"], ["7d", "7 d"],
     ["longer", "longer"], ["none", "no TTL"]];
-
-/** @param {string} words @param {(string | number)[]} values */
-const empty = (words, ...values) => make("p.empty", say(words, ...values));
-
-/** @param {string} label @param {[string, number][]} parts a tag with classes, and a fraction, for each */
-function meter(label, parts) {
-    const bar = make("div.meter", ...parts.filter(([, fraction]) => fraction).map(([tag, fraction]) => {
-        const part = make(tag);
-        part.style.width = `${100 * fraction}%`;
-        return part;
-    }));
-    bar.title = label;
-    bar.setAttribute("role", "img");
-    return bar;
-}
 
 /** @param {Totals} totals */
 function ttlMeter({ttls, keys: all}) {
@@ -62,29 +47,21 @@ function describeEvents(rows, title, none) {
     return [rows.length ? table(title, ["Prefix", title, "Size"], cells) : empty(none)];
 }
 
+/** @param {Audit} audit */
+function describeSavings({compression}) {
+    const rows = compression.filter(row => row.saved_bytes)
+        .map(row => [prefixName(row.prefix_text), bytes(row.bytes), bytes(row.saved_bytes)]);
+    return [rows.length ? table("Saving", ["Prefix", "Size", "Saving"], rows) : empty("No prefix would gain much.")];
+}
+
 /** @type {Record<string, (audit: Audit) => HTMLElement[]>} */
 const CARDS = {
     prefixes: describePrefixes,
     largest: describeLargest,
+    savings: describeSavings,
     evicted: audit => describeEvents(audit.evicted, "Evictions", "No key has been evicted."),
     wiped: audit => describeEvents(audit.wiped, "Wipes", "No SET has wiped a TTL."),
 };
-
-/** @param {Record<string, number>} counts */
-function describeCounts(counts) {
-    return make("ul.counts", ...Object.entries(counts).filter(([, amount]) => amount).map(([name, amount]) =>
-        make("li", `${say(name.replace(/_/g, " "))} `, make("b", (name.endsWith("bytes") ? bytes : count)(amount)))));
-}
-
-/** @param {Status} status */
-function showRules({rules, rule_count: total}) {
-    const rows = rules.map(rule => [rule.prefix_text ? make("code", rule.prefix_text) : make("i", say("every key")),
-        rule.terms, describeCounts(rule.counts), count(rule.acted)]);
-    show(find("#rules"),
-        total ? table("Rules", ["Prefix", "Terms", "Counters", "Acted"], rows)
-            : empty("There are none. EBB RULE SET adds one."),
-        ...total > rules.length ? [empty("EBB RULE LIST shows all %s.", count(total))] : []);
-}
 
 /** @param {Status} status */
 function showHotNames({hot}) {
@@ -103,7 +80,8 @@ function showHotNames({hot}) {
 function showExtras(status) {
     find("#extras").hidden = !status.tables.length;
     show(find("#extras"), ...status.tables.map(({title, columns, rows}) =>
-        make("article.card.whole", make("h3", say(title)), table(title, columns, rows))));
+        make("article.card.whole", make("h3", say(title)), wideTable(title, columns,
+            rows.map(cells => cells.map(translatePhrase))))));
     find("#welcome").hidden = status.keys > 0 || status.is_replica || status.is_loading;
     show(find("#welcome dl"), ...lineToCopy("With redis-cli, or any client for Redis", `redis-cli ${status.address}`),
         ...lineToCopy("With Ebb's own tool", `ebb call ${status.address} SET greeting hello EX 60`));
@@ -111,7 +89,6 @@ function showExtras(status) {
 
 /** @param {Status} status @param {Audit | null} audit */
 export function showReport(status, audit) {
-    showRules(status);
     showHotNames(status);
     showExtras(status);
     const ageMs = audit ? 1000 * Math.max(Math.round((status.unix_ms - audit.started_unix_ms) / 1000), 1) : 0;

@@ -32,7 +32,8 @@ interface Status {
     capacity_state: "known" | "off" | "no-limit" | "no-reads";
     capacity: { limit_bytes: number; hits_per_million: number }[];
     rule_count: number;
-    rules: { prefix_text: string; terms: string; acted: number; counts: Record<string, number> }[];
+    rules: Rule[];
+    figures: Record<string, number>;
     capacity_is_warming: boolean;
     address: string;
     why_not_ready: string | null;
@@ -43,6 +44,15 @@ interface Status {
     samples: Sample[];
     last: number;
     more: boolean;
+}
+
+interface Rule {
+    prefix_text: string;
+    terms: string;
+    quota_bytes: number;
+    reserve_bytes: number;
+    is_counting: boolean;
+    counts: Record<string, number>;
 }
 
 interface Totals {
@@ -81,6 +91,7 @@ interface Audit extends Totals {
         { batches: { prefix_text: string; keys: number; unix_s: number; in_s: number }[] };
     largest: { key_text: string; db: number; type: string; bytes: number; elements: number | null;
         ttl_ms: number | null }[];
+    compression: { prefix_text: string; bytes: number; saved_bytes: number }[];
     evicted: PrefixRow[];
     wiped: PrefixRow[];
 }

@@ -28,8 +28,8 @@ function patterns(table, end) {
 const SENTENCES = patterns(CHINESE_SENTENCES, "(?: |$)"), PHRASES = patterns(CHINESE_PHRASES, "$");
 
 /** @param {string} value */
-function translatePhrase(value) {
-    for (const [pattern, chinese] of PHRASES) {
+export function translatePhrase(value) {
+    for (const [pattern, chinese] of isChinese ? PHRASES : []) {
         const match = pattern.exec(value);
         if (match)
             return fill(chinese, match.slice(1));
