@@ -36,7 +36,7 @@ void advice_append_address(struct text *to, struct slice host_and_port, bool has
 
 void advice_append_line(struct text *to, const struct advice_step *step, const struct advice_target *target) {
     text_printf(to, "%s %s %s", target->program, step->subcommand, target->address);
-    if (target->is_cluster && step->effect == STEP_CHANGES_SETTINGS)
+    if (target->is_cluster ? step->effect == STEP_CHANGES_SETTINGS : target->is_cluster_node && step->sets_rule)
         text_printf(to, " --all-nodes");
     if (step->db >= 0)
         text_printf(to, " -n %" PRId64, step->db);

@@ -8,6 +8,7 @@ struct advice_target {
     const char *program; /* as "ebb" */
     const char *address; /* as "-h 10.0.0.5 -p 6379" */
     bool is_cluster;     /* settings are then for every node */
+    bool is_cluster_node; /* only rules are, as the report knows nothing of the others' memory */
 };
 
 /* The tool's options for "host:port", "[::1]:port", or "path:0" of a Unix socket. */

@@ -7,6 +7,7 @@
 #include "audit/savings.h"
 #include "base/duration.h"
 #include "keyspace/rules/rules.h"
+#include "keyspace/settings.h"
 
 enum {
     PACKED_MAX_BYTES = 16 * KIB,
@@ -29,19 +30,32 @@ struct audit {
     size_t sampled_name_bytes;
 };
 
-bool audit_rule_exempts(const struct rule *rule) {
+static bool has_no_terms(const struct rule *rule) {
     struct text terms = {0};
     rule_format_terms(&terms, &rule->terms);
-    bool exempts = slice_equal(text_slice(&terms), SLICE(" none"));
+    bool is_none = slice_equal(text_slice(&terms), SLICE(" none"));
     text_free(&terms);
-    return exempts;
+    return is_none;
+}
+
+bool audit_rule_exempts(const struct rule *rule) {
+    return rule_stream(&rule->terms, DEPARTURE_EXPIRED).length || has_no_terms(rule);
+}
+
+bool audit_rule_has_quota(const struct rule *rule) {
+    return rule->terms.quota.bytes || rule->terms.quota.percent;
+}
+
+bool audit_rule_resists_eviction(const struct rule *rule) {
+    return rule && (rule->terms.pin || rule->terms.reserve.bytes || rule->terms.reserve.percent ||
+                    rule_policy(&rule->terms, POLICY_ALLKEYS_LRU) == POLICY_NOEVICTION);
 }
 
 bool audit_rule_may_be_extended(const struct rule *rule, struct slice prefix) {
     if (!rule)
         return true;
     const struct rule_terms *terms = &rule->terms;
-    bool has_size = terms->quota.bytes || terms->quota.percent || terms->reserve.bytes || terms->reserve.percent;
+    bool has_size = audit_rule_has_quota(rule) || terms->reserve.bytes || terms->reserve.percent;
     return !terms->pin && !audit_rule_exempts(rule) && (!has_size || slice_equal(rule->prefix.bytes, prefix));
 }
 
@@ -100,10 +114,11 @@ void audit_add(struct audit *audit, const struct audited_key *key) {
         return;
     struct key_shape shape = shape_of_key(key->name, audit->within.length);
     int64_t ttl_ms = key->deadline_unix_ms < 0 ? -1 : MAX(key->deadline_unix_ms - audit->started_unix_ms, 0);
-    struct tallied_key tallied = {key->name, key->db, key->bytes, ttl_ms, key->is_pinned || key->is_exempt};
+    struct tallied_key tallied = {key->name, key->db, key->bytes, ttl_ms, key->is_pinned || key->is_exempt,
+ .is_stream = strcmp(key->type, "stream") == 0};
     totals_add_key(&audit->totals, &tallied);
     tally_add(audit->tally, shape, &tallied);
-    audit->pinned_bytes += key->is_pinned ? key->bytes : 0;
+    audit->pinned_bytes += key->resists_eviction ? key->bytes : 0;
     note_size(audit, key, ttl_ms);
     if (ttl_ms < 0)
         return;

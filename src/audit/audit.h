@@ -17,7 +17,7 @@ struct audited_key {
     uint64_t bytes;
     int64_t deadline_unix_ms;  /* negative for none */
     int64_t elements;          /* as in struct large_key */
-    bool is_pinned, is_exempt; /* by its rule */
+    bool is_pinned, is_exempt, resists_eviction; /* by its rule */
 };
 
 /* What the findings need beside the keys. */
@@ -35,8 +35,11 @@ struct audit_context {
 
 struct audit;
 
-/* Whether its only term is `none`. */
+/* Whether advice must leave its keys' TTLs alone: its only term is `none`, or an expiry sets off work, by on-expire. */
 bool audit_rule_exempts(const struct rule *rule);
+bool audit_rule_has_quota(const struct rule *rule);
+/* By a pin, a reserve or the policy noeviction. `rule` may be NULL. */
+bool audit_rule_resists_eviction(const struct rule *rule);
 
 /* Whether advice may copy the terms of the rule that applies, or NULL, to a rule for `prefix`. A copy of a quota would
    take those keys out of the first one. */
@@ -56,3 +59,5 @@ void audit_add_value(struct audit *audit, struct slice value);
 /* The audit is used up. The caller may add findings of its own afterwards. */
 void audit_finish(struct audit *audit, int64_t unix_ms, const struct audit_context *context,
                   struct audit_report *report);
+/* Adds the findings about the largest keys. Call it once their elements are counted. */
+void audit_check_largest(struct audit_report *report);

@@ -142,7 +142,9 @@ void finding_advise_setting(struct finding *finding, const char *name, const cha
 
 void finding_advise_rule(struct finding *finding, struct slice prefix, const struct rule_terms *terms) {
     struct text arguments = {0};
+    struct advice_step *step = &finding->steps[finding->step_count];
     append_word(&arguments, prefix);
     rule_format_terms(&arguments, terms);
     advise_configuration(finding, "rule ", "EBB RULE SET", &arguments);
+    step->sets_rule = true;
 }

@@ -54,6 +54,7 @@ enum step_effect {
 struct advice_step {
     enum step_effect effect;
     int64_t db; /* or AUDIT_ALL_DATABASES, or AUDIT_NO_DATABASE where it makes no difference */
+    bool sets_rule;
     char subcommand[12];
     char arguments[400]; /* quoted for a shell */
 };

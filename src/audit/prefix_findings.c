@@ -33,7 +33,7 @@ struct subject {
     const struct audit_prefix *group;
     struct rule_terms terms; /* those that apply now; advice adds to them, as only one rule ever applies */
     struct wording place;    /* as in "5 keys under ..." */
-    bool gives_ttl, is_spared, takes_rule;
+    bool gives_ttl, is_spared, takes_rule, has_quota;
 };
 
 static struct subject subject_of(struct review *review, const struct audit_prefix *group) {
@@ -43,6 +43,7 @@ static struct subject subject_of(struct review *review, const struct audit_prefi
     if (rule)
         subject.terms = rule->terms;
     subject.is_spared = rule && (rule->terms.pin || audit_rule_exempts(rule));
+    subject.has_quota = rule && audit_rule_has_quota(rule);
     subject.takes_rule = audit_rule_may_be_extended(rule, audit_prefix_slice(group));
     (void)snprintf(subject.place.text, sizeof subject.place.text,
                    group->length ? "under \"%.*s\"" : "with no common prefix%.*s",
@@ -114,7 +115,7 @@ static bool rule_reaches_other_untimed_keys(const struct subject *subject) {
     for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
         bool is_own = audit_prefix_equal(&row->prefix, subject->group);
         if (reach_rule_covers(subject->group, row) &&
-            (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals)))
+            (row->totals.untimed_streams || (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals))))
             return true;
     }
     return false;
@@ -143,6 +144,12 @@ static size_t find_exceptions(const struct subject *subject, bool includes_mixed
         count++;
     }
     return count;
+}
+
+static bool may_change_keys(const struct subject *subject, struct finding *finding) {
+    if (subject->report->server.is_lone_replica)
+        finding_say(finding, "This is a replica: audit its primary for a line that changes the keys.");
+    return !subject->report->server.is_lone_replica;
 }
 
 /* Returns whether a line could be made that leaves the other groups alone. */
@@ -200,7 +207,7 @@ static void check_missing_ttls(struct subject subject, const struct prefix_row *
                                                   : fitting_ttl_ms(totals);
     /* The row without a prefix holds whatever had no better place. */
     bool is_assorted = !row->prefix.length || (totals->permanent_keys && totals_keys_with_ttl(totals));
-    if (is_assorted || !advise_expire(&subject, &finding, row->db, ttl_ms)) {
+    if (is_assorted || (may_change_keys(&subject, &finding) && !advise_expire(&subject, &finding, row->db, ttl_ms))) {
         finding_say(&finding, "They are of several kinds, and no one line is safe for all of them.");
         advise_looking_inside(&subject, &finding);
     } else if (is_forgotten) {
@@ -240,6 +247,9 @@ static uint64_t bytes_to_pin(const struct subject *subject) {
 /* False when the pin would leave too little to evict. */
 static bool advise_pin(struct subject subject, struct finding *finding) {
     uint64_t bytes = bytes_to_pin(&subject);
+    /* A prefix has to evict its own keys to stay within its quota. */
+    if (subject.has_quota)
+        return false;
     /* An audit of one database does not know how much a pin would hold in the others. */
     bool is_unlimited = subject.review->pinnable_bytes == UINT64_MAX;
     if (!is_unlimited && (bytes > subject.review->pinnable_bytes || subject.report->db != AUDIT_ALL_DATABASES))
@@ -372,7 +382,7 @@ static void check_batch(struct subject subject, int64_t first_s, int64_t seconds
     const struct prefix_row *row = find_row(report->prefixes, report->prefix_count, subject.group);
     if (row && keys >= totals_keys_with_ttl(&row->totals))
         finding.examples[0] = row->timed;
-    if (!subject.is_spared)
+    if (!subject.is_spared && may_change_keys(&subject, &finding))
         advise_spread(subject, &finding, spread_ms(keys, ahead_ms));
     add(&subject, &finding);
 }

@@ -63,7 +63,8 @@ void totals_add_key(struct key_totals *totals, const struct tallied_key *key) {
     totals->keys_by_ttl[band]++;
     totals->bytes += key->bytes;
     totals->bytes_without_ttl += band == TTL_NONE ? key->bytes : 0;
-    totals->spared_keys += band == TTL_NONE && key->is_spared;
+    totals->spared_keys += band == TTL_NONE && (key->is_spared || key->is_stream);
+    totals->untimed_streams += band == TTL_NONE && !key->is_spared && key->is_stream;
 }
 
 static void totals_add(struct key_totals *totals, const struct key_totals *more) {
@@ -71,6 +72,7 @@ static void totals_add(struct key_totals *totals, const struct key_totals *more)
     totals->bytes += more->bytes;
     totals->bytes_without_ttl += more->bytes_without_ttl;
     totals->spared_keys += more->spared_keys;
+    totals->untimed_streams += more->untimed_streams;
     totals->permanent_keys += more->permanent_keys;
     for (size_t band = 0; band < TTL_BAND_COUNT; band++)
         totals->keys_by_ttl[band] += more->keys_by_ttl[band];
@@ -199,7 +201,7 @@ void tally_add(struct prefix_tally *tally, struct key_shape shape, const struct 
     add_database(row, key->db);
     if (key->ttl_ms >= 0 && !row->timed.length) {
         row->timed = example_key_of(key->name);
-    } else if (key->ttl_ms < 0 && !key->is_spared && !row->untimed[FINDING_EXAMPLES - 1].length) {
+    } else if (key->ttl_ms < 0 && !key->is_spared && !key->is_stream && !row->untimed[FINDING_EXAMPLES - 1].length) {
         struct example_key example = example_key_of(key->name);
         add_example(row->untimed, FINDING_EXAMPLES, &example);
     }

@@ -19,6 +19,7 @@ struct tallied_key {
     uint64_t bytes;
     int64_t ttl_ms; /* negative for none */
     bool is_spared; /* a rule pins or exempts it */
+    bool is_stream;
 };
 
 void totals_add_key(struct key_totals *totals, const struct tallied_key *key);

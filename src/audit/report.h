@@ -29,7 +29,8 @@ enum ttl_band {
 struct key_totals {
     uint64_t keys, bytes, bytes_without_ttl;
     uint64_t keys_by_ttl[TTL_BAND_COUNT];
-    uint64_t spared_keys;    /* of those without a TTL: the ones that a rule pins or exempts */
+    uint64_t spared_keys;    /* of those without a TTL: streams, and the ones that a rule pins or exempts */
+    uint64_t untimed_streams; /* of those, the ones that are spared only for being streams */
     uint64_t permanent_keys; /* of those without a TTL: the ones from folded groups in which no key has one */
 };
 
@@ -95,10 +96,11 @@ struct hot_names {
 struct server_facts {
     char name[AUDIT_WORD_SIZE], policy[AUDIT_WORD_SIZE];
     bool is_ebb;
+    bool is_lone_replica; /* outside a cluster, so the tool cannot find its primary */
     uint64_t used_bytes, limit_bytes;
     uint64_t container_bytes; /* or the machine's, where there is no container */
     uint64_t keys_calls;      /* of the KEYS command */
-    bool has_curve;
+    bool has_quotas, has_curve;
     struct capacity_curve curve; /* of the last minutes */
 };
 
@@ -117,7 +119,7 @@ struct audit_report {
     struct key_totals totals;
     bool has_events;         /* whether `evicted`, `wiped` and `hot` are known: only Ebb can tell */
     bool prefixes_are_exact; /* if not, there were too many, and a row may have lost keys to a shorter prefix */
-    uint64_t pinned_bytes;
+    uint64_t pinned_bytes; /* with those that a rule's policy or reserve keeps from eviction */
 
     /* The heaviest, the largest or the worst comes first; batches are in order of time. */
     size_t prefix_count, evicted_count, wiped_count, largest_count, batch_count;

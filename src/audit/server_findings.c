@@ -18,6 +18,8 @@ enum {
     SLOW_KEYS_MIN = 10000,
     HOT_KEY_USES_MIN = 300000,
     HOT_KEY_PERCENT = 25,
+    LONG_STREAM_ENTRIES = 100000,
+    LONG_STREAM_PERCENT = 25,
 };
 
 static uint64_t percent_of(uint64_t amount, unsigned percent) {
@@ -39,6 +41,12 @@ static void advise_higher_limit(const struct server_facts *server, struct findin
 /* Says what the capacity curve makes of more memory. Returns false if it shows that more would not help. */
 static bool advise_by_curve(const struct server_facts *server, struct finding *finding) {
     const struct capacity_point *points = server->curve.points, *present = &points[CAPACITY_PRESENT_POINT];
+    if (server->has_quotas && (!server->limit_bytes || server->used_bytes < percent_of(server->limit_bytes, FULL_PERCENT))) {
+        finding_say(finding, "The server is not full, so look for a prefix that is at its quota.");
+        finding_advise_tool(finding, STEP_READS, AUDIT_NO_DATABASE, "call",
+                            (struct slice[]){SLICE("EBB"), SLICE("RULE"), SLICE("LIST")}, 3);
+        return false;
+    }
     if (!server->has_curve) {
         finding_say(finding, server->is_ebb ? "There is no capacity curve to show that more memory would help."
                                             : "To learn whether more memory would help, give a trace to ebb simulate.");
@@ -206,6 +214,26 @@ static void check_hot_key(struct audit_report *report, enum hot_list list, uint6
     finding_advise_tool(&finding, STEP_READS, AUDIT_NO_DATABASE, "call",
                         (struct slice[]){SLICE("EBB"), SLICE("HOTKEYS")}, 2);
     finding_add(&report->findings, &finding);
+}
+
+/* No advice trims one, since only its owner knows which entries are done with. */
+void audit_check_largest(struct audit_report *report) {
+    for (const struct large_key *key = report->largest; key < report->largest + report->largest_count; key++) {
+        if (strcmp(key->type, "stream") != 0 || key->ttl_ms >= 0 || key->elements < LONG_STREAM_ENTRIES ||
+            key->bytes < percent_of(report->totals.bytes, LONG_STREAM_PERCENT) || key->name_length > AUDIT_KEY_BYTES)
+            continue;
+        struct slice name = {key->name, key->name_length};
+        struct finding finding = finding_make(
+            SEVERITY_NOTICE, "long-stream", "A stream has %s entries, which are %s of the data (%s).",
+            wording_count((uint64_t)key->elements).text, wording_share(key->bytes, report->totals.bytes).text,
+            wording_bytes(key->bytes).text);
+        finding_say(&finding, "Entries stay after they are acknowledged. Check that its readers keep up, and trim it "
+                              "with XTRIM or with the MAXLEN of XADD.");
+        finding.examples[0] = example_key_of(name);
+        finding_advise_tool(&finding, STEP_READS, key->db, "call",
+                            (struct slice[]){SLICE("XINFO"), SLICE("GROUPS"), name}, 3);
+        finding_add(&report->findings, &finding);
+    }
 }
 
 void findings_for_server(struct audit_report *report, const struct audit_context *context) {

@@ -120,3 +120,10 @@ const char *wording_band(enum ttl_band band) {
                                                       "up to 7 d",   "over 7 d",     "no TTL"};
     return names[band];
 }
+
+enum severity wording_severity_named(struct slice word) {
+    enum severity severity = SEVERITY_OK;
+    while (severity < SEVERITY_COUNT && !slice_is(word, wording_severity(severity)))
+        severity++;
+    return severity;
+}

@@ -34,5 +34,7 @@ struct wording wording_example(const struct example_key *key);
 void wording_to_json(struct json *json, const char *field, const char *words);
 
 const char *wording_severity(enum severity severity);
+/* SEVERITY_COUNT for a word that is none. */
+enum severity wording_severity_named(struct slice word);
 const char *wording_hot_list(enum hot_list list);
 const char *wording_band(enum ttl_band band);

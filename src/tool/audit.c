@@ -40,14 +40,6 @@ struct audit_outcome {
     struct text printed, page;
 };
 
-/* SEVERITY_COUNT for a word that is none. */
-static enum severity severity_named(struct slice word) {
-    enum severity severity = SEVERITY_OK;
-    while (severity < SEVERITY_COUNT && !slice_is(word, wording_severity(severity)))
-        severity++;
-    return severity;
-}
-
 static bool take_option(struct audit_request *request, int option, struct text *error) {
     switch (option) {
     case OPTION_JSON:
@@ -60,7 +52,7 @@ static bool take_option(struct audit_request *request, int option, struct text *
         request->html_path = optarg;
         return true;
     case OPTION_FAIL_ON:
-        request->fail_on = severity_named(slice_of(optarg));
+        request->fail_on = wording_severity_named(slice_of(optarg));
         return (request->fail_on != SEVERITY_OK && request->fail_on != SEVERITY_COUNT) ||
                slice_is(slice_of(optarg), "never") ||
                text_fail(error, "--fail-on needs notice, warning, critical or never");
@@ -130,7 +122,7 @@ static void ask_ebb(struct remote *remote, const struct audit_request *request, 
     const redisReply *reply = remote_expect(remote, REDIS_REPLY_ARRAY, "EBB AUDIT");
     if (!reply)
         return;
-    outcome->severity = reply->elements == 3 ? severity_named(remote_slice(reply->element[0])) : SEVERITY_COUNT;
+    outcome->severity = reply->elements == 3 ? wording_severity_named(remote_slice(reply->element[0])) : SEVERITY_COUNT;
     if (outcome->severity == SEVERITY_COUNT) {
         remote_fail_with(remote, "EBB AUDIT", reply);
         return;
@@ -142,7 +134,7 @@ static void ask_ebb(struct remote *remote, const struct audit_request *request, 
 static void scan(struct nodes *nodes, const struct audit_request *request, struct audit_outcome *outcome) {
     struct audit_report *report = malloc(sizeof *report);
     CHECK(report);
-    struct advice_target target = {request->program.data, request->address.data, nodes->is_cluster};
+    struct advice_target target = {request->program.data, request->address.data, .is_cluster = nodes->is_cluster};
     if (scan_audit_run(nodes,
                        (struct scan_request){request->endpoint.db, text_slice(&request->prefix), request->observe_ms},
                        report)) {

@@ -8,7 +8,7 @@
 #include "tool/rule_list.h"
 
 enum {
-    BULK_JOB_OWN_MAX = 3,
+    BULK_JOB_OWN_MAX = 4,
     BULK_JOB_EXCEPTIONS_MAX = 64
 };
 

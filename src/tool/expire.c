@@ -1,5 +1,6 @@
 /* ebb expire: gives a TTL, with jitter, to the keys that have none. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "audit/wording.h"
 #include "base/duration.h"
@@ -11,13 +12,15 @@
 enum own_option {
     OWN_TTL,
     OWN_JITTER,
-    OWN_INCLUDE_PINNED
+    OWN_INCLUDE_PINNED,
+    OWN_INCLUDE_STREAMS
 };
 
 struct ttl_job {
     struct bulk_job *job;
     int64_t ttl_ms, jitter_ms;
     uint64_t selected; /* in a run that only counts */
+    uint64_t spared_streams;
     struct random random;
 };
 
@@ -33,12 +36,34 @@ static void send_ttl(void *context, const redisReply *key, int64_t deadline_ms) 
     remote_send(ttl_job->job->remote, "PEXPIRE %b %lld", key->str, key->len, (long long)ttl_ms);
 }
 
+/* A stream is most often a queue, whose jobs and groups would go with it. */
+static size_t select_keys(struct ttl_job *ttl_job, struct key_group group, redisReply **selected) {
+    const struct bulk_job *job = ttl_job->job;
+    struct key_facts *facts = calloc(group.count, sizeof *facts);
+    CHECK(facts);
+    size_t count = 0;
+    bool is_known = query_facts(job->remote, job->lookup, group, facts);
+    for (size_t i = 0; is_known && i < group.count; i++) {
+        if (facts[i].deadline_ms != DEADLINE_NONE)
+            continue;
+        if (!job->own[OWN_INCLUDE_STREAMS] && strcmp(facts[i].type, "stream") == 0)
+            ttl_job->spared_streams++;
+        else
+            selected[count++] = group.keys[i];
+    }
+    free(facts);
+    return count;
+}
+
 static void handle_group(void *context, struct key_group group) {
     struct ttl_job *ttl_job = context;
-    if (ttl_job->job->confirmed)
-        bulk_job_change_guarded(ttl_job->job, group, &(struct guarded_change){has_no_ttl, send_ttl, ttl_job});
-    else
-        ttl_job->selected += bulk_job_count_without_ttl(ttl_job->job, group);
+    redisReply **keys = calloc(group.count, sizeof(redisReply *));
+    CHECK(keys);
+    struct key_group selected = {keys, select_keys(ttl_job, group, keys)};
+    ttl_job->selected += selected.count;
+    if (ttl_job->job->confirmed && selected.count)
+        bulk_job_change_guarded(ttl_job->job, selected, &(struct guarded_change){has_no_ttl, send_ttl, ttl_job});
+    free((void *)keys);
 }
 
 static void report(const struct ttl_job *ttl_job, struct text *to) {
@@ -48,6 +73,7 @@ static void report(const struct ttl_job *ttl_job, struct text *to) {
         struct json *json = &(struct json){.to = to};
         bulk_job_open_json(job, json);
         json_count(json, "selected", selected);
+        json_count(json, "spared_streams", ttl_job->spared_streams);
         json_count(json, "changed", job->changed);
         json_count_or_null(json, "ttl_ms", ttl_job->ttl_ms);
         json_count_or_null(json, "jitter_ms", ttl_job->jitter_ms);
@@ -55,7 +81,9 @@ static void report(const struct ttl_job *ttl_job, struct text *to) {
         return;
     }
     bulk_job_describe_matches(job, to);
-    text_printf(to, ", and %" PRIu64 " have no TTL.", selected);
+    text_printf(to, ", and %" PRIu64 " have no TTL.", selected + ttl_job->spared_streams);
+    if (ttl_job->spared_streams)
+        text_printf(to, " Left out %s; --include-streams changes that.", wording_counted(ttl_job->spared_streams, "stream").text);
     if (!selected)
         return;
     text_printf(to, " %s %" PRIu64 " a TTL of %s", job->confirmed ? "Gave" : "Would give",
@@ -96,7 +124,8 @@ static int run(int argc, char **argv) {
     static const struct option own[BULK_JOB_OWN_MAX] = {
         {"ttl", required_argument, NULL, BULK_JOB_OWN + OWN_TTL},
         {"jitter", required_argument, NULL, BULK_JOB_OWN + OWN_JITTER},
-        {"include-pinned", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_PINNED}};
+        {"include-pinned", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_PINNED},
+ {"include-streams", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_STREAMS}};
     return bulk_job_run(&expire_subcommand, argc, argv, own, work);
 }
 
@@ -106,6 +135,7 @@ const struct subcommand expire_subcommand = {
     .usage = "PATTERN --ttl DURATION [--yes] [OPTION...]",
     .help = "  --ttl DURATION      such as 30m or 7d; a key that has a TTL keeps it\n"
             "  --jitter AMOUNT     add up to this to each TTL, such as 90s or 0; 10% unless given\n"
-            "  --include-pinned    also the keys that a rule pins or exempts\n" BULK_JOB_HELP "\n" ENDPOINT_HELP,
+            "  --include-pinned    also the keys that a rule pins or exempts\n"
+ "  --include-streams   also streams, which are most often queues\n" BULK_JOB_HELP "\n" ENDPOINT_HELP,
     .run = run,
 };

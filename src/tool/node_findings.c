@@ -1,8 +1,40 @@
 #include "tool/node_findings.h"
 
 #include "audit/wording.h"
+#include "base/readable.h"
 #include "tool/queries.h"
 #include "tool/rule_list.h"
+
+static bool is_listed(const struct finding_list *findings, const struct finding *finding) {
+    for (const struct finding *other = findings->items; other < findings->items + findings->count; other++) {
+        if (strcmp(other->id, finding->id) == 0 && audit_prefix_equal(&other->prefix, &finding->prefix))
+            return true;
+    }
+    return false;
+}
+
+/* Returns whether the node could tell. A trouble that is not critical is listed once, for the first node that has it. */
+static bool ask_node(struct node *node, bool is_cluster, struct finding_list *findings) {
+    if (!info_is_ebb(&node->info))
+        return false;
+    remote_send(&node->remote, "EBB FINDINGS");
+    const redisReply *reply = remote_read(&node->remote);
+    for (size_t i = 0; reply && i < reply->elements; i++) {
+        struct slice message = remote_slice(reply_field(reply->element[i], "message"));
+        enum severity severity = wording_severity_named(remote_slice(reply_field(reply->element[i], "severity")));
+        if (severity == SEVERITY_COUNT || !readable_is_whole(message))
+            continue;
+        struct finding finding =
+            finding_make(severity, wording_name(remote_slice(reply_field(reply->element[i], "id"))).text,
+                         "On %s: %.*s", node->place.data, (int)message.length, message.data);
+        finding_set_prefix(&finding, remote_slice(reply_field(reply->element[i], "prefix")));
+        if (is_cluster)
+            finding_say(&finding, "For advice, audit that node with --this-node.");
+        if (severity == SEVERITY_CRITICAL || !is_listed(findings, &finding))
+            finding_add(findings, &finding);
+    }
+    return reply && reply->type == REDIS_REPLY_ARRAY;
+}
 
 static void check_node(const struct node *node, struct finding_list *findings) {
     const struct text *info = &node->info;
@@ -51,8 +83,10 @@ static void check_rules(struct nodes *nodes, struct finding_list *findings) {
 }
 
 void node_findings_add(struct nodes *nodes, struct finding_list *findings) {
-    NODES_EACH (node, nodes)
-        check_node(node, findings);
+    NODES_EACH (node, nodes) {
+        if (!ask_node(node, nodes->is_cluster, findings))
+            check_node(node, findings);
+    }
     if (nodes->is_cluster)
         check_rules(nodes, findings);
     if (nodes->unreachable.length) {

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "audit/audit.h"
 #include "base/words.h"
 #include "tool/queries.h"
 
@@ -15,7 +16,7 @@ static void parse_rule(struct listed_rule *listed, const redisReply *fields) {
     if (!words_split(&words, listed->line))
         return;
     if (words.count > 1 && rule_parse_terms(words.items + 1, words.count - 1, &listed->rule.terms, &error))
-        listed->is_exempt = slice_is(words.items[1], "none");
+        listed->is_exempt = audit_rule_exempts(&listed->rule);
     words_free(&words);
     text_free(&error);
 }

@@ -54,7 +54,8 @@ struct server_facts scan_audit_read_facts(struct node *node) {
     uint64_t container_bytes = info_number(info, "container_memory");
     struct slice policy = info_field(info, "maxmemory_policy");
     struct server_facts facts = {.is_ebb = info_is_ebb(info),
-                                 .used_bytes = info_number(info, "used_memory"),
+ .is_lone_replica = slice_is(info_field(info, "role"), "slave") && !info_number(info, "cluster_enabled"),
+ .used_bytes = info_number(info, "used_memory"),
                                  .limit_bytes = info_number(info, "maxmemory"),
                                  .container_bytes =
                                      container_bytes ? container_bytes : info_number(info, "total_system_memory"),
@@ -158,6 +159,7 @@ static void audit_group(void *context, struct key_group group) {
                                   facts[i].deadline_ms,
                                   facts[i].elements,
                                   .is_pinned = listed && listed->rule.terms.pin,
+ .resists_eviction = listed && audit_rule_resists_eviction(&listed->rule),
                                   .is_exempt = listed && listed->is_exempt};
         audit_add(scan->audit, &key);
         if (!(listed && listed->rule.terms.no_compression) && audit_wants_value(scan->audit, &key))
@@ -222,10 +224,13 @@ bool scan_audit_run(struct nodes *nodes, struct scan_request request, struct aud
             walk_node(&scan, node, db);
     }
     progress_clear(&scan.progress);
+    for (size_t i = 0; i < scan.rules.count; i++)
+        context.server.has_quotas |= audit_rule_has_quota(&scan.rules.items[i].rule);
     if (nodes_are_ok(nodes)) {
         audit_finish(scan.audit, query_time_ms(first), &context, report);
         for (size_t i = 0; i < report->largest_count; i++)
             count_elements(nodes, &report->largest[i]);
+        audit_check_largest(report);
         node_findings_add(nodes, &report->findings);
     }
     rule_list_free(&scan.rules);

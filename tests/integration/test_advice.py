@@ -6,6 +6,7 @@ import pty
 import random
 import re
 import subprocess
+import time
 
 import pytest
 
@@ -253,3 +254,62 @@ def test_memory_advice_follows_the_curve(ebb, wire, client, run_tool, is_reread)
     if is_reread:
         paste(printed.splitlines()[-1])
         assert client.info()["maxmemory"] == int(growth[0]["directive"].split()[1][:-2]) << 20 > limit
+
+
+@pytest.mark.parametrize("way", [(), ("--scan",)])
+def test_queues_and_orders_get_no_ttl(ebb, wire, report_of, run_tool, way):
+    wire.call("EBB", "RULE", "SET", "shop:order", "on-expire", "shop:unpaid")
+    write_mixed(wire, b"shop:order", 30, 30)
+    wire.pipeline([("XADD", "shop:jobs", "*", "task", i) for i in range(500)])
+    forgotten = write_mixed(wire, b"shop:", 30, 30)
+    before = contents(wire)
+    report = report_of(ebb, *way)
+    assert (report["largest"][0]["type"], report["largest"][0]["elements"]) == ("stream", 500)
+    finding, = report["findings"]
+    follow_steps(finding)
+    assert changed_keys(before, contents(wire)) == {(0, key) for key in forgotten} and not finding["directive"]
+    assert not report_of(ebb, *way)["findings"]
+    assert "Left out 1 stream" in run_tool("expire", "shop:j*", "--ttl", "1h", "-p", ebb.port).stdout
+    run_tool("expire", "shop:j*", "--ttl", "1h", "--include-streams", "--yes", "-p", ebb.port)
+    assert wire.call("TTL", "shop:jobs") > 0
+
+
+def test_a_stream_that_is_never_trimmed_is_named(wire):
+    wire.call("SELECT", 2)
+    wire.call("XGROUP", "CREATE", "events", "slow-reader", 0, "MKSTREAM")
+    wire.call("EVAL", "for i = 1, 100000 do redis.call('XADD', KEYS[1], '*', 'n', i) end", 1, "events")
+    finding, = audit(wire)["findings"]
+    assert finding["id"] == "long-stream" and "slow-reader" in paste(finding["steps"][0]["line"])
+
+
+def test_a_prefix_at_its_quota_is_told_neither_to_pin_nor_to_grow(wire):
+    wire.call("EBB", "RULE", "SET", "search:", "quota", "200kb", "policy", "lru")
+    write_keys(wire, b"search:", 90, value="x" * 5000)
+    finding, = audit(wire)["findings"]
+    assert "at its quota" in finding["message"] and [step["effect"] for step in finding["steps"]] == ["reads"]
+
+
+def test_a_replica_gets_no_line_that_it_would_refuse(wire, free_port):
+    write_mixed(wire, b"page:", 30, 30)
+    wire.call("REPLICAOF", "127.0.0.1", free_port())
+    finding, = findings(audit(wire), "missing-ttl")
+    assert "audit its primary" in finding["message"] and not finding["shell"]
+    follow_steps(finding)
+
+
+def test_a_stampede_is_told_from_a_key_that_stays_absent(ebb, wire):
+    readers = [ebb.wire() for _ in range(6)]
+
+    def is_seen():
+        wire.call("DEL", "page:home")
+        assert {reader.call("GET", key) for key in ("page:home", "banned:7") for reader in readers} == {None}
+        wire.call("SET", "page:home", "v", "EX", 100)
+        time.sleep(0.2)
+        return audit(wire)["findings"]
+
+    wire.call("EBB", "RULE", "SET", "page:", "jitter", "10%")
+    finding, = wait_until(is_seen)
+    assert (finding["id"], finding["examples"]) == ("stampede", ["page:home"])
+    assert re.fullmatch(r"rule page: jitter 10% single-flight \d+s", finding["directive"])
+    follow_steps(finding)
+    assert not audit(wire)["findings"]

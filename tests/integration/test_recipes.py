@@ -1,7 +1,7 @@
 """Runs docs/recipes.md.
 
-Each "## " section gets a server of its own, whose configuration is the section's `conf` blocks. In its `console` blocks,
-each line after "$ " runs in a shell and must print the lines below it, in which "..." stands for any text.
+Each "## " section gets a server of its own, whose configuration is the section's `conf` blocks. In its `console`
+blocks, each line after "$ " runs in a shell and must print the lines below it, in which "..." stands for any text.
 """
 import re
 import subprocess

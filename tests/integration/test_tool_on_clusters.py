@@ -32,6 +32,10 @@ def test_one_address_is_enough(start_cluster, run_tool, cleanup, kind):
         ask(primaries[1], "EBB", "RULE", "SET", "odd:", "pin")
         finding, = findings(run("audit", "--observe", 0), "rules-differ", "odd:")
         assert f":{primaries[1].port} " in finding["message"] and "odd: pin" in paste(finding["steps"][0]["line"])
+        ask(primaries[2], "CONFIG", "SET", "min-replicas-to-write", 5)
+        finding, = findings(run("audit", "--observe", 0), "too-few-replicas")
+        assert f":{primaries[2].port}: Writes are being refused" in finding["message"]
+        ask(primaries[2], "CONFIG", "SET", "min-replicas-to-write", 0)
     result = run_tool("sweep", "*", "--this-node", "--json", "-p", primaries[0].port)
     assert json.loads(result.stdout)["matched"] == ask(primaries[0], "DBSIZE")
     assert run("sweep", "page:*", "--yes")["deleted"] == 150

@@ -53,6 +53,13 @@ def test_refused_writes_are_critical_until_they_are_taken_again(ebb, wire, port,
     assert wire.call("SAVE") == OK and critical(port) == []
 
 
+def test_a_full_quota_is_not_taken_for_a_full_server(wire, port):
+    wire.call("EBB", "RULE", "SET", "team:", "quota", "10kb")
+    assert wire.call("SET", "team:1", "x" * 20_000).text.startswith("OOM")
+    assert critical(port) == ["quota-reached"]
+    assert 'ebb_live_findings{id="quota-reached",level="critical",prefix="team:"} 1' in request(port, "/metrics").text
+
+
 def test_a_blocking_script_is_critical_and_the_advice_ends_it(wire, port, readiness):
     wire.send("EVAL", "while true do end", 0)
     wait_until(lambda: critical(port) == ["script-busy"])

@@ -4,6 +4,7 @@
 #include "runtime/instance.h"
 
 void inspect_install(struct instance *instance);
+void stampedes_install(struct instance *instance);
 void troubles_install(struct instance *instance);
 /* As in struct large_key. */
 int64_t inspect_count_elements(const struct object *object);

@@ -109,11 +109,13 @@ static void reply_lines(struct output *out, struct slice text) {
 
 static void answer(const struct audit_waiter *waiter, const struct audit_report *report) {
     struct output *out = waiter->client->out;
+    struct advice_target target = {waiter->program, waiter->address,
+ .is_cluster_node = waiter->client->instance->sharding != NULL};
     if (waiter->form_count > 1)
         reply_array(out, waiter->form_count);
     for (const enum form *form = waiter->forms; form < waiter->forms + waiter->form_count; form++) {
         struct text text = {0};
-        render(report, &(struct advice_target){waiter->program, .address = waiter->address}, *form, &text);
+        render(report, &target, *form, &text);
         (*form == FORM_LINES ? reply_lines : reply_bulk)(out, text_slice(&text));
         text_free(&text);
     }
@@ -171,6 +173,7 @@ static void visit(void *context, const struct object *object) {
                               .db = auditor->db,
                               .elements = inspect_count_elements(object),
                               .is_pinned = rule && rule->terms.pin,
+ .resists_eviction = audit_rule_resists_eviction(rule),
                               .is_exempt = rule && auditor->last_rule_exempts,
                               .bytes = value_bytes(instance->memory, object),
                               .deadline_unix_ms = object_has_deadline(object)
@@ -191,12 +194,15 @@ static struct server_facts gather_facts(const struct auditor *auditor) {
     const struct instance *instance = auditor->instance;
     struct server_facts facts = {.name = "Ebb " EBB_VERSION,
                                  .is_ebb = true,
+ .is_lone_replica = instance->is_replica && !instance->sharding,
                                  .used_bytes = memory_used(instance->memory),
                                  .limit_bytes = room_limit(instance->keyspace),
                                  .container_bytes = auditor->read_container_bytes(),
                                  .keys_calls = command_table_find_real(instance->commands, SLICE("keys"))->calls};
     (void)snprintf(facts.policy, sizeof facts.policy, "%s",
                    eviction_policy_names[keyspace_settings(instance->keyspace)->policy]);
+    for (size_t i = 0; i < rules_count(instance->keyspace); i++)
+        facts.has_quotas |= audit_rule_has_quota(rules_at(instance->keyspace, i));
     facts.has_curve = capacity_recent_curve(instance->keyspace, &facts.curve) == CAPACITY_KNOWN;
     return facts;
 }
@@ -210,6 +216,7 @@ static void finish_audit(struct auditor *auditor) {
     void *history = audit_history_copy(auditor->history, &context);
     struct audit_report *report = memory_allocate(instance->memory, MEMORY_BUFFER, sizeof *report);
     audit_finish(auditor->audit, unix_now_ms(instance->keyspace), &context, report);
+    audit_check_largest(report);
     health_add_findings(instance, &report->findings);
     drop_audit(auditor);
     answer_all(auditor, report);
@@ -303,7 +310,7 @@ static void name_own_address(struct audit_waiter *waiter) {
     char local[CONNECTION_ADDRESS_SIZE];
     struct text address = {0};
     connection_local_address(waiter->client->connection, local);
-    advice_append_address(&address, slice_of(local), false);
+    advice_append_address(&address, slice_of(local), connection_transport(waiter->client->connection)->layer != NULL);
     (void)snprintf(waiter->address, TARGET_SIZE, "%s", address.data);
     text_free(&address);
 }
@@ -377,6 +384,7 @@ struct auditor *auditor_install(struct instance *instance, size_t (*read_contain
                                 .history = audit_history_create(instance)};
     auditor->hot_keys = hot_keys_install(instance);
     inspect_install(instance);
+    stampedes_install(instance);
     troubles_install(instance);
     chain_init(&auditor->waiting);
     chain_init(&auditor->served);

@@ -3,9 +3,12 @@
 #include "keyspace/expiry/timeline.h"
 #include "runtime/call.h"
 #include "types/collection.h"
+#include "types/stream/stream.h"
 #include "types/value.h"
 
 int64_t inspect_count_elements(const struct object *object) {
+    if (object_type(object) == TYPE_STREAM)
+        return (int64_t)stream_of(object)->count;
     return value_type_of(object)->collection && !object_is_compressed(object)
                ? (int64_t)collection_type_of(object)->count(object)
                : -1;

@@ -1,8 +1,9 @@
-/* The findings about requests that are being refused, and EBB READY. */
+/* The findings about requests that are being refused, EBB FINDINGS and EBB READY. */
 #include "audit/wording.h"
 #include "base/metric.h"
 #include "commands/ebb/audit_commands.h"
 #include "keyspace/room.h"
+#include "keyspace/rules/rules.h"
 #include "keyspace/settings.h"
 #include "runtime/admission.h"
 #include "runtime/error_counts.h"
@@ -18,24 +19,33 @@ enum {
 
 struct troubles {
     struct module module;
-    double refusals; /* for lack of memory, as of the last look */
+    double refusals, quota_refusals; /* OOM errors, and those of them that a quota caused, as of the last look */
     /* When the count last rose, and under which settings: once those change, the refusals are history. */
     int64_t refused_us;
     size_t limit_bytes;
     int policy;
 };
 
+static double count_quota_refusals(const struct keyspace *keyspace) {
+    uint64_t count = 0;
+    for (size_t i = 0; i < rules_count(keyspace); i++)
+        count += rules_at(keyspace, i)->counts.refused;
+    return (double)count;
+}
+
 static void look_for_refusals(struct service *service) {
     struct troubles *troubles = module_of(service);
     struct instance *instance = troubles->module.instance;
     double refusals = error_counts_read(instance->error_counts, SLICE("OOM"));
+    double quota_refusals = refusals ? count_quota_refusals(instance->keyspace) : 0;
     int policy = keyspace_settings(instance->keyspace)->policy;
     if (refusals < troubles->refusals || troubles->limit_bytes != room_limit(instance->keyspace) ||
         troubles->policy != policy)
         troubles->refused_us = 0;
-    else if (refusals > troubles->refusals)
+    else if (refusals - troubles->refusals > MAX(quota_refusals - troubles->quota_refusals, 0))
         troubles->refused_us = instance->monotonic_us;
     troubles->refusals = refusals;
+    troubles->quota_refusals = quota_refusals;
     troubles->limit_bytes = room_limit(instance->keyspace);
     troubles->policy = policy;
 }
@@ -135,11 +145,32 @@ static void run_ready(struct call *call) {
     reply_status(call->out, slice_of(reason ? reason : "ok"));
 }
 
+static void run_findings(struct call *call) {
+    struct finding_list *findings = memory_allocate(call->memory, MEMORY_BUFFER, sizeof *findings);
+    finding_list_start(findings);
+    health_add_findings(call->instance, findings);
+    reply_array(call->out, findings->count);
+    for (const struct finding *finding = findings->items; finding < findings->items + findings->count; finding++) {
+        reply_map(call->out, 4);
+        reply_bulk_text(call->out, "id");
+        reply_bulk_text(call->out, finding->id);
+        reply_bulk_text(call->out, "severity");
+        reply_bulk_text(call->out, wording_severity(finding->severity));
+        reply_bulk_text(call->out, "prefix");
+        reply_bulk(call->out, audit_prefix_slice(&finding->prefix));
+        reply_bulk_text(call->out, "message");
+        reply_bulk_text(call->out, finding->message);
+    }
+    memory_free(call->memory, findings);
+}
+
 static double read_is_ready(void *owner) {
     return !health_why_not_ready(owner);
 }
 
 static const struct command_row command_rows[] = {
+    {"ebb|findings", run_findings, 2, COMMAND_OPERATOR | ALSO_IN(CATEGORY_AUDIT) | COMMAND_WHILE_BUSY | COMMAND_NO_MULTI, .syntax = "",
+     .summary = "Returns what is wrong with the server at this moment, without looking at its keys."},
     {"ebb|ready", run_ready, 2, COMMAND_ANY_TIME | COMMAND_WHILE_BUSY | COMMAND_NO_SCRIPT | COMMAND_FAST, .syntax = "",
      .summary = "Returns ok, or why the server could not answer a read correctly, as /readyz does."},
 };
