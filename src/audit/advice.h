@@ -5,9 +5,9 @@
 
 /* How the reader runs the tool and reaches the server. Both are quoted for a shell, and hold no password. */
 struct advice_target {
-    const char *program; /* as "ebb" */
-    const char *address; /* as "-h 10.0.0.5 -p 6379" */
-    bool is_cluster;     /* settings are then for every node */
+    const char *program;  /* as "ebb" */
+    const char *address;  /* as "-h 10.0.0.5 -p 6379" */
+    bool is_cluster;      /* settings are then for every node */
     bool is_cluster_node; /* only rules are, as the report knows nothing of the others' memory */
 };
 

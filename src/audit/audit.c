@@ -114,8 +114,12 @@ void audit_add(struct audit *audit, const struct audited_key *key) {
         return;
     struct key_shape shape = shape_of_key(key->name, audit->within.length);
     int64_t ttl_ms = key->deadline_unix_ms < 0 ? -1 : MAX(key->deadline_unix_ms - audit->started_unix_ms, 0);
-    struct tallied_key tallied = {key->name, key->db, key->bytes, ttl_ms, key->is_pinned || key->is_exempt,
- .is_stream = strcmp(key->type, "stream") == 0};
+    struct tallied_key tallied = {key->name,
+                                  key->db,
+                                  key->bytes,
+                                  ttl_ms,
+                                  key->is_pinned || key->is_exempt,
+                                  .is_stream = strcmp(key->type, "stream") == 0};
     totals_add_key(&audit->totals, &tallied);
     tally_add(audit->tally, shape, &tallied);
     audit->pinned_bytes += key->resists_eviction ? key->bytes : 0;

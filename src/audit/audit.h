@@ -15,8 +15,8 @@ struct audited_key {
     const char *type;
     uint32_t db;
     uint64_t bytes;
-    int64_t deadline_unix_ms;  /* negative for none */
-    int64_t elements;          /* as in struct large_key */
+    int64_t deadline_unix_ms;                    /* negative for none */
+    int64_t elements;                            /* as in struct large_key */
     bool is_pinned, is_exempt, resists_eviction; /* by its rule */
 };
 

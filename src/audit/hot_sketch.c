@@ -60,8 +60,7 @@ uint64_t hot_sketch_total(const struct hot_sketch *sketch) {
 static size_t keep_hottest(struct hot_name *names, size_t count, const struct hot_entry *entry, uint64_t total) {
     uint64_t uses = uses_of(entry);
     bool is_certain = entry->sightings == SIGHTINGS_MIN || (entry->is_exact && uses * RARE_NAME_SHARE >= total);
-    if (!uses || !is_certain ||
-        (count == AUDIT_HOT_NAMES && uses <= names[count - 1].uses))
+    if (!uses || !is_certain || (count == AUDIT_HOT_NAMES && uses <= names[count - 1].uses))
         return count;
     size_t at = count < AUDIT_HOT_NAMES ? count++ : count - 1;
     for (; at > 0 && names[at - 1].uses < uses; at--)

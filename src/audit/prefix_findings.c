@@ -115,7 +115,8 @@ static bool rule_reaches_other_untimed_keys(const struct subject *subject) {
     for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
         bool is_own = audit_prefix_equal(&row->prefix, subject->group);
         if (reach_rule_covers(subject->group, row) &&
-            (row->totals.untimed_streams || (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals))))
+            (row->totals.untimed_streams ||
+             (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals))))
             return true;
     }
     return false;

@@ -29,9 +29,9 @@ enum ttl_band {
 struct key_totals {
     uint64_t keys, bytes, bytes_without_ttl;
     uint64_t keys_by_ttl[TTL_BAND_COUNT];
-    uint64_t spared_keys;    /* of those without a TTL: streams, and the ones that a rule pins or exempts */
+    uint64_t spared_keys;     /* of those without a TTL: streams, and the ones that a rule pins or exempts */
     uint64_t untimed_streams; /* of those, the ones that are spared only for being streams */
-    uint64_t permanent_keys; /* of those without a TTL: the ones from folded groups in which no key has one */
+    uint64_t permanent_keys;  /* of those without a TTL: the ones from folded groups in which no key has one */
 };
 
 /* A key counts in one row only: that of the narrowest group that was worth keeping. */
@@ -119,7 +119,7 @@ struct audit_report {
     struct key_totals totals;
     bool has_events;         /* whether `evicted`, `wiped` and `hot` are known: only Ebb can tell */
     bool prefixes_are_exact; /* if not, there were too many, and a row may have lost keys to a shorter prefix */
-    uint64_t pinned_bytes; /* with those that a rule's policy or reserve keeps from eviction */
+    uint64_t pinned_bytes;   /* with those that a rule's policy or reserve keeps from eviction */
 
     /* The heaviest, the largest or the worst comes first; batches are in order of time. */
     size_t prefix_count, evicted_count, wiped_count, largest_count, batch_count;

@@ -41,7 +41,8 @@ static void advise_higher_limit(const struct server_facts *server, struct findin
 /* Says what the capacity curve makes of more memory. Returns false if it shows that more would not help. */
 static bool advise_by_curve(const struct server_facts *server, struct finding *finding) {
     const struct capacity_point *points = server->curve.points, *present = &points[CAPACITY_PRESENT_POINT];
-    if (server->has_quotas && (!server->limit_bytes || server->used_bytes < percent_of(server->limit_bytes, FULL_PERCENT))) {
+    if (server->has_quotas &&
+        (!server->limit_bytes || server->used_bytes < percent_of(server->limit_bytes, FULL_PERCENT))) {
         finding_say(finding, "The server is not full, so look for a prefix that is at its quota.");
         finding_advise_tool(finding, STEP_READS, AUDIT_NO_DATABASE, "call",
                             (struct slice[]){SLICE("EBB"), SLICE("RULE"), SLICE("LIST")}, 3);
@@ -223,10 +224,10 @@ void audit_check_largest(struct audit_report *report) {
             key->bytes < percent_of(report->totals.bytes, LONG_STREAM_PERCENT) || key->name_length > AUDIT_KEY_BYTES)
             continue;
         struct slice name = {key->name, key->name_length};
-        struct finding finding = finding_make(
-            SEVERITY_NOTICE, "long-stream", "A stream has %s entries, which are %s of the data (%s).",
-            wording_count((uint64_t)key->elements).text, wording_share(key->bytes, report->totals.bytes).text,
-            wording_bytes(key->bytes).text);
+        struct finding finding =
+            finding_make(SEVERITY_NOTICE, "long-stream", "A stream has %s entries, which are %s of the data (%s).",
+                         wording_count((uint64_t)key->elements).text,
+                         wording_share(key->bytes, report->totals.bytes).text, wording_bytes(key->bytes).text);
         finding_say(&finding, "Entries stay after they are acknowledged. Check that its readers keep up, and trim it "
                               "with XTRIM or with the MAXLEN of XADD.");
         finding.examples[0] = example_key_of(name);

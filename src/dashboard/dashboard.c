@@ -108,7 +108,8 @@ static void serve_status(struct dashboard *dashboard, const struct http_request 
     json_count(json, "audit_number", dashboard->report_number);
     json_bool(json, "audits", dashboard->audit_interval_s != 0);
     status_write(dashboard->instance, auditor_hot_keys(dashboard->auditor),
-                 &(struct advice_target){"ebb", address.data, .is_cluster_node = dashboard->instance->sharding != NULL}, json);
+                 &(struct advice_target){"ebb", address.data, .is_cluster_node = dashboard->instance->sharding != NULL},
+                 json);
     history_write(dashboard->history, last_seen, json);
     json_close(json, '}');
     text_free(&address);
@@ -131,7 +132,10 @@ static void serve_audit(struct dashboard *dashboard, const struct http_request *
         struct text address = {0};
         name_address(dashboard->instance, request, &address);
         reply->type = "application/json";
-        audit_render_json(report, &(struct advice_target){"ebb", address.data, .is_cluster_node = dashboard->instance->sharding != NULL}, &reply->body);
+        audit_render_json(
+            report,
+            &(struct advice_target){"ebb", address.data, .is_cluster_node = dashboard->instance->sharding != NULL},
+            &reply->body);
         text_free(&address);
     }
 }

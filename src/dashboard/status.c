@@ -68,9 +68,16 @@ static void write_rules(const struct keyspace *keyspace, struct json *json) {
 
 /* For the cards of the features that are in use, under INFO's names. */
 static void write_figures(const struct instance *instance, struct json *json) {
-    static const char *const names[] = {"expiry_stream_backlog", "expiry_stream_bytes", "expiry_stream_max_bytes",
-        "expiry_stream_entries_added", "expiry_stream_entries_dropped", "flights_open", "expired_subkeys",
-        "compressed_values", "compressed_plain_bytes", "compressed_stored_bytes"};
+    static const char *const names[] = {"expiry_stream_backlog",
+                                        "expiry_stream_bytes",
+                                        "expiry_stream_max_bytes",
+                                        "expiry_stream_entries_added",
+                                        "expiry_stream_entries_dropped",
+                                        "flights_open",
+                                        "expired_subkeys",
+                                        "compressed_values",
+                                        "compressed_plain_bytes",
+                                        "compressed_stored_bytes"};
     json_open(json, "figures", '{');
     for (size_t i = 0; i < COUNT_OF(names); i++)
         json_count(json, names[i], (uint64_t)metrics_read(instance->metrics, names[i]));

@@ -74,7 +74,7 @@ static bool parse_arguments(struct bulk_job *job, int argc, char **argv, const s
                                      own[0],
                                      own[1],
                                      own[2],
- own[3],
+                                     own[3],
                                      {0}};
     for (int option; (option = getopt_long(argc, argv, ENDPOINT_SHORT_OPTIONS, options, NULL)) != -1;) {
         if (!take_option(job, option, error))

@@ -83,7 +83,8 @@ static void report(const struct ttl_job *ttl_job, struct text *to) {
     bulk_job_describe_matches(job, to);
     text_printf(to, ", and %" PRIu64 " have no TTL.", selected + ttl_job->spared_streams);
     if (ttl_job->spared_streams)
-        text_printf(to, " Left out %s; --include-streams changes that.", wording_counted(ttl_job->spared_streams, "stream").text);
+        text_printf(to, " Left out %s; --include-streams changes that.",
+                    wording_counted(ttl_job->spared_streams, "stream").text);
     if (!selected)
         return;
     text_printf(to, " %s %" PRIu64 " a TTL of %s", job->confirmed ? "Gave" : "Would give",
@@ -125,7 +126,7 @@ static int run(int argc, char **argv) {
         {"ttl", required_argument, NULL, BULK_JOB_OWN + OWN_TTL},
         {"jitter", required_argument, NULL, BULK_JOB_OWN + OWN_JITTER},
         {"include-pinned", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_PINNED},
- {"include-streams", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_STREAMS}};
+        {"include-streams", no_argument, NULL, BULK_JOB_OWN + OWN_INCLUDE_STREAMS}};
     return bulk_job_run(&expire_subcommand, argc, argv, own, work);
 }
 
@@ -136,6 +137,6 @@ const struct subcommand expire_subcommand = {
     .help = "  --ttl DURATION      such as 30m or 7d; a key that has a TTL keeps it\n"
             "  --jitter AMOUNT     add up to this to each TTL, such as 90s or 0; 10% unless given\n"
             "  --include-pinned    also the keys that a rule pins or exempts\n"
- "  --include-streams   also streams, which are most often queues\n" BULK_JOB_HELP "\n" ENDPOINT_HELP,
+            "  --include-streams   also streams, which are most often queues\n" BULK_JOB_HELP "\n" ENDPOINT_HELP,
     .run = run,
 };

@@ -13,7 +13,8 @@ static bool is_listed(const struct finding_list *findings, const struct finding 
     return false;
 }
 
-/* Returns whether the node could tell. A trouble that is not critical is listed once, for the first node that has it. */
+/* Returns whether the node could tell. A trouble that is not critical is listed once, for the first node that has it.
+ */
 static bool ask_node(struct node *node, bool is_cluster, struct finding_list *findings) {
     if (!info_is_ebb(&node->info))
         return false;
@@ -25,8 +26,8 @@ static bool ask_node(struct node *node, bool is_cluster, struct finding_list *fi
         if (severity == SEVERITY_COUNT || !readable_is_whole(message))
             continue;
         struct finding finding =
-            finding_make(severity, wording_name(remote_slice(reply_field(reply->element[i], "id"))).text,
-                         "On %s: %.*s", node->place.data, (int)message.length, message.data);
+            finding_make(severity, wording_name(remote_slice(reply_field(reply->element[i], "id"))).text, "On %s: %.*s",
+                         node->place.data, (int)message.length, message.data);
         finding_set_prefix(&finding, remote_slice(reply_field(reply->element[i], "prefix")));
         if (is_cluster)
             finding_say(&finding, "For advice, audit that node with --this-node.");

@@ -53,13 +53,13 @@ struct server_facts scan_audit_read_facts(struct node *node) {
     const struct text *info = &node->info;
     uint64_t container_bytes = info_number(info, "container_memory");
     struct slice policy = info_field(info, "maxmemory_policy");
-    struct server_facts facts = {.is_ebb = info_is_ebb(info),
- .is_lone_replica = slice_is(info_field(info, "role"), "slave") && !info_number(info, "cluster_enabled"),
- .used_bytes = info_number(info, "used_memory"),
-                                 .limit_bytes = info_number(info, "maxmemory"),
-                                 .container_bytes =
-                                     container_bytes ? container_bytes : info_number(info, "total_system_memory"),
-                                 .keys_calls = info_number(info, "cmdstat_keys")};
+    struct server_facts facts = {
+        .is_ebb = info_is_ebb(info),
+        .is_lone_replica = slice_is(info_field(info, "role"), "slave") && !info_number(info, "cluster_enabled"),
+        .used_bytes = info_number(info, "used_memory"),
+        .limit_bytes = info_number(info, "maxmemory"),
+        .container_bytes = container_bytes ? container_bytes : info_number(info, "total_system_memory"),
+        .keys_calls = info_number(info, "cmdstat_keys")};
     info_name_product(info, facts.name);
     (void)snprintf(facts.policy, sizeof facts.policy, "%.*s", (int)MIN(policy.length, AUDIT_WORD_SIZE), policy.data);
     facts.has_curve = facts.is_ebb && read_curve(&node->remote, &facts.curve);
@@ -159,7 +159,7 @@ static void audit_group(void *context, struct key_group group) {
                                   facts[i].deadline_ms,
                                   facts[i].elements,
                                   .is_pinned = listed && listed->rule.terms.pin,
- .resists_eviction = listed && audit_rule_resists_eviction(&listed->rule),
+                                  .resists_eviction = listed && audit_rule_resists_eviction(&listed->rule),
                                   .is_exempt = listed && listed->is_exempt};
         audit_add(scan->audit, &key);
         if (!(listed && listed->rule.terms.no_compression) && audit_wants_value(scan->audit, &key))

@@ -97,7 +97,8 @@ def test_keys_that_a_rule_pins_or_exempts_are_spared(ebb, wire, run_tool, term):
     follow_steps(finding)
     assert changed_keys(before, contents(wire)) == {(0, key) for key in forgotten}
     assert not audit(wire)["findings"]
-    assert "Deleted 0" in run_tool("sweep", "session:*", "--no-ttl-only", "--spare-pinned", "--yes", "-p", ebb.port).stdout
+    result = run_tool("sweep", "session:*", "--no-ttl-only", "--spare-pinned", "--yes", "-p", ebb.port)
+    assert "Deleted 0" in result.stdout
     assert "pins or exempts 200" in run_tool("sweep", "session:*", "-p", ebb.port).stdout
 
 
@@ -197,7 +198,8 @@ def test_expire_gives_jittered_ttls_and_shortens_none(ebb, wire, run_tool):
     kept, excepted, *given = read_deadlines(wire, b"k:", 300)
     assert kept > start_ms + 99_000_000 and excepted == -1
     assert start_ms + 3_600_000 <= min(given) < max(given) - 180_000 and max(given) <= now_ms(wire) + 3_960_000
-    for arguments in ([], ["--ttl", "0"], ["--ttl", "1h", "--jitter", "200%"], ["--ttl", "1h", "-n", 1, "--all-databases"]):
+    for arguments in ([], ["--ttl", "0"], ["--ttl", "1h", "--jitter", "200%"],
+                      ["--ttl", "1h", "-n", 1, "--all-databases"]):
         assert run_tool("expire", "k:*", "--yes", "-p", ebb.port, *arguments).returncode == 2
 
 
@@ -208,8 +210,8 @@ def test_the_tools_lookups_count_as_neither_hits_nor_use(start_ebb, run_tool):
     frequencies = [("OBJECT", "FREQ", f"k:{i}") for i in range(40)]
     before = wire.pipeline(frequencies)
     wire.call("CONFIG", "RESETSTAT")
-    for arguments in (["audit", "--scan", "--observe", 0], ["sweep", "*", "--no-ttl-only"], ["spread", "*", "--over", "1m"],
-                      ["expire", "*", "--ttl", "1h", "--yes"]):
+    for arguments in (["audit", "--scan", "--observe", 0], ["sweep", "*", "--no-ttl-only"],
+                      ["spread", "*", "--over", "1m"], ["expire", "*", "--ttl", "1h", "--yes"]):
         assert not run_tool(*arguments, "-p", ebb.port).stderr
     stats = ebb.client().info("stats")
     assert (stats["keyspace_hits"], stats["keyspace_misses"]) == (0, 0)

@@ -89,7 +89,8 @@ def test_unknown_commands_are_counted_by_name(wire, client, port):
     wire.pipeline([("FROB", 1)] * 3 + [("CLIENT", "Frob"), ("s3cret",), ("JSON.GET", "k")])
     wire.call("EVAL", "return redis.pcall('frob')", 0)
     counts = client.info("unknowncommands")
-    assert counts == {"unknowncmd_frob": 4, "unknowncmd_client|frob": 1, "unknowncmd_other": 1, "unknowncmd_json.get": 1}
+    assert counts == {"unknowncmd_frob": 4, "unknowncmd_client|frob": 1, "unknowncmd_other": 1,
+                      "unknowncmd_json.get": 1}
     assert "frob (4)" in findings(audit(wire), "unknown-command")[0]["message"]
     assert 'ebb_unknown_command_calls_total{command="frob"} 4' in request(port, "/metrics").text
     wire.pipeline([("x" * length,) for length in range(1, 100)])
@@ -106,8 +107,10 @@ def test_hot_keys_stand_out_among_many_others(wire):
         wire.pipeline([chance.choices([("GET", "热:1"), ("INCR", "counter:7"), ("GET", f"page:{chance.random()}"),
                                        ("SET", f"log:{chance.random()}", 1)], [2, 1, 6, 3])[0] for _ in range(1000)])
         hot = audit(wire)["hot"]
-        firsts = [hot[name][0] for name in ("read_keys", "written_keys", "read_prefixes", "written_prefixes") if hot[name]]
-        return ([(each["name"], each["db"]) for each in firsts] == [("热:1", 2), ("counter:7", 2), ("page:", None), ("log:", None)]
+        expected = {"read_keys": ("热:1", 2), "written_keys": ("counter:7", 2), "read_prefixes": ("page:", None),
+                    "written_prefixes": ("log:", None)}
+        firsts = [hot[name][0] for name in expected if hot[name]]
+        return ([(each["name"], each["db"]) for each in firsts] == list(expected.values())
                 and hot["reads"] > 5000 and 0.18 < firsts[0]["count"] / hot["reads"] < 0.32)
 
     wait_until(has_enough_samples)
@@ -119,7 +122,8 @@ def test_hot_keys_stand_out_among_many_others(wire):
 
 def test_the_first_request_for_the_audit_gets_one(wire, port):
     write_keys(wire, "页:".encode(), 10)
-    assert wait_until(lambda: request(port, "/audit.json").status != 503) and get_json(port, "/audit.json")["keys"] == 10
+    wait_until(lambda: request(port, "/audit.json").status != 503)
+    assert get_json(port, "/audit.json")["keys"] == 10
     assert r'ebb_audit_prefix_keys{prefix="\\xe9\\xa1\\xb5:",prefix_text="页:"} 10' in request(port, "/metrics").text
 
 
@@ -141,10 +145,11 @@ scrape_configs: [{{job_name: ebb, static_configs: [{{targets: ["127.0.0.1:{port}
     def firing():
         assert wire.call("SET", "k", "v").text.startswith("OOM") and process.poll() is None
         try:
-            alerts = request(web_port, "/-/ready").status == 200 and get_json(web_port, "/api/v1/alerts")["data"]["alerts"]
+            is_ready = request(web_port, "/-/ready").status == 200
+            alerts = get_json(web_port, "/api/v1/alerts")["data"]["alerts"] if is_ready else []
         except ConnectionError:
             return []
-        return [each for each in alerts or [] if each["state"] == "firing"]
+        return [each for each in alerts if each["state"] == "firing"]
 
     alert, = wait_until(firing, "an alert", timeout_s=90)
     assert alert["labels"]["alertname"] == "EbbRefusingWrites" and f":{port} refuses" in alert["annotations"]["summary"]

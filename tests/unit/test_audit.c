@@ -139,7 +139,8 @@ static void the_hottest_names_are_found_in_a_long_tail(void **state) {
         hot_sketch_start(sketch, seed);
         for (size_t i = 0; i < 5000; i++) {
             char name[16];
-            (void)snprintf(name, sizeof name, "%d", (int)pow(30000, (double)random_below(&bench->random, 1000000) / 1e6));
+            (void)snprintf(name, sizeof name, "%d",
+                           (int)pow(30000, (double)random_below(&bench->random, 1000000) / 1e6));
             hot_sketch_add(sketch, 0, slice_of(name), 100 + random_below(&bench->random, 100));
         }
         struct hot_name names[AUDIT_HOT_NAMES];

@@ -110,7 +110,7 @@ static void reply_lines(struct output *out, struct slice text) {
 static void answer(const struct audit_waiter *waiter, const struct audit_report *report) {
     struct output *out = waiter->client->out;
     struct advice_target target = {waiter->program, waiter->address,
- .is_cluster_node = waiter->client->instance->sharding != NULL};
+                                   .is_cluster_node = waiter->client->instance->sharding != NULL};
     if (waiter->form_count > 1)
         reply_array(out, waiter->form_count);
     for (const enum form *form = waiter->forms; form < waiter->forms + waiter->form_count; form++) {
@@ -173,7 +173,7 @@ static void visit(void *context, const struct object *object) {
                               .db = auditor->db,
                               .elements = inspect_count_elements(object),
                               .is_pinned = rule && rule->terms.pin,
- .resists_eviction = audit_rule_resists_eviction(rule),
+                              .resists_eviction = audit_rule_resists_eviction(rule),
                               .is_exempt = rule && auditor->last_rule_exempts,
                               .bytes = value_bytes(instance->memory, object),
                               .deadline_unix_ms = object_has_deadline(object)
@@ -194,7 +194,7 @@ static struct server_facts gather_facts(const struct auditor *auditor) {
     const struct instance *instance = auditor->instance;
     struct server_facts facts = {.name = "Ebb " EBB_VERSION,
                                  .is_ebb = true,
- .is_lone_replica = instance->is_replica && !instance->sharding,
+                                 .is_lone_replica = instance->is_replica && !instance->sharding,
                                  .used_bytes = memory_used(instance->memory),
                                  .limit_bytes = room_limit(instance->keyspace),
                                  .container_bytes = auditor->read_container_bytes(),

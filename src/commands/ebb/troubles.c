@@ -169,7 +169,8 @@ static double read_is_ready(void *owner) {
 }
 
 static const struct command_row command_rows[] = {
-    {"ebb|findings", run_findings, 2, COMMAND_OPERATOR | ALSO_IN(CATEGORY_AUDIT) | COMMAND_WHILE_BUSY | COMMAND_NO_MULTI, .syntax = "",
+    {"ebb|findings", run_findings, 2,
+     COMMAND_OPERATOR | ALSO_IN(CATEGORY_AUDIT) | COMMAND_WHILE_BUSY | COMMAND_NO_MULTI, .syntax = "",
      .summary = "Returns what is wrong with the server at this moment, without looking at its keys."},
     {"ebb|ready", run_ready, 2, COMMAND_ANY_TIME | COMMAND_WHILE_BUSY | COMMAND_NO_SCRIPT | COMMAND_FAST, .syntax = "",
      .summary = "Returns ok, or why the server could not answer a read correctly, as /readyz does."},
