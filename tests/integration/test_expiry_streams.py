@@ -82,6 +82,18 @@ def test_each_key_is_reported_once_across_crashes(start_ebb, keeping):
     assert keys_of(entries(wire)) == orders(count)
 
 
+def test_what_fell_due_since_the_snapshot_is_reported(start_ebb):
+    ebb = start_ebb(*RULE, "on-field-expire", "fields", "--expire-strategy", "lazy")
+    ebb.wire().pipeline([("MULTI",), ("SET", "order:0", "v", "PX", 50), ("SET", "other", "v", "PX", 50),
+                         ("HSETEX", "order:1", "PX", 50, "FIELDS", 1, "f", "v"), ("EXEC",), ("SAVE",)])
+    ebb.kill()
+    time.sleep(0.06)
+    ebb.start()
+    wire = ebb.wire()
+    assert wire.call("EXISTS", "order:0", "order:1", "other") == 0
+    assert (keys_of(entries(wire)), keys_of(entries(wire, "fields"))) == ([b"order:0"], [b"order:1"])
+
+
 def test_each_key_is_reported_once_across_a_failover(start_ebb):
     primary, replica, count = start_ebb(*RULE, *NO_DELAY), start_ebb(*RULE), 5000
     run_all(primary, (("SET", key, "v", "PX", 1 + n % 700) for n, key in enumerate(orders(count))))

@@ -49,6 +49,7 @@ struct loader {
     size_t waiting_count;
     unsigned version;
     uint32_t db;
+    int64_t due_before_ms;
     /* Not 0 once the data is known not to fit. The rest is then only measured, for the message. */
     uint64_t needed_bytes;
     uint64_t foreign_keys; /* that may not be skipped */
@@ -83,11 +84,15 @@ static bool recover_room(struct rdb_host *host, size_t bytes) {
 static bool make_room(struct rdb_host *host, size_t bytes) {
     struct loader *loader = CONTAINER_OF(host, struct loader, host);
     struct keyspace *keyspace = loader->keyspace;
-    uint64_t evicted_before = keyspace_stats(keyspace)->evicted_keys;
+    const struct keyspace_stats *stats = keyspace_stats(keyspace);
+    uint64_t evicted_before = stats->evicted_keys, expired_before = stats->expired_keys;
+    uint64_t fields_before = stats->expired_fields;
     timeline_hold(keyspace, HOLD_FOR_LOADING, false);
     bool fits = room_make(keyspace, bytes);
     timeline_hold(keyspace, HOLD_FOR_LOADING, true);
-    loader->load->trimmed_keys += keyspace_stats(keyspace)->evicted_keys - evicted_before;
+    loader->load->trimmed_keys += stats->evicted_keys - evicted_before;
+    loader->load->due_keys += stats->expired_keys - expired_before;
+    loader->decoder.due_fields += stats->expired_fields - fields_before;
     return fits || memory_used(keyspace_memory(keyspace)) + bytes <= rdb_load_allowance(room_limit(keyspace));
 }
 
@@ -255,11 +260,20 @@ static void note_no_room(struct loader *loader, struct slice key, uint64_t bytes
     loader->needed_bytes += bytes + INDEX_BYTES_PER_KEY;
 }
 
+/* What an expiry stream is to hear of is loaded although it is due, and then expires in the usual way. */
+static int64_t kept_from_ms(const struct loader *loader, struct slice key) {
+    const struct rule *rule = rules_match(loader->keyspace, key);
+    bool is_reported = rule && (rule_stream(&rule->terms, DEPARTURE_EXPIRED).length ||
+                                rule_stream(&rule->terms, DEPARTURE_FIELD_EXPIRED).length);
+    return is_reported ? INT64_MIN : loader->due_before_ms;
+}
+
 static void read_key(struct loader *loader, unsigned type) {
     struct rdb_input *input = &loader->decoder.input;
     struct slice key = rdb_read_kept_string(input, &loader->key);
     if (input->failed)
         return;
+    loader->decoder.due_before_ms = kept_from_ms(loader, key);
     struct object *object = rdb_decode(&loader->decoder, type, key, loader->attributes.deadline_ms);
     if (input->failed) {
         text_printf(input->error, ", in ");
@@ -356,8 +370,8 @@ static void start(struct loader *loader, struct rdb_load *load, struct text *err
         .load = load,
         .keyspace = keyspace,
         .decoder = {.input = {.memory = keyspace_memory(keyspace), .host = &loader->host, .error = error},
-                    .keyspace = keyspace,
-                    .due_before_ms = load->keeps_due ? INT64_MIN : timeline_now(keyspace)},
+                    .keyspace = keyspace},
+        .due_before_ms = load->keeps_due ? INT64_MIN : timeline_now(keyspace),
         .attributes = NO_ATTRIBUTES,
     };
 }
