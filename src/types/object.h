@@ -34,7 +34,7 @@ enum object_flag {
     OBJECT_EXTERNAL = 1 << 3,
     OBJECT_SHORT_DEADLINE = 1 << 4,
     OBJECT_LONG_DEADLINE = 1 << 5,
-    OBJECT_VARIANT = 1 << 6, /* the type's own: a string was edited in place; a hash may have field deadlines */
+    OBJECT_VARIANT = 1 << 6, /* the type's own: a string was edited in place; fields or members have deadlines */
     OBJECT_PINNED = 1 << 7,  /* never evicted */
 };
 
@@ -103,11 +103,10 @@ static inline void object_set_variant(struct object *object, bool is_set) {
     object->flags = (uint8_t)((object->flags & ~OBJECT_VARIANT) | (is_set ? OBJECT_VARIANT : 0));
 }
 
-/* Of a set or a sorted set, which is then always in pages. */
+/* Of a set or a sorted set. */
 static inline bool object_has_timed_members(const struct object *object) {
-    unsigned kind = object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL | OBJECT_VARIANT);
-    return kind == (TYPE_SET | OBJECT_EXTERNAL | OBJECT_VARIANT) ||
-           kind == (TYPE_ZSET | OBJECT_EXTERNAL | OBJECT_VARIANT);
+    unsigned kind = object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT);
+    return kind == (TYPE_SET | OBJECT_VARIANT) || kind == (TYPE_ZSET | OBJECT_VARIANT);
 }
 
 /* A hash's fields, or members. */

@@ -63,6 +63,15 @@ def test_deadlines_follow_a_model_through_growth_and_removals(wire, kind):
 
 
 @KINDS
+@pytest.mark.parametrize("names", [[1], range(100), [f"m{n}" for n in range(5)], [f"m{n}" for n in range(20000)]])
+def test_a_ttl_takes_at_most_16_bytes(wire, kind, names):
+    wire.call(f"{kind}ADD", "k", *(word for name in names for word in ([name] if kind == "S" else [1, name])))
+    plain = wire.call("MEMORY", "USAGE", "k")
+    wire.call(*timed(kind, "EXPIRE", "k", 1000, members=names))
+    assert 0 < wire.call("MEMORY", "USAGE", "k") - plain <= 16 * len(names)
+
+
+@KINDS
 def test_due_members_go_unasked_and_are_announced(start_ebb, kind):
     server = start_ebb("--notify-keyspace-events", "EA")
     wire, listener = server.wire(), server.wire()

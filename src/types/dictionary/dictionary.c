@@ -1,10 +1,11 @@
 #include "types/dictionary/dictionary.h"
 
-#include "base/number.h"
 #include "types/dictionary/integer_pack.h"
 #include "types/dictionary/pack.h"
 #include "types/dictionary/table.h"
 #include "types/members/timers.h"
+
+_Static_assert(PACK_MAX_MEMBERS <= (int)INTEGER_PACK_MARK, "the first byte tells the two packs apart");
 
 static struct element plain_member(struct slice member) {
     return (struct element){.member = member, .value = SLICE(""), .deadline_ms = NO_DEADLINE};
@@ -28,7 +29,7 @@ uint64_t dictionary_walk(const struct object *object, uint64_t cursor, size_t li
         }
         return 0;
     }
-    for (size_t offset = dictionary_pack_start(object), end = object_value(object).length; offset < end;) {
+    for (size_t offset = dictionary_pack_start(object), end = packed_elements(object).length; offset < end;) {
         struct record record = dictionary_pack_record(object, offset);
         visit(context, &record.element);
         offset += record.size;
@@ -50,6 +51,28 @@ bool dictionary_find(const struct object *object, struct slice member, struct el
     return find_integer(object, member, &(size_t){0});
 }
 
+size_t dictionary_packed_index(const struct object *set, struct slice member) {
+    size_t index = 0, count = dictionary_count(set);
+    if (object_is_integer_pack(set))
+        return find_integer(set, member, &index) ? index : count;
+    for (size_t offset = dictionary_pack_start(set); index < count; index++) {
+        struct record record = dictionary_pack_record(set, offset);
+        if (slice_equal(record.element.member, member))
+            break;
+        offset += record.size;
+    }
+    return index;
+}
+
+struct slice dictionary_packed_member(const struct object *set, size_t index, char digits[NUMBER_INTEGER_SIZE]) {
+    if (object_is_integer_pack(set))
+        return number_format_integer(digits, integer_pack_at(set, index));
+    size_t offset = dictionary_pack_start(set);
+    while (index--)
+        offset += dictionary_pack_record(set, offset).size;
+    return dictionary_pack_record(set, offset).element.member;
+}
+
 static void mark_timed_fields(struct object *object, const struct pages *pages) {
     object_set_variant(object, dictionary_root(pages)->deadlines.root != NO_PAGE || member_timers_of(pages)->count);
 }
@@ -61,6 +84,12 @@ static void put_in_table(void *pages, const struct element *element) {
 void dictionary_move_to_table(struct memory *memory, struct object **object) {
     struct pages *pages = directory_create(memory, object_type(*object) == TYPE_HASH);
     dictionary_walk(*object, 0, SIZE_MAX, put_in_table, pages);
+    for (size_t i = 0, count = packed_timers_count(*object); i < count; i++) {
+        char digits[NUMBER_INTEGER_SIZE];
+        struct packed_timer timer = packed_timers_at(*object, i);
+        struct slice member = dictionary_packed_member(*object, timer.index, digits);
+        member_timers_set(pages, hashing_of(member, dictionary_root(pages)->seed), timer.deadline_ms);
+    }
     object_make_external(memory, object, pages);
     mark_timed_fields(*object, pages);
 }
@@ -89,6 +118,8 @@ static enum put_result put_integer(struct memory *memory, struct object **set, s
     if (integer_pack_count(*set) == INTEGER_PACK_MAX_COUNT)
         return PUT_TOO_LARGE;
     integer_pack_insert(memory, set, index, number);
+    if (UNLIKELY(object_has_timed_members(*set)))
+        packed_timers_note_insert(*set, index);
     return PUT_ADDED;
 }
 
@@ -155,18 +186,28 @@ void dictionary_set_deadline(struct memory *memory, struct object **hash, struct
     mark_timed_fields(*hash, object_external(*hash));
 }
 
-bool dictionary_remove(struct memory *memory, struct object **object, struct slice member) {
-    if (object_is_external(*object)) {
-        bool removed = dictionary_table_remove(object_external(*object), member);
-        mark_timed_fields(*object, object_external(*object));
-        return removed;
-    }
+static bool remove_from_object(struct memory *memory, struct object **object, struct slice member) {
     if (!object_is_integer_pack(*object))
         return dictionary_pack_remove(memory, object, member);
     size_t index;
     if (!find_integer(*object, member, &index))
         return false;
     integer_pack_remove(memory, object, index);
+    return true;
+}
+
+bool dictionary_remove(struct memory *memory, struct object **object, struct slice member) {
+    if (object_is_external(*object)) {
+        bool removed = dictionary_table_remove(object_external(*object), member);
+        mark_timed_fields(*object, object_external(*object));
+        return removed;
+    }
+    if (LIKELY(!object_has_timed_members(*object)))
+        return remove_from_object(memory, object, member);
+    size_t index = dictionary_packed_index(*object, member);
+    if (!remove_from_object(memory, object, member))
+        return false;
+    packed_timers_note_cut(memory, object, index, 1);
     return true;
 }
 

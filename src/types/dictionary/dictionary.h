@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "base/number.h"
 #include "types/collection.h"
 
 /* Both as in `struct collection_type`. An element that stays throughout a walk is visited, whatever else changes. */
@@ -27,7 +28,10 @@ bool dictionary_remove(struct memory *memory, struct object **object, struct sli
 /* Shows the field with the earliest deadline, which must exist, to the visitor and removes it. */
 void dictionary_remove_earliest(struct memory *memory, struct object **hash, element_visitor *visit, void *context);
 
-/* For one that is still in its object. */
+/* For a set that is still in its object, where members are numbered in the order of a walk. */
+size_t dictionary_packed_index(const struct object *set, struct slice member); /* the count, if it is absent */
+struct slice dictionary_packed_member(const struct object *set, size_t index, char digits[NUMBER_INTEGER_SIZE]);
+/* For any dictionary that is still in its object. */
 void dictionary_move_to_table(struct memory *memory, struct object **object);
 
 /* Whether Redis would keep these elements in a listpack. */

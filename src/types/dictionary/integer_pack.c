@@ -6,11 +6,12 @@ struct integers {
 };
 
 static struct integers integers_of(const struct object *set) {
-    struct slice value = object_value(set);
+    struct slice value = packed_elements(set);
     if (!value.length)
         return (struct integers){0};
     const uint8_t *bytes = (const uint8_t *)value.data;
-    return (struct integers){bytes + 1, bytes[0], (uint32_t)(value.length - 1) / bytes[0]};
+    uint32_t width = bytes[0] - (uint32_t)INTEGER_PACK_MARK;
+    return (struct integers){bytes + 1, width, (uint32_t)(value.length - 1) / width};
 }
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "integers are stored as their first bytes");
@@ -52,22 +53,20 @@ size_t integer_pack_take(struct memory *memory, struct object **set, int64_t num
     struct integers integers = integers_of(*set);
     for (size_t i = 0; i < integers.count; i++)
         numbers[i] = load(integers, i);
-    object_splice(memory, set, 0, object_value(*set).length, 0);
-    (*set)->flags &= (uint8_t)~OBJECT_VARIANT;
+    object_splice(memory, set, 0, packed_elements(*set).length, 0);
     return integers.count;
 }
 
 static void write_all(struct memory *memory, struct object **set, const int64_t *numbers, size_t count, size_t width) {
     char *to = object_splice(memory, set, 0, 0, 1 + count * width);
-    *to++ = (char)width;
+    *to++ = (char)(INTEGER_PACK_MARK + width);
     for (size_t i = 0; i < count; i++)
         to = mempcpy(to, &numbers[i], width);
-    (*set)->flags |= OBJECT_VARIANT;
 }
 
 static void widen(struct memory *memory, struct object **set, size_t width) {
     int64_t numbers[INTEGER_PACK_MAX_COUNT];
-    size_t count = object_value(*set).length ? integer_pack_take(memory, set, numbers) : 0;
+    size_t count = packed_elements(*set).length ? integer_pack_take(memory, set, numbers) : 0;
     write_all(memory, set, numbers, count, width);
 }
 
@@ -93,10 +92,8 @@ void integer_pack_insert(struct memory *memory, struct object **set, size_t inde
 
 void integer_pack_remove(struct memory *memory, struct object **set, size_t index) {
     struct integers integers = integers_of(*set);
-    if (integers.count > 1) {
+    if (integers.count > 1)
         object_splice(memory, set, 1 + index * integers.width, integers.width, 0);
-        return;
-    }
+    else
     object_splice(memory, set, 0, 1 + integers.width, 0);
-    (*set)->flags &= (uint8_t)~OBJECT_VARIANT;
 }

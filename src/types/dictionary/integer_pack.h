@@ -1,18 +1,23 @@
 /*
- * A small set of integers: an ascending array in the object, which OBJECT_VARIANT marks unless it is empty.
+ * A small set of integers: an ascending array in the object.
  *
- *   | width 1 | integers of that many bytes each, lowest byte first |
+ *   | mark + width 1 | integers of that many bytes each, lowest byte first |
  */
 #pragma once
 
-#include "types/object.h"
+#include "types/members/packed_timers.h"
 
 enum {
-    INTEGER_PACK_MAX_COUNT = 512
+    INTEGER_PACK_MAX_COUNT = 512,
+    /* Above the count with which a packed set of strings starts. */
+    INTEGER_PACK_MARK = 0xf0
 };
 
 static inline bool object_is_integer_pack(const struct object *object) {
-    return (object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL | OBJECT_VARIANT)) == (TYPE_SET | OBJECT_VARIANT);
+    if ((object->flags & (OBJECT_TYPE_MASK | OBJECT_EXTERNAL)) != TYPE_SET)
+        return false;
+    struct slice elements = packed_elements(object);
+    return elements.length && (uint8_t)elements.data[0] > INTEGER_PACK_MARK;
 }
 
 size_t integer_pack_count(const struct object *set);

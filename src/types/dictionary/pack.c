@@ -9,7 +9,7 @@ enum {
 };
 
 size_t dictionary_pack_count(const struct object *object) {
-    struct slice value = object_value(object);
+    struct slice value = packed_elements(object);
     uint16_t count = 0;
     if (value.length)
         memcpy(&count, value.data, sizeof count);
@@ -23,13 +23,13 @@ static void set_count(struct object *object, size_t count) {
 int64_t dictionary_pack_earliest_deadline(const struct object *object) {
     int64_t deadline_ms = NO_DEADLINE;
     if (object_has_timed_fields(object))
-        memcpy(&deadline_ms, object_value(object).data + EARLIEST_AT, sizeof deadline_ms);
+        memcpy(&deadline_ms, packed_elements(object).data + EARLIEST_AT, sizeof deadline_ms);
     return deadline_ms;
 }
 
 static int64_t find_earliest_deadline(const struct object *object, int64_t least_possible_ms) {
     int64_t earliest_ms = NO_DEADLINE;
-    size_t end = object_value(object).length;
+    size_t end = packed_elements(object).length;
     for (size_t offset = dictionary_pack_start(object); offset < end && earliest_ms > least_possible_ms;) {
         struct record record = dictionary_pack_record(object, offset);
         earliest_ms = MIN(earliest_ms, record.element.deadline_ms);
@@ -59,7 +59,7 @@ static inline bool same_member(struct slice a, struct slice b) {
 
 /* Returns the record's offset. */
 static inline size_t locate(const struct object *object, struct slice member, struct record *found) {
-    struct slice value = object_value(object);
+    struct slice value = packed_elements(object);
     bool has_values = object_type(object) == TYPE_HASH;
     for (size_t offset = dictionary_pack_start(object); offset < value.length;) {
         struct record record = record_read((const uint8_t *)value.data + offset, has_values, NULL);
@@ -86,7 +86,7 @@ static inline size_t max_bytes_with(const struct record *record) {
 }
 
 static bool fits(const struct object *object, const struct record *record, size_t replaced_size) {
-    size_t size = object_value(object).length - replaced_size + record->size;
+    size_t size = packed_elements(object).length - replaced_size + record->size;
     return record->size <= replaced_size || size <= max_bytes_with(record);
 }
 
@@ -95,7 +95,7 @@ static enum put_result append(struct memory *memory, struct object **object, con
     size_t count = dictionary_pack_count(*object), header_size = count ? 0 : dictionary_pack_start(*object);
     if (count == (has_values ? PACK_MAX_FIELDS : PACK_MAX_MEMBERS) || !fits(*object, record, 0))
         return PUT_TOO_LARGE;
-    char *gap = object_splice(memory, object, object_value(*object).length, 0, header_size + record->size);
+    char *gap = object_splice(memory, object, packed_elements(*object).length, 0, header_size + record->size);
     record_write((uint8_t *)gap + header_size, record, has_values);
     set_count(*object, count + 1);
     note_deadline(memory, object, NO_DEADLINE, record->element.deadline_ms);
@@ -166,7 +166,7 @@ bool dictionary_pack_remove(struct memory *memory, struct object **object, struc
         return false;
     if (count == 1) {
         object_splice(memory, object, 0, offset + old.size, 0);
-        (*object)->flags &= (uint8_t)~OBJECT_VARIANT;
+        object_set_variant(*object, object_has_timed_members(*object));
         return true;
     }
     object_splice(memory, object, offset, old.size, 0);

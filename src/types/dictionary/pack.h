@@ -6,6 +6,7 @@
 #pragma once
 
 #include "types/dictionary/record.h"
+#include "types/members/packed_timers.h"
 
 enum {
     PACK_MAX_FIELDS = 512,
@@ -32,9 +33,11 @@ void dictionary_pack_set_deadline(struct memory *memory, struct object **object,
                                   int64_t deadline_ms);
 bool dictionary_pack_remove(struct memory *memory, struct object **object, struct slice member);
 
-/* The offset in the value of the first record. Each of the others starts where the one before it ends. */
+/* The offset in the value of the first record. Each of the others starts where the one before it ends,
+   up to the length of packed_elements. */
 static inline size_t dictionary_pack_start(const struct object *object) {
-    return sizeof(uint16_t) + (object_has_timed_fields(object) ? sizeof(int64_t) : 0);
+    bool is_timed_hash = (object->flags & (OBJECT_TYPE_MASK | OBJECT_VARIANT)) == (TYPE_HASH | OBJECT_VARIANT);
+    return sizeof(uint16_t) + (is_timed_hash ? sizeof(int64_t) : 0);
 }
 
 static inline struct record dictionary_pack_record(const struct object *object, size_t offset) {

@@ -94,7 +94,7 @@ static void list_live_places(const struct object *object, int64_t due_before_ms,
         for (size_t i = 0, count = integer_pack_count(object); i < count; i++)
             places[i] = i;
     } else {
-        for (size_t offset = dictionary_pack_start(object), end = object_value(object).length; offset < end;) {
+        for (size_t offset = dictionary_pack_start(object), end = packed_elements(object).length; offset < end;) {
             struct record record = dictionary_pack_record(object, offset);
             if (record.element.deadline_ms >= due_before_ms)
                 *places++ = offset;

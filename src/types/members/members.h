@@ -1,6 +1,6 @@
 /*
- * The members of sets and sorted sets, with their deadlines. A collection moves into pages when it gets its first. Its
- * own operations see due members like any others: runtime/due_members.h keeps those from commands.
+ * The members of sets and sorted sets, with their deadlines. Those are in packed_timers.h for a small collection and in
+ * timers.h for a large one. Its own operations see due members like any others: runtime/due_members.h keeps those from commands.
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 /* A packed sorted set is one run (zset_run.h) inside its object. A large one is paged (zset_paged.h). */
 #include "types/zset/zset.h"
 
+#include "types/members/packed_timers.h"
 #include "types/members/timers.h"
 #include "types/zset/paged.h"
 #include "types/zset/tree.h"
@@ -13,7 +14,7 @@ enum {
 };
 
 static struct zset_run packed_run(const struct object *object) {
-    struct slice value = object_value(object);
+    struct slice value = packed_elements(object);
     return zset_run_open(value.data, value.length, NULL);
 }
 
@@ -72,29 +73,43 @@ struct slice zset_next(struct zset_reader *reader, double *score) {
     return zset_run_member(&reader->run, index);
 }
 
-static void packed_insert(struct memory *memory, struct object **object, const struct zset_record *record) {
+/* Returns its index. */
+static size_t packed_insert(struct memory *memory, struct object **object, const struct zset_record *record) {
     struct zset_run run = packed_run(*object);
     struct zset_bound bound = {.by_score = true, .by_member = true, .score = record->score, .member = record->member};
     size_t index = zset_run_count_before(&run, &bound);
     object_splice(memory, object, run.size, 0, zset_run_size_with(run.size, record) - run.size);
     zset_run_insert((uint8_t *)object_writable_value(*object), run.size, index, record);
+    if (UNLIKELY(object_has_timed_members(*object)))
+        packed_timers_note_insert(*object, index);
+    return index;
 }
 
 static void packed_cut(struct memory *memory, struct object **object, size_t index, size_t count) {
-    size_t size = object_value(*object).length;
+    size_t size = packed_elements(*object).length;
     size_t kept = zset_run_cut((uint8_t *)object_writable_value(*object), size, index, count);
     object_splice(memory, object, kept, size - kept, 0);
+    if (UNLIKELY(object_has_timed_members(*object)))
+        packed_timers_note_cut(memory, object, index, count);
 }
 
 static void add_to_pages(struct pages *pages, struct slice member, double score) {
     zset_paged_add(pages, member, zset_hash(pages, member), score);
 }
 
-void zset_move_to_pages(struct memory *memory, struct object **object) {
+static void time_in_pages(struct pages *pages, struct slice member, int64_t deadline_ms) {
+    member_timers_set(pages, hashing_of(member, zset_root(pages)->seed), deadline_ms);
+}
+
+static void move_to_pages(struct memory *memory, struct object **object) {
     struct zset_run run = packed_run(*object);
     struct pages *pages = zset_paged_create(memory);
     for (size_t i = 0; i < run.count; i++)
         add_to_pages(pages, zset_run_member(&run, i), zset_run_score(&run, i));
+    for (size_t i = 0, count = packed_timers_count(*object); i < count; i++) {
+        struct packed_timer timer = packed_timers_at(*object, i);
+        time_in_pages(pages, zset_run_member(&run, timer.index), timer.deadline_ms);
+    }
     object_make_external(memory, object, pages);
 }
 
@@ -125,16 +140,23 @@ static struct zset_record packed_record(struct slice member, double score, uint3
 }
 
 static void put_in_packed(struct memory *memory, struct object **object, const struct zset_place *place, double score) {
+    bool may_be_timed = place->found && UNLIKELY(object_has_timed_members(*object));
+    int64_t deadline_ms = may_be_timed ? packed_timers_get(*object, place->index) : NO_DEADLINE;
     if (place->found)
         packed_cut(memory, object, place->index, 1);
     struct zset_record record = packed_record(place->member, score, place->hash);
     struct zset_run run = packed_run(*object);
     if (run.count < LISTPACK_MAX_COUNT && record.member.length <= ZSET_INLINE_MAX_BYTES &&
         zset_run_size_with(run.size, &record) <= ZSET_RUN_MAX_BYTES) {
-        packed_insert(memory, object, &record);
+        size_t index = packed_insert(memory, object, &record);
+        if (UNLIKELY(deadline_ms != NO_DEADLINE))
+            packed_timers_set(memory, object, index, deadline_ms);
     } else {
-        zset_move_to_pages(memory, object);
-        add_to_pages(object_external(*object), place->member, score);
+        move_to_pages(memory, object);
+        struct pages *pages = object_external(*object);
+        add_to_pages(pages, place->member, score);
+        time_in_pages(pages, place->member, deadline_ms);
+        object_set_variant(*object, member_timers_of(pages)->count);
     }
 }
 
@@ -236,7 +258,7 @@ static bool fill_packed(struct memory *memory, struct object **object, const str
 static bool add_all(struct memory *memory, struct object **object, const struct element *elements, size_t count) {
     bool is_new = !object_value(*object).length;
     if (is_new && count > LISTPACK_MAX_COUNT)
-        zset_move_to_pages(memory, object);
+        move_to_pages(memory, object);
     else if (is_new && fill_packed(memory, object, elements, count))
         return true;
     return collection_add_each(memory, object, elements, count, zset_paged_prefetch);

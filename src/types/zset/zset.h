@@ -53,5 +53,3 @@ void zset_put(struct memory *memory, struct object **object, const struct zset_p
 void zset_remove(struct memory *memory, struct object **object, const struct zset_place *place);
 /* The ranks must exist. */
 void zset_remove_range(struct memory *memory, struct object **object, size_t first, size_t count);
-/* For one that is still in its object. */
-void zset_move_to_pages(struct memory *memory, struct object **object);
