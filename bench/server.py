@@ -52,7 +52,10 @@ class Server:
             options = ["--bind", "127.0.0.1", "--port", self.port, "--dir", directory, "--save", "",
                        "--maxmemory", limit_bytes, *contender.flags, *flags]
         self._command = [str(word) for word in (contender.program(), *options)]
-        self._client = redis.Redis("127.0.0.1", self.port, socket_timeout=PATIENCE_S)
+        self._client = self.connect()
+
+    def connect(self) -> Any:
+        return redis.Redis("127.0.0.1", self.port, socket_timeout=PATIENCE_S)
 
     def launch(self) -> None:
         with open(self._log, "ab") as log:

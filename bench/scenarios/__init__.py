@@ -1,8 +1,8 @@
 """Every scenario, in the order of the page."""
-from . import (adaptive, big_keys, big_reads, cluster, expiry, hits, memory, network, oversight, persistence,
-               replication, throughput)
+from . import (adaptive, big_keys, big_reads, cluster, expiry, hits, lifetimes, memory, network, oversight,
+               persistence, replication, security, streams, throughput)
 
 SCENARIOS = {scenario.name: scenario
-             for module in (expiry, big_keys, big_reads, memory, hits, adaptive, throughput, network, persistence,
-                            replication, cluster, oversight)
+             for module in (expiry, lifetimes, big_keys, big_reads, memory, hits, adaptive, throughput, streams,
+                            network, security, persistence, replication, cluster, oversight)
              for scenario in module.SCENARIOS}
