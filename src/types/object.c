@@ -95,7 +95,7 @@ void object_make_external(struct memory *memory, struct object **object, void *t
 }
 
 char *object_make_inline(struct memory *memory, struct object **object, size_t length) {
-    (*object)->flags &= (uint8_t)~(OBJECT_EXTERNAL | OBJECT_VARIANT);
+    (*object)->flags &= (uint8_t) ~(OBJECT_EXTERNAL | OBJECT_VARIANT);
     return object_splice(memory, object, 0, object_value(*object).length, length);
 }
 

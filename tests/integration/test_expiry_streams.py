@@ -35,13 +35,17 @@ def test_an_entry_holds_the_value_of_each_type(start_ebb):
     wire = start_ebb(*RULE, "--expiry-stream-max-value", "1kb").wire()
     deadline = int(time.time() * 1000) + 200
     writes = [("SET", "order:string", b"\0\xff"), ("RPUSH", "order:list", "a", "a"), ("SADD", "order:set", 7),
-              ("ZADD", "order:zset", 1.5, "m"), ("HSET", "order:hash", "key", "v"), ("XADD", "order:stream", "*", "f", "v"),
-              ("SET", "order:long", noise(1025)), ("SADD", "order:many", *range(120)), ("SET", "other", 1)]
-    wire.pipeline([("SELECT", 3), ("MULTI",), *writes, *(("PEXPIREAT", write[1], deadline) for write in writes), ("EXEC",)])
+              ("ZADD", "order:zset", 1.5, "m"), ("HSET", "order:hash", "key", "v"),
+              ("XADD", "order:stream", "*", "f", "v"), ("SET", "order:long", noise(1025)),
+              ("SADD", "order:many", *range(120)), ("SET", "other", 1)]
+    wire.pipeline([("SELECT", 3), ("MULTI",), *writes, *(("PEXPIREAT", write[1], deadline) for write in writes),
+                   ("EXEC",)])
     found = {entry.pop(b"key")[6:]: entry for entry in await_entries(wire, 8)}
-    assert {(entry.pop(b"reason"), int(entry.pop(b"deadline")) >= deadline) for entry in found.values()} == {(b"expired", True)}
+    for entry in found.values():
+        assert entry.pop(b"reason") == b"expired" and int(entry.pop(b"deadline")) >= deadline
     assert found == {
-        b"string": {b"type": b"string", b"value": b"\0\xff"}, b"list": {b"type": b"list", b"index:0": b"a", b"index:1": b"a"},
+        b"string": {b"type": b"string", b"value": b"\0\xff"},
+        b"list": {b"type": b"list", b"index:0": b"a", b"index:1": b"a"},
         b"set": {b"type": b"set", b"member:7": b""}, b"zset": {b"type": b"zset", b"member:m": b"1.5"},
         b"hash": {b"type": b"hash", b"field:key": b"v"}, b"stream": {b"type": b"stream", b"omitted": b"value"},
         b"long": {b"type": b"string", b"omitted": b"value"}, b"many": {b"type": b"set", b"omitted": b"value"}}
@@ -56,7 +60,8 @@ def test_a_key_that_is_met_while_due_is_reported_with_its_removal(start_ebb):
     time.sleep(0.01)
     wire.pipeline([("GET", "order:0"), ("SET", "order:1", "new"), ("DEL", "order:2"),
                    ("EVAL", "redis.set_repl(redis.REPL_NONE) redis.call('EXISTS', KEYS[1])", 1, "order:3"),
-                   ("SET", "order:4", "old"), ("EXPIRE", "order:4", -1), ("SET", "order:5", "x", "EX", 9), ("DEL", "order:5")])
+                   ("SET", "order:4", "old"), ("EXPIRE", "order:4", -1), ("SET", "order:5", "x", "EX", 9),
+                   ("DEL", "order:5")])
     found = entries(wire)
     assert keys_of(found) == orders(5) and {entry[b"value"] for entry in found} == {b"old"}
     log = b"".join(path.read_bytes() for path in ebb.dir.glob("appendonlydir/*.incr.aof"))
@@ -112,7 +117,8 @@ def test_a_waiting_worker_is_woken_and_what_all_have_acknowledged_goes(start_ebb
     wire.pipeline([("XGROUP", "CREATE", "unpaid", group, 0, "MKSTREAM") for group in "ab"])
     wire.pipeline([("SET", "order:0", "v", "PX", 20), ("SET", "order:1", "v", "PX", 40)])
     for group in "ab":
-        ids = [wire.call("XREADGROUP", "GROUP", group, "w", "COUNT", 1, "BLOCK", 0, "STREAMS", "unpaid", ">")[0][1][0][0] for _ in range(2)]
+        read = ("XREADGROUP", "GROUP", group, "w", "COUNT", 1, "BLOCK", 0, "STREAMS", "unpaid", ">")
+        ids = [wire.call(*read)[0][1][0][0] for _ in range(2)]
         wire.call("XACK", "unpaid", group, *ids[:1 if group == "b" else 2])
     wait_until(lambda: keys_of(entries(wire)) == [b"order:1"])
 
@@ -153,8 +159,8 @@ def test_each_expired_field_is_reported(start_ebb):
     many = [f"f{n}" for n in range(1000)]
     wire.pipeline([("HSET", "cart:0", "a", 1, "b", 2), ("HPEXPIRE", "cart:0", 1, "FIELDS", 1, "a")])
     [entry] = await_entries(wire, 1, "fields")
-    assert entry | {b"deadline": 0} == {b"key": b"cart:0", b"type": b"hash", b"reason": b"field-expired", b"deadline": 0,
-                                        b"field": b"a", b"value": b"1"}
+    assert entry | {b"deadline": 0} == {b"key": b"cart:0", b"type": b"hash", b"reason": b"field-expired",
+                                        b"deadline": 0, b"field": b"a", b"value": b"1"}
     wire.call("HSETEX", "cart:1", "PX", 1, "FIELDS", len(many), *(word for name in many for word in (name, "v")))
     wait_until(lambda: wire.call("DBSIZE") == 2)
     assert sorted(entry[b"field"].decode() for entry in entries(wire, "fields")[1:]) == sorted(many)

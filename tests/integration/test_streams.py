@@ -31,7 +31,8 @@ def add_many(wire, key, count):
 
 def test_each_blocked_reader_waits_for_its_own_id(ebb, wire):
     wire.call("XADD", "s", 1, "f", "v")
-    later, next_one = block(ebb, "XREAD", "BLOCK", 0, "STREAMS", "s", 5), block(ebb, "XREAD", "BLOCK", 0, "STREAMS", "t", "s", "$", "$")
+    later = block(ebb, "XREAD", "BLOCK", 0, "STREAMS", "s", 5)
+    next_one = block(ebb, "XREAD", "BLOCK", 0, "STREAMS", "t", "s", "$", "$")
     wire.pipeline([("MULTI",), ("XADD", "s", 2, "f", "v"), ("XDEL", "s", 2), ("EXEC",), ("XADD", "s", 3, "f", "v")])
     assert next_one.read() == [[b"s", [[b"3-0", [b"f", b"v"]]]]]
     wire.pipeline([("DEL", "s"), ("SET", "s", 1), ("XADD", "t", 6, "f", "v"), ("RENAME", "t", "s")])
@@ -60,7 +61,8 @@ def test_a_claiming_reader_wakes_when_an_entry_has_been_idle_or_is_released(ebb,
         return block(ebb, "XREADGROUP", "GROUP", "g", "b", "BLOCK", 0, "CLAIM", idle_ms, "STREAMS", "s", ">")
     wire.call("XGROUP", "CREATE", "s", "g", "$", "MKSTREAM")
     waiting = claimer(30)
-    wire.pipeline([("MULTI",), ("XADD", "s", 1, "f", "v"), ("XREADGROUP", "GROUP", "g", "a", "STREAMS", "s", ">"), ("EXEC",)])
+    wire.pipeline([("MULTI",), ("XADD", "s", 1, "f", "v"), ("XREADGROUP", "GROUP", "g", "a", "STREAMS", "s", ">"),
+                   ("EXEC",)])
     [[_, [[entry_id, _, idle_ms, deliveries]]]] = waiting.read()
     assert (entry_id, deliveries) == (b"1-0", 1) and idle_ms >= 30
     waiting = claimer(10**7)
@@ -73,7 +75,8 @@ def test_an_idempotent_add_is_made_once_until_it_is_forgotten(wire):
         return wire.call("XADD", "s", *words)
     first = add("IDMP", "p", "a", "*", "f", 1)
     assert add("IDMP", "p", "a", "*", "f", 2) == first != add("IDMP", "q", "a", "*", "f", 1)
-    assert add("IDMPAUTO", "p", "*", "a", 1, "b", 2) == add("IDMPAUTO", "p", "*", "b", 2, "a", 1) != add("IDMPAUTO", "p", "*", "a", 2, "b", 1)
+    automatic = add("IDMPAUTO", "p", "*", "a", 1, "b", 2)
+    assert add("IDMPAUTO", "p", "*", "b", 2, "a", 1) == automatic != add("IDMPAUTO", "p", "*", "a", 2, "b", 1)
     assert wire.call("XCFGSET", "s", "IDMP-MAXSIZE", 2) == OK
     ids = [add("IDMP", "p", name, "*", "f", 1) for name in "abcba"]
     assert ids[1] == ids[3] and len(set(ids)) == 4
@@ -141,8 +144,8 @@ def test_a_peer_follows_ebb_and_ebb_follows_it(start_ebb, start_peer, name):
         catch_up(primary, replica)
         ours, theirs = stream_contents(ebb), stream_contents(peer)
         if (primary, name) == (peer, "redis7"):  # it does not tell its replicas how many entries a group has read
-            ours, theirs = ({key: (*value[:4], [group[:2] + group[3:] for group in value[4]]) for key, value in each.items()}
-                            for each in (ours, theirs))
+            ours, theirs = ({key: (*value[:4], [group[:2] + group[3:] for group in value[4]])
+                             for key, value in each.items()} for each in (ours, theirs))
         assert ours == theirs
 
 
@@ -176,6 +179,7 @@ def test_a_damaged_payload_is_refused_or_gives_a_sound_stream(start_ebb):
     payload = wire.call("DUMP", "s")
     use = [("XINFO", "STREAM", "t", "FULL"), ("XREADGROUP", "GROUP", "g", "d", "CLAIM", 0, "STREAMS", "t", ">"),
            ("XGROUP", "DELCONSUMER", "t", "g", "c"), ("XTRIM", "t", "MAXLEN", 1, "ACKED"), ("DUMP", "t")]
-    replies = wire.pipeline(command for at in range(len(payload) - 10) for flip in (1, 0x82) for command in (
-        ("RESTORE", "t", 0, payload[:at] + bytes([payload[at] ^ flip]) + payload[at + 1:], "REPLACE"), *use))[::len(use) + 1]
-    assert {repr(reply) for reply in replies} == {repr(OK), repr(Error("ERR Bad data format"))}
+    damaged = [payload[:at] + bytes([payload[at] ^ flip]) + payload[at + 1:]
+               for at in range(len(payload) - 10) for flip in (1, 0x82)]
+    replies = wire.pipeline(command for each in damaged for command in (("RESTORE", "t", 0, each, "REPLACE"), *use))
+    assert {repr(reply) for reply in replies[::len(use) + 1]} == {repr(OK), repr(Error("ERR Bad data format"))}

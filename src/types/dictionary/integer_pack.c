@@ -95,5 +95,5 @@ void integer_pack_remove(struct memory *memory, struct object **set, size_t inde
     if (integers.count > 1)
         object_splice(memory, set, 1 + index * integers.width, integers.width, 0);
     else
-    object_splice(memory, set, 0, 1 + integers.width, 0);
+        object_splice(memory, set, 0, 1 + integers.width, 0);
 }

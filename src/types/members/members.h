@@ -1,6 +1,7 @@
 /*
  * The members of sets and sorted sets, with their deadlines. Those are in packed_timers.h for a small collection and in
- * timers.h for a large one. Its own operations see due members like any others: runtime/due_members.h keeps those from commands.
+ * timers.h for a large one. Its own operations see due members like any others: runtime/due_members.h keeps those from
+ * commands.
  */
 #pragma once
 
