@@ -1,7 +1,10 @@
 """What cluster mode costs a node, and what the bus costs a cluster."""
 import contextlib
+import tempfile
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import redis
 
@@ -82,20 +85,35 @@ def migration(run: Run) -> None:
         run.record("Longest wait at the target", max(at_target.waits_ms), "ms")
 
 
-def join(nodes: list[tuple[Server, int]]) -> None:
+def describe(index: int, nodes: list[tuple[Server, int]], is_myself: bool) -> str:
+    """A line of nodes.conf. The second half of the nodes follow the first."""
     primaries = len(nodes) // 2
-    for index, (server, _) in enumerate(nodes):
-        server.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
-        if index < primaries:
-            server.call("CLUSTER", "ADDSLOTSRANGE", SLOTS * index // primaries, SLOTS * (index + 1) // primaries - 1)
-        for earlier, bus_port in nodes[:index]:
-            server.call("CLUSTER", "MEET", "127.0.0.1", earlier.port, bus_port)
-    for server, _ in nodes:
-        wait_until(lambda: b"handshake" not in server.call("CLUSTER", "NODES")
-                   and view(server)["cluster_known_nodes"] == str(len(nodes))
-                   and view(server)["cluster_state"] == "ok", pause_s=0.1)
-    for (primary, _), (replica, _) in zip(nodes, nodes[primaries:]):
-        replica.call("CLUSTER", "REPLICATE", primary.call("CLUSTER", "MYID"))
+    shard, (server, bus_port) = index % primaries, nodes[index]
+    role, slots = "master -", f" {SLOTS * shard // primaries}-{SLOTS * (shard + 1) // primaries - 1}"
+    if index != shard:
+        role, slots = f"slave {shard + 1:040x}", ""
+    return (f"{index + 1:040x} 127.0.0.1:{server.port}@{bus_port},,shard-id={shard + 1:040x} "
+            f"{'myself,' * is_myself}{role} 0 0 {shard + 1} connected{slots}\n")
+
+
+@contextlib.contextmanager
+def start_cluster(run: Run, count: int, *flags: object) -> Iterator[list[Server]]:
+    """Each node is started again on a finished nodes.conf, since 100 would take a minute to meet."""
+    with contextlib.ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ebb-bench-")))
+        nodes = [stack.enter_context(start_node(run, "--cluster-config-file", folder / str(index), *flags))
+                 for index in range(count)]
+        for index, (server, _) in enumerate(nodes):
+            server.kill()
+            lines = "".join(describe(other, nodes, other == index) for other in range(count))
+            (folder / str(index)).write_text(f"{lines}vars currentEpoch {count // 2} lastVoteEpoch 0\n")
+        # All at once, as those that are up keep dialling the others.
+        with ThreadPoolExecutor(count) as starters:
+            list(starters.map(Server.launch, (server for server, _ in nodes)))
+        for server, _ in nodes:
+            wait_until(lambda: view(server)["cluster_state"] == "ok"
+                       and b"disconnected" not in server.call("CLUSTER", "NODES"), pause_s=0.1)
+        yield [server for server, _ in nodes]
 
 
 def takes_a_write(server: Server) -> bool:
@@ -108,12 +126,9 @@ def takes_a_write(server: Server) -> bool:
 def failover(run: Run) -> None:
     """Three primaries have a replica each, and a node timeout of 2 s. One primary gets SIGKILL. The time runs until its
     replica takes a write."""
-    with contextlib.ExitStack() as stack:
-        nodes = [stack.enter_context(start_node(run, "--cluster-node-timeout", 2000)) for _ in range(6)]
-        join(nodes)
-        primary, heir = nodes[0][0], nodes[3][0]
-        wait_until(lambda: takes_a_write(primary) and primary.call("WAIT", 1, 100) == 1
-                   and all(server.call("CLUSTER", "NODES").count(b"slave") == 3 for server, _ in nodes), pause_s=0.1)
+    with start_cluster(run, 6, "--cluster-node-timeout", 2000) as servers:
+        primary, heir = servers[0], servers[3]
+        wait_until(lambda: takes_a_write(primary) and primary.call("WAIT", 1, 100) == 1, pause_s=0.1)
         start_s = time.monotonic()
         primary.kill()
         wait_until(lambda: takes_a_write(heir))
@@ -129,10 +144,7 @@ def cluster_bus(run: Run) -> None:
                 sum(int(each["cluster_stats_bytes_sent"]) for each in views) / 1000,
                 sum(int(each["cluster_stats_messages_sent"]) for each in views)]
 
-    with contextlib.ExitStack() as stack:
-        nodes = [stack.enter_context(start_node(run)) for _ in range(max(run.scaled(100), 6))]
-        servers = [server for server, _ in nodes]
-        join(nodes)
+    with start_cluster(run, max(run.scaled(100), 6)) as servers:
         time.sleep(run.scaled(3))
         start_s, before = time.monotonic(), totals(servers)
         time.sleep(run.scaled(15))
@@ -145,6 +157,6 @@ SCENARIOS = [
     Scenario("cluster-mode", "The cost of cluster mode", cluster_mode, {EBB: 1, VALKEY: 1}),
     Scenario("slot-keys", "A slot's keys beside a huge hash tag", slot_keys, {EBB: 1, VALKEY: 1}),
     Scenario("migration", "Migrating a huge key", migration, {EBB: 3, VALKEY: 1}),
-    Scenario("cluster-failover", "Failover in a cluster", failover, {EBB: 3, VALKEY: 3}),
+    Scenario("cluster-failover", "Failover in a cluster", failover, {EBB: 2, VALKEY: 2}),
     Scenario("cluster-bus", "The bus of 100 nodes", cluster_bus, {EBB: 1, VALKEY: 1}),
 ]

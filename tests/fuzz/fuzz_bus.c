@@ -15,21 +15,14 @@ enum {
     PEERS = 5
 };
 
-static const char
-    usual_file
-        [] =
-            ID("0") " 10.0.0.1:7000@17000 myself,master - 0 0 1 connected 0-5000 [7->-" ID("1") "]\n" ID(
-                "1") " 10.0.0.2:7000@17000 master - 0 0 2 connected 5001-10000\n" ID("2") " 10.0.0.3:7000@17000 master "
-                                                                                          "- 0 0 3 connected "
-                                                                                          "10001-16383\n" ID("3") " 10."
-                                                                                                                  "0.0."
-                                                                                                                  "4:"
-                                                                                                                  "7000"
-                                                                                                                  "@170"
-                                                                                                                  "00 "
-                                                                                                                  "slav"
-                                                                                                                  "e"
-                                                                                                                  " " ID("0") " 0 0 1 connected\n" ID("4") " 10.0.0.5:7000@17000 slave " ID("1") " 0 0 2 connected\n";
+/* clang-format off */
+static const char usual_file[] =
+    ID("0") " 10.0.0.1:7000@17000 myself,master - 0 0 1 connected 0-5000 [7->-" ID("1") "]\n"
+    ID("1") " 10.0.0.2:7000@17000 master - 0 0 2 connected 5001-10000\n"
+    ID("2") " 10.0.0.3:7000@17000 master - 0 0 3 connected 10001-16383\n"
+    ID("3") " 10.0.0.4:7000@17000 slave " ID("0") " 0 0 1 connected\n"
+    ID("4") " 10.0.0.5:7000@17000 slave " ID("1") " 0 0 2 connected\n";
+/* clang-format on */
 
 struct fuzzed_node {
     struct bus_host host;

@@ -8,7 +8,7 @@ import pytest
 
 from support import OK, Error, Status, wait_until
 from support.clusters import (Router, Writer, address_of, ask, close_slot, fail_over, fields_of, id_of, is_primary,
-                              members_of, migrate, open_slot, slot_of, wait_for_agreement)
+                              join, members_of, migrate, open_slot, slot_of, wait_for_agreement)
 
 # In a cluster of two, {b} is the first's and {a} the second's.
 A, B = slot_of("a"), slot_of("b")
@@ -144,12 +144,40 @@ def test_a_dead_primary_is_replaced_and_returns_as_a_replica(start_cluster, clea
     for server in servers[1:]:
         assert ask(server, "CONFIG", "SET", "cluster-node-timeout", 1000, "cluster-replica-validity-factor", 0) == OK
     wait_until(lambda: is_primary(heir))
+    for server in servers[1:]:
+        assert ask(server, "CONFIG", "SET", "cluster-node-timeout", 15000) == OK
     assert router.call("GET", "b") == b"kept"
     old.start()
     assert isinstance(ask(old, "SET", "b", "lost"), Error)
     wait_for_agreement(servers)
     assert members_of(heir)[id_of(old)].primary == id_of(heir)
     assert old.wire().pipeline([["READONLY"], ["GET", "b"]]) == [OK, b"kept"]
+
+
+def test_a_spare_replica_moves_to_a_primary_that_has_lost_its_own(start_cluster):
+    rich, poor, first, lost, second = start_cluster(2, 3)
+    lost_id = id_of(lost)
+    lost.kill()
+    for server in rich, poor, first, second:
+        assert ask(server, "CLUSTER", "FORGET", lost_id) == OK or lost_id not in members_of(server)
+    wait_until(lambda: {members_of(spare)[id_of(spare)].primary for spare in (first, second)}
+               == {id_of(rich), id_of(poor)})
+
+
+def test_rules_act_on_each_node_and_spare_the_ttl_of_a_key_that_moves(start_node):
+    rule = "--rule", "{b}", "jitter", "1h", "single-flight", "30s"
+    source, target = join([start_node("valkey"), start_node("ebb", *rule)], 2)
+    source.wire().pipeline(["SET", f"{{b}}{index}", 1, "EX", 1000] for index in range(5))
+    open_slot(B, source, target)
+    leader, waiter = target.wire(), target.wire()
+    assert leader.pipeline([["ASKING"], ["GET", "{b}page"]]) == [OK, None]
+    assert waiter.call("ASKING") == OK
+    waiter.send("GET", "{b}page")
+    wait_until(lambda: fields_of(target, "INFO", "clients")["blocked_clients"] == "1")
+    assert leader.pipeline([["ASKING"], ["SET", "{b}page", "built"]]) == [OK, OK]
+    assert waiter.read() in (b"built", Error(f"MOVED {B} {address_of(source)}"))
+    close_slot(B, source, target)
+    assert all(900 < ask(target, "TTL", f"{{b}}{index}") < 1060 for index in range(5))
 
 
 def test_a_primary_without_a_majority_is_not_ready(start_cluster, free_port):

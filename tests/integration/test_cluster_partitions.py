@@ -87,7 +87,8 @@ class Machine:
 @pytest.fixture
 def machines(tmp_path, cleanup):
     switch = f"ebb-{os.getpid()}"
-    ip(f"netns add {switch}")
+    if subprocess.run(["ip", "netns", "add", switch]).returncode:
+        pytest.skip("network namespaces are not permitted here")
     cleanup.callback(ip, f"netns delete {switch}")
     ip(f"-n {switch} link add name bridge up type bridge")
     machines = [Machine(switch, index, tmp_path, cleanup) for index in range(6)]

@@ -143,9 +143,10 @@ def test_a_replica_follows_a_peer_that_loses_a_slot(start_node, kind):
     wait_until(lambda: ask(replica, "KEYS", "*") == [b"{c}kept"])
 
 
-def test_the_bus_replication_and_migration_use_tls(start_node, free_port, tmp_path, cleanup):
+@pytest.mark.parametrize("peer", ["redis", "valkey"])
+def test_the_bus_replication_and_migration_use_tls(start_node, free_port, tmp_path, cleanup, peer):
     authority, servers, ports = Authority(tmp_path), [], {}
-    for kind in "ebb", "valkey", "ebb":
+    for kind in "ebb", peer, "ebb":
         port = free_port()
         flags = *authority.server_flags(port), "--tls-cluster", "yes", "--tls-replication", "yes"
         servers.append(start_node(kind, *flags))
