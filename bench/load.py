@@ -34,8 +34,9 @@ class Flood:
 
 
 def _command_line(mode: str, server: Server, command: str = "", **options: int) -> list[str]:
-    flags = [f"--{name}={value}" for name, value in options.items()] + ["--memcached"] * server.is_memcached
-    return [PROGRAM, mode, f"--port={server.port}", *flags, *shlex.split(command)]
+    flags = [f"--{name}" if value is True else f"--{name}={value}"
+             for name, value in ({"port": server.port} | options).items()]
+    return [PROGRAM, mode, *flags, *["--memcached"] * server.is_memcached, *shlex.split(command)]
 
 
 def _run(command_line: list[str], text: bytes = b"") -> Any:

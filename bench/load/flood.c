@@ -2,6 +2,7 @@
 #include <err.h>
 #include <errno.h>
 #include <inttypes.h>
+#include <openssl/ssl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
@@ -9,6 +10,7 @@
 #include "base/clock.h"
 #include "link.h"
 #include "modes.h"
+#include "net/tls/context.h"
 
 struct sender {
     struct link link;
@@ -29,9 +31,10 @@ struct flood {
 
 static void send_more(struct flood *flood, struct sender *sender) {
     link_send(&sender->link, &sender->unsent);
-    struct epoll_event wanted = {sender->unsent.length ? EPOLLIN | EPOLLOUT : EPOLLIN, {.ptr = sender}};
+    bool is_sending = sender->unsent.length || transport_holds_output(&sender->link.transport);
+    struct epoll_event wanted = {is_sending ? EPOLLIN | EPOLLOUT : EPOLLIN, {.ptr = sender}};
     int change = sender->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD;
-    if (wanted.events != sender->events && epoll_ctl(flood->poller, change, sender->link.descriptor, &wanted) < 0)
+    if (wanted.events != sender->events && epoll_ctl(flood->poller, change, sender->link.transport.fd, &wanted) < 0)
         err(1, "watching a connection");
     sender->events = wanted.events;
 }
@@ -51,8 +54,7 @@ static void start_batch(struct flood *flood, struct sender *sender) {
     send_more(flood, sender);
 }
 
-static void serve(struct flood *flood, struct sender *sender) {
-    send_more(flood, sender);
+static void take_replies(struct flood *flood, struct sender *sender) {
     link_receive(&sender->link);
     for (enum outcome outcome; (outcome = link_next(&sender->link));) {
         if (!sender->awaited)
@@ -66,6 +68,23 @@ static void serve(struct flood *flood, struct sender *sender) {
         if (now_us < flood->end_us)
             start_batch(flood, sender);
     }
+}
+
+static void serve(struct flood *flood, struct sender *sender) {
+    send_more(flood, sender);
+    do
+        take_replies(flood, sender);
+    while (transport_holds_input(&sender->link.transport));
+}
+
+static void secure(struct sender *senders, uint64_t count) {
+    struct text error = {0};
+    SSL_CTX *context = tls_context_for_client(&(struct tls_settings){0}, &error);
+    if (!context)
+        errx(1, "%s", error.data);
+    for (uint64_t i = 0; i < count; i++)
+        link_secure(&senders[i].link, context);
+    SSL_CTX_free(context);
 }
 
 static void run(struct flood *flood, struct sender *senders) {
@@ -92,6 +111,8 @@ void flood(struct plan *plan) {
         if (!senders[i].batch)
             err(1, "starting");
     }
+    if (plan->uses_tls)
+        secure(senders, plan->connections);
     int64_t start_us = clock_monotonic_us();
     flood.end_us = plan->duration_ms ? start_us + (int64_t)plan->duration_ms * 1000 : INT64_MAX;
     run(&flood, senders);
@@ -99,7 +120,9 @@ void flood(struct plan *plan) {
            ", \"longest_us\": %" PRId64 "}\n",
            flood.outcomes[OUTCOME_VALUE], flood.outcomes[OUTCOME_MISS], flood.outcomes[OUTCOME_ERROR],
            clock_monotonic_us() - start_us, flood.longest_us);
-    for (uint64_t i = 0; i < plan->connections; i++)
+    for (uint64_t i = 0; i < plan->connections; i++) {
+        transport_close(&senders[i].link.transport);
         free(senders[i].batch);
+    }
     free(senders);
 }

@@ -2,24 +2,40 @@
 
 #include <err.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
+
+#include "net/tls/layer.h"
 
 void link_open(struct link *link, uint16_t port, bool memcached) {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_port = htons(port), .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    *link = (struct link){.descriptor = socket(AF_INET, SOCK_STREAM, 0), .memcached = memcached};
-    if (link->descriptor < 0 || connect(link->descriptor, (struct sockaddr *)&address, sizeof address) < 0 ||
-        setsockopt(link->descriptor, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    *link = (struct link){.transport.fd = fd, .memcached = memcached};
+    if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         err(1, "connecting to port %d", port);
 }
 
+void link_secure(struct link *link, SSL_CTX *context) {
+    struct transport_layer *layer = link->transport.layer =
+        tls_layer_create(context, link->transport.fd, (struct tls_peer){TLS_VERIFY_NONE, .host = "127.0.0.1"});
+    struct text error = {0};
+    for (enum transport_progress step; (step = layer->operations->handshake(layer, &error)) != TRANSPORT_ESTABLISHED;) {
+        if (step == TRANSPORT_FAILED)
+            errx(1, "the TLS handshake failed: %s", text_slice(&error).data);
+        link_wait(link, step == TRANSPORT_WANTS_WRITE, -1);
+    }
+}
+
 void link_send(struct link *link, struct slice *unsent) {
-    if (!unsent->length)
+    if (!unsent->length && !transport_holds_output(&link->transport))
         return;
-    ssize_t sent = send(link->descriptor, unsent->data, unsent->length, MSG_DONTWAIT | MSG_NOSIGNAL);
+    bool is_full;
+    ssize_t sent =
+        transport_write(&link->transport, &(struct iovec){(void *)unsent->data, unsent->length}, 1, SIZE_MAX, &is_full);
     if (sent < 0 && errno != EAGAIN)
         err(1, "sending");
     if (sent > 0)
@@ -32,7 +48,8 @@ void link_receive(struct link *link) {
     link->start = 0;
     if (link->end == sizeof link->input)
         errx(1, "a line of a reply is too long");
-    ssize_t received = recv(link->descriptor, link->input + link->end, sizeof link->input - link->end, MSG_DONTWAIT);
+    ssize_t received =
+        transport_read(&link->transport, &(struct iovec){link->input + link->end, sizeof link->input - link->end}, 1);
     if (received == 0)
         errx(1, "the server closed the connection");
     if (received < 0 && errno != EAGAIN)
@@ -90,7 +107,7 @@ enum outcome link_next(struct link *link) {
 }
 
 void link_wait(const struct link *link, bool sending, int64_t timeout_us) {
-    struct pollfd wanted = {link->descriptor, sending ? POLLIN | POLLOUT : POLLIN, 0};
+    struct pollfd wanted = {link->transport.fd, sending ? POLLIN | POLLOUT : POLLIN, 0};
     struct timespec timeout = {timeout_us / 1000000, timeout_us % 1000000 * 1000};
     if (ppoll(&wanted, 1, timeout_us < 0 ? NULL : &timeout, NULL) < 0 && errno != EINTR)
         err(1, "waiting");

@@ -1,10 +1,11 @@
 /* A connection to a server on loopback, which counts replies without keeping them. Any failure ends the program. */
 #pragma once
 
+#include <openssl/types.h>
 #include <stdint.h>
 
 #include "base/check.h"
-#include "base/slice.h"
+#include "net/transport.h"
 
 enum outcome {
     OUTCOME_NONE, /* no whole reply has been received */
@@ -14,7 +15,7 @@ enum outcome {
 };
 
 struct link {
-    int descriptor;
+    struct transport transport;
     bool memcached;
     /* The reply being read: RESP2, or memcached's text protocol. */
     enum outcome outcome;
@@ -24,6 +25,8 @@ struct link {
 };
 
 void link_open(struct link *link, uint16_t port, bool memcached);
+/* Shakes hands, and verifies nothing. The caller must then heed transport_holds_input and transport_holds_output. */
+void link_secure(struct link *link, SSL_CTX *context);
 /* Sends as much as the socket takes without waiting, and cuts that off `unsent`. */
 void link_send(struct link *link, struct slice *unsent);
 /* Reads once, without waiting. Call it when link_next has returned OUTCOME_NONE. */

@@ -21,6 +21,7 @@ static const char usage[] = "Usage: ebb-load MODE --port PORT [OPTION...] [WORD.
                             "  --first N        the number of the first {next} (0)\n"
                             "  --stride N       the step from one {next} to the next, modulo the range (1)\n"
                             "  --seed N         of {any} and {LOW-HIGH} (0)\n"
+                            "  --tls            flood: use TLS, and accept any certificate\n"
                             "  --memcached      each word is a line of memcached's text protocol\n\n"
                             "A word ';' separates commands. Words may hold fields:\n"
                             "  {next} {any} {same}  a name of 14 bytes: the next, a random one, the last again\n"
@@ -53,7 +54,8 @@ static void parse_options(int count, char **arguments, struct plan *plan) {
         {"stride", &plan->names.stride, 1, large},
         {"seed", &plan->names.random.state, 0, UINT64_MAX},
     };
-    struct option options[COUNT_OF(numbers) + 2] = {[COUNT_OF(numbers)] = {"memcached", no_argument, NULL, 'm'}};
+    struct option options[COUNT_OF(numbers) + 3] = {[COUNT_OF(numbers)] = {"memcached", no_argument, NULL, 'm'},
+                                                    {"tls", no_argument, NULL, 't'}};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         options[i] = (struct option){numbers[i].name, required_argument, NULL, (int)i};
 
@@ -63,6 +65,8 @@ static void parse_options(int count, char **arguments, struct plan *plan) {
             exit(2);
         if (found == 'm')
             plan->memcached = true;
+        else if (found == 't')
+            plan->uses_tls = true;
         else
             *numbers[found].value = parse_number(numbers[found].name, numbers[found].least, numbers[found].most);
     }
@@ -81,6 +85,8 @@ int main(int count, char **arguments) {
     struct plan plan;
     optind = 2;
     parse_options(count, arguments, &plan);
+    if (plan.uses_tls && !slice_is(mode, "flood"))
+        errx(2, "only flood takes --tls");
     if (slice_is(mode, "replay")) {
         replay(&plan);
         return 0;

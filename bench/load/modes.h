@@ -5,7 +5,7 @@
 
 struct plan {
     uint16_t port;
-    bool memcached;
+    bool memcached, uses_tls;
     uint64_t connections, depth, rate;
     uint64_t count, duration_ms; /* 0 is no limit */
     struct names names;

@@ -45,19 +45,23 @@ def start_with_tls(run: Run) -> Iterator[tuple[Server, int]]:
 
 
 def tls(run: Run) -> None:
-    """redis-benchmark reads a million keys at random, with 32-byte values, on 50 connections with TLS 1.3. The CPU time
-    of all the server's threads counts."""
+    """GET of a million keys at random, with 32-byte values, on 50 connections with TLS 1.3. The CPU time of all the
+    server's threads counts. redis-benchmark is slower than either server, which then sleeps and wakes for every
+    pipeline. Ebb uses the system's OpenSSL, and Valkey the newer one of conda-forge."""
     keys = run.scaled(1_000_000)
     with start_with_tls(run) as (server, port):
-        def rate(depth: int, count: int, *command: str) -> float:
-            before_s = server.cpu_s()
-            options = "--tls", "--insecure", "-q", "-p", port, "-r", keys, "-P", depth, "-n", count
-            subprocess.run(["redis-benchmark", *map(str, options), *command], check=True, capture_output=True)
-            return count / (server.cpu_s() - before_s) / 1000
-
-        rate(200, 2 * keys, "SET", "k:__rand_int__", "x" * 32)
-        run.record_rate("GET, pipelines of 32", rate(32, 2 * keys, "GET", "k:__rand_int__"))
-        run.record_rate("GET, no pipeline", rate(1, keys // 10, "GET", "k:__rand_int__"))
+        fill_strings(server, keys)
+        for label, depth, count in ("pipelines of 32", 32, 2 * keys), ("no pipeline", 1, keys // 20):
+            run.record_rate(f"GET, {label}", per_cpu_second(server, "GET k:{any}", port=port, tls=True, range=keys,
+                                                            depth=depth, count=count))
+        server.call("FLUSHALL", "SYNC")
+        options = ["redis-benchmark", "-q", "-r", str(keys)]
+        subprocess.run([*options, "-p", str(server.port), "-P", "200", "-n", str(2 * keys), "SET", "k:__rand_int__",
+                        "x" * 32], check=True, capture_output=True)
+        before_s = server.cpu_s()
+        subprocess.run([*options, "-p", str(port), "--tls", "--insecure", "-P", "32", "-n", str(keys), "GET",
+                        "k:__rand_int__"], check=True, capture_output=True)
+        run.record_rate("GET, pipelines of 32 from redis-benchmark", keys / (server.cpu_s() - before_s) / 1000)
 
 
 class Newcomer:
@@ -98,7 +102,8 @@ def shake_hands(newcomers: list[Newcomer], port: int) -> None:
 
 def handshakes(run: Run) -> None:
     """1,000 clients connect at once, shake hands with a 2048-bit RSA key, and send PING. A reader that is connected
-    already, to the plain port, sends 5,000 requests a second meanwhile."""
+    already, to the plain port, sends 5,000 requests a second meanwhile. The time until all are served is mostly
+    OpenSSL's, of which Valkey has a newer version."""
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -118,7 +123,7 @@ def handshakes(run: Run) -> None:
 
 
 SCENARIOS = [
-    Scenario("users", "A user's checks", users, {EBB: 3}),
+    Scenario("users", "A user's checks", users, {EBB: 2}),
     Scenario("tls", "GET over TLS", tls, {EBB: 3, VALKEY: 3}),
     Scenario("handshakes", "1,000 handshakes at once", handshakes, {EBB: 3, VALKEY: 3}),
 ]

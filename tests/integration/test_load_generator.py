@@ -4,6 +4,7 @@ import subprocess
 import time
 
 from support import EBB_SERVER
+from support.certificates import Authority
 
 
 def command_line(server, mode, *words):
@@ -45,3 +46,11 @@ def test_a_stall_counts_against_every_request_that_fell_due_in_it(ebb, client):
         client.rpush("gate", *range(101))
         waits_us = json.loads(first_line + probe.stdout.read())["waits_us"]
     assert len(waits_us) == 101 and min(waits_us) > 300_000
+
+
+def test_a_flood_over_tls_loses_no_reply(start_ebb, free_port, tmp_path):
+    port = free_port()
+    server = start_ebb(*Authority(tmp_path).server_flags(port), "--tls-auth-clients", "no")
+    commands = "SET {next} {bytes:1000000} ; GET {same} ; GET absent"
+    result = load(server, "flood", f"--port={port} --tls --count=20 --depth=8 --connections=2 {commands}")
+    assert (result["values"], result["misses"], result["errors"]) == (40, 20, 0)
