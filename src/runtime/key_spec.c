@@ -40,8 +40,7 @@ static bool find_run(const struct key_spec *spec, const struct slice *argv, size
     return true;
 }
 
-void key_list_find(struct key_list *list, const struct key_spec specs[KEY_SPECS_MAX], const struct slice *argv,
-                   size_t argc) {
+void key_list_find(struct key_list *list, const struct key_spec *specs, const struct slice *argv, size_t argc) {
     list->run_count = 0;
     list->is_malformed = false;
     for (const struct key_spec *spec = specs; spec < specs + KEY_SPECS_MAX && spec->flags; spec++) {

@@ -72,8 +72,7 @@ struct key_list {
 };
 
 /* The request must have the command's arity. */
-void key_list_find(struct key_list *list, const struct key_spec specs[KEY_SPECS_MAX], const struct slice *argv,
-                   size_t argc);
+void key_list_find(struct key_list *list, const struct key_spec *specs, const struct slice *argv, size_t argc);
 
 static inline struct slice key_run_at(const struct key_run *run, const struct slice *argv, size_t index) {
     return argv[run->first + index * run->step];
