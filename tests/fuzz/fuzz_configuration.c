@@ -3,6 +3,7 @@
 #include "fuzz/support/scratch.h"
 #include "fuzz/support/server.h"
 #include "fuzz/support/target.h"
+#include "server/config_file.h"
 #include "server/config_rewrite.h"
 
 static const char *const file_only[] = {"ebb.conf", NULL};
@@ -20,7 +21,7 @@ static bool includes_from_outside(struct slice line) {
 static bool stays_inside(void) {
     struct text contents = {0}, error = {0};
     bool is_inside = true;
-    if (configuration_read_file(file_only[0], &contents, &error)) {
+    if (config_file_read(file_only[0], &contents, &error)) {
         for (struct slice rest = text_slice(&contents); is_inside && rest.length;)
             is_inside = !includes_from_outside(slice_cut(&rest, '\n'));
     }

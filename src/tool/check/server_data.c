@@ -64,7 +64,8 @@ static struct type_tally *find_type(struct data_check *check, const char *name) 
     while (type < check->types + check->type_count && strcmp(type->name, name) != 0)
         type++;
     if (type == check->types + check->type_count && !(type->is_foreign = !is_own_type(name)))
-        (void)snprintf(check->types[check->type_count++].name, sizeof type->name, "%s", name);
+        (void)snprintf(check->types[check->type_count++].name, sizeof type->name, "%.*s", (int)sizeof type->name - 1,
+                       name);
     return type;
 }
 
