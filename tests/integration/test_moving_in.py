@@ -1,5 +1,7 @@
 """ebb check, a move under writes, and a sync of data that Ebb cannot hold."""
+import gzip
 import json
+import lzma
 import random
 import shutil
 import threading
@@ -48,7 +50,7 @@ def test_a_plain_server_can_move_and_its_memory_is_foretold(start_peer, start_eb
     live, saved = check("-p", peer.port), check(peer.dir / "dump.rdb")
     assert blockers(live) == blockers(saved) == blockers(check("-p", peer.port)) == []
     assert live["keys"] == saved["keys"] == 7501 and 0.9 < live["data_bytes"] / saved["data_bytes"] < 1.1
-    assert f"--replicaof 127.0.0.1 {peer.port}" in live["steps"][0]["line"]
+    assert f"--replicaof 127.0.0.1 {peer.port}" in live["steps"][1]["line"]
     ebb = start_ebb()
     follow(ebb, peer)
     assert 0.85 < saved["data_bytes"] / ebb.client().info()["used_memory_dataset"] < 1.15
@@ -79,6 +81,23 @@ def test_every_bad_line_of_a_configuration_is_named(check, run_tool, tmp_path):
     assert "secret" not in str(verdict) and "no effect: activedefrag" in str(verdict)
     assert not check(ROOT / "tests/integration/data/debian-redis.conf")["is_blocked"]
     assert run_tool("check", tmp_path / "absent").returncode == run_tool("check", tmp_path).returncode == 1
+
+
+def test_a_limit_is_raised_if_the_data_needs_it_but_never_lowered(check, tmp_path):
+    snapshot, config = ROOT / "tests/fixtures/persistence/redis-8.8.rdb", tmp_path / "redis.conf"
+    for limit, is_raised in ("0", False), ("4gb", False), ("5mb", True):
+        config.write_text(f"maxmemory {limit}\n")
+        assert ("--maxmemory" in str(check(snapshot, config)["steps"])) == is_raised
+
+
+def test_files_of_other_kinds_are_named(run_tool, tmp_path):
+    snapshot = (ROOT / "tests/fixtures/persistence/redis-8.8.rdb").read_bytes()
+    for data, words in ((gzip.compress(snapshot), "is compressed"), (lzma.compress(snapshot), "is compressed"),
+                        (b"file appendonly.aof.1.base.rdb seq 1 type b\n", "append-only file"),
+                        ("port 7000\r\n".encode("utf-16"), "UTF-16")):
+        (tmp_path / "input").write_bytes(data)
+        result = run_tool("check", tmp_path / "input")
+        assert result.returncode == 1 and words in result.stderr
 
 
 def test_a_sync_names_all_that_it_cannot_hold_and_does_not_try_again_soon(start_peer, start_ebb):

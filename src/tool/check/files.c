@@ -116,16 +116,29 @@ static bool check_configuration(struct move_review *review, const char *path, st
     return is_read;
 }
 
+/* By gzip, zstd, xz, bzip2 or zip, as backups often are. */
+static bool is_compressed(struct slice head) {
+    static const char *const magics[] = {"\x1f\x8b", "\x28\xb5\x2f\xfd", "\3757zXZ", "BZh", "PK\3\4"};
+    for (size_t i = 0; i < COUNT_OF(magics); i++) {
+        if (slice_starts_with(head, slice_of(magics[i])))
+            return true;
+    }
+    return false;
+}
+
 bool check_file(struct move_review *review, const char *path, struct text *error) {
     char start[RDB_MAGIC_BYTES];
     struct stat status;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     ssize_t length = fd >= 0 && fstat(fd, &status) == 0 ? pread(fd, start, sizeof start, 0) : -1;
     bool is_read = length >= 0 || text_fail(error, "cannot read %s: %s", path, strerror(errno));
-    if (is_read && rdb_has_magic((struct slice){start, (size_t)length}))
+    struct slice head = {start, (size_t)MAX(length, 0)};
+    if (is_read && rdb_has_magic(head))
         check_snapshot(review, path, fd, (uint64_t)status.st_size);
-    else if (is_read && length && start[0] == '*')
-        is_read = text_fail(error, "%s is an append-only file; check its server, or a snapshot of that", path);
+    else if (is_read && (slice_starts_with(head, SLICE("*")) || slice_starts_with(head, SLICE("file "))))
+        is_read = text_fail(error, "%s is part of an append-only file; check its server, or a snapshot of that", path);
+    else if (is_read && is_compressed(head))
+        is_read = text_fail(error, "%s is compressed; unpack it first", path);
     else if (is_read)
         is_read = check_configuration(review, path, error);
     if (fd >= 0)

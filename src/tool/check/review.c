@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "audit/wording.h"
+#include "base/number.h"
 #include "keyspace/eviction/eviction.h"
 #include "runtime/client.h"
 #include "runtime/dispatch.h"
@@ -69,6 +70,15 @@ void review_try_function(struct move_review *review, struct slice code) {
 
 uint64_t review_measure(const struct move_review *review, const struct object *object) {
     return value_bytes(review->server->memory, object) + KEY_INDEX_BYTES;
+}
+
+uint64_t review_limit_bytes(const struct move_review *review) {
+    struct text value = {0};
+    uint64_t bytes;
+    options_get(review->server->options, SLICE("maxmemory"), &value);
+    CHECK(number_parse_unsigned(text_slice(&value), &bytes));
+    text_free(&value);
+    return bytes;
 }
 
 bool review_is_blocked(const struct move_review *review) {

@@ -51,4 +51,6 @@ void review_add_key(struct move_review *review, const char *what, uint32_t db, s
 void review_try_function(struct move_review *review, struct slice code);
 /* What the key would take in Ebb, with its share of the index. */
 uint64_t review_measure(const struct move_review *review, const struct object *object);
+/* The maxmemory of the configuration or the server that was looked at last, or 0. */
+uint64_t review_limit_bytes(const struct move_review *review);
 bool review_is_blocked(const struct move_review *review);

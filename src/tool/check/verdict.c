@@ -35,7 +35,9 @@ static struct text *add_step(struct move_steps *steps, const char *words) {
 static void add_start(const struct move_review *review, struct move_steps *steps, const char *words) {
     struct text *line = add_step(steps, words);
     text_printf(line, "ebb-server redis.conf");
-    if (review->has_data)
+    /* A limit that is higher, or none, stays: the data may grow. */
+    uint64_t limit_bytes = review_limit_bytes(review);
+    if (review->has_data && limit_bytes && limit_bytes < limit_megabytes(review) * MIB)
         text_printf(line, " --maxmemory %" PRIu64 "mb", limit_megabytes(review));
     if (review->last_db >= DEFAULT_DATABASES)
         text_printf(line, " --databases %" PRIu64, (uint64_t)review->last_db + 1);
@@ -50,6 +52,9 @@ static void plan_steps(const struct move_review *review, struct move_steps *step
     if (review_is_blocked(review))
         add_step(steps, "Remove what blocks the move, and check again. To leave keys behind that Ebb cannot hold, add "
                         "--rdb-skip-unsupported yes below.");
+    if (review->port)
+        add_step(steps, "Copy the configuration. If both servers share a machine, give the copy a pidfile, a logfile "
+                        "and a unixsocket of its own. Without a bind line, Ebb listens only on loopback.");
     if (review->is_cluster) {
         add_start(review, steps, "For each primary, start a node of Ebb with a port and a directory of its own.");
         add_step(steps, "Add it with redis-cli --cluster add-node --cluster-slave, and wait for its link to be up.");
@@ -107,7 +112,7 @@ void verdict_write_text(const struct move_review *review, struct text *to) {
                     wording_counted(review->keys, "key").text, wording_bytes(review->data_bytes).text);
         if (review->source_bytes)
             text_printf(to, " The server uses %s now.", wording_bytes(review->source_bytes).text);
-        text_printf(to, "\n  A maxmemory of %" PRIu64 "mb leaves room for clients and snapshots.\n",
+        text_printf(to, "\n  A maxmemory of %" PRIu64 "mb holds that, with room for clients and snapshots.\n",
                     limit_megabytes(review));
     }
     plan_steps(review, &steps);
