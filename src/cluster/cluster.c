@@ -312,22 +312,23 @@ static bool prepare_shutdown(struct service *service, unsigned flags) {
 
 struct cluster *cluster_install(struct instance *instance) {
     struct cluster *cluster = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *cluster);
-    *cluster = (struct cluster){.instance = instance,
-                                .service = {.start = start,
-                                            .tick = tick,
-                                            .step = step,
-                                            .before_replies = before_replies,
-                                            .forget_client = forget_client,
-                                            .prepare_shutdown = prepare_shutdown,
-                                            .destroy = destroy,
-                                            .add_findings = cluster_add_findings,
-                                            .why_not_ready = cluster_why_not_ready,
-                                            .write_tables = cluster_write_tables},
-                                .late_service.start = start_late,
-                                .sharding = {publish, is_settled, last_settled},
-                                .host = {.save = save, .progress = progress, .deliver = deliver, .log = write_log},
-                                .reconfigure = reconfigure,
-                                .directory = -1};
+    *cluster =
+        (struct cluster){.instance = instance,
+                         .service = {.start = start,
+                                     .tick = tick,
+                                     .step = step,
+                                     .before_replies = before_replies,
+                                     .forget_client = forget_client,
+                                     .prepare_shutdown = prepare_shutdown,
+                                     .destroy = destroy,
+                                     .add_findings = cluster_add_findings,
+                                     .why_not_ready = cluster_why_not_ready,
+                                     .write_tables = cluster_write_tables},
+                         .late_service.start = start_late,
+                         .sharding = {.publish = publish, .is_settled = is_settled, .last_settled = last_settled},
+                         .host = {.save = save, .progress = progress, .deliver = deliver, .log = write_log},
+                         .reconfigure = reconfigure,
+                         .directory = -1};
     instance_add_service(instance, &cluster->service);
     cluster_options_declare(cluster);
     duties_init(cluster);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/number.h"
+#include "keyspace/database.h"
 #include "replication/audience.h"
 #include "replication/history.h"
 #include "replication/link.h"
@@ -117,6 +118,20 @@ static bool may_replace_data(struct call *call, const struct replica *replica) {
     return !call->failed;
 }
 
+/* It would throw its data away, fail to load the snapshot, and ask for another. */
+static bool can_load_snapshot(struct call *call, const struct replica *replica) {
+    if (replica->kind & (PEER_EBB | PEER_REDIS_8) || replica->wants_image_only)
+        return true;
+    for (uint32_t db = 0; db < database_count(call->keyspace) && !call->failed; db++) {
+        if (database_size(call->keyspace, db).newer_streams)
+            call_error(call,
+                       "NOMASTERLINK A stream in database %" PRIu32 " uses XNACK, IDMP or XCFGSET, and only Ebb and "
+                       "Redis 8.8 can load it.",
+                       db);
+    }
+    return !call->failed;
+}
+
 static void run_psync(struct call *call) {
     struct replication *replication = call->module;
     int64_t next_byte; /* counted from 1 */
@@ -132,7 +147,7 @@ static void run_psync(struct call *call) {
         replication->stats.partial_syncs++;
         return;
     }
-    if (!may_replace_data(call, replica))
+    if (!may_replace_data(call, replica) || !can_load_snapshot(call, replica))
         return;
     replication->stats.refused_partial_syncs += !slice_is(call->argv[1], "?");
     replication->stats.full_syncs++;

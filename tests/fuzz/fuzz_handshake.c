@@ -35,11 +35,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     scratch_enter();
     struct server server;
     server_create(&server);
-    struct replication replication = {.instance = server.instance,
-                                      .settings = {.password = {PASSWORD, data[0] & 1 ? strlen(PASSWORD) : 0},
-                                                   .user = data[0] & 2 ? "user" : "",
-                                                   .announced_host = data[0] & 4 ? "host" : "",
-                                                   .announced_port = 6379}};
+    struct replication replication = {
+        .instance = server.instance,
+        .settings = {.password = {.data = PASSWORD, .length = data[0] & 1 ? strlen(PASSWORD) : 0},
+                     .user = data[0] & 2 ? "user" : "",
+                     .announced_host = data[0] & 4 ? "host" : "",
+                     .announced_port = 6379}};
     history_draw_id(replication.history.id);
     backlog_init(&replication.history.backlog, server.instance->memory);
     if (data[0] & 8)

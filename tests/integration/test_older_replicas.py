@@ -80,3 +80,15 @@ def test_no_effect_of_any_command_is_an_error_on_a_peer(start_ebb, start_peer, n
     confirmed(ebb)
     assert status(peer, "stats")["unexpected_error_replies"] == "0", peer.log()
     assert contents(peer).keys() == contents(ebb).keys()
+
+
+@pytest.mark.parametrize("name", ["redis7", "valkey"])
+def test_a_replica_keeps_its_data_while_a_stream_is_too_new_for_it(ebb, wire, start_peer, name):
+    replica = follow(start_peer(name), ebb)
+    confirmed(ebb, ("XADD", "jobs", 1, "a", 1))
+    assert wire.call("XCFGSET", "jobs", "IDMP-MAXSIZE", 5) == OK
+    wait_until(lambda: "uses XNACK, IDMP or XCFGSET" in replica.log())
+    assert replica.wire().call("XLEN", "jobs") == 1 and syncs(ebb)[0] == 1
+    wire.call("DEL", "jobs")
+    catch_up(ebb, replica)
+    assert contents(replica) == contents(ebb)
