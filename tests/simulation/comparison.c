@@ -5,6 +5,9 @@
 #include "failure.h"
 #include "keyspace/state.h"
 #include "types/collection.h"
+#include "types/members/members.h"
+#include "types/stream/groups.h"
+#include "types/stream/stream.h"
 #include "types/string/string_value.h"
 #include "types/value.h"
 
@@ -12,6 +15,7 @@ struct walk {
     const struct comparison *comparison;
     struct place place;
     const struct value *value;
+    const struct object *object;
     size_t index;
 };
 
@@ -32,6 +36,8 @@ static bool deadlines_agree(const struct comparison *comparison, int64_t a_ms, i
 }
 
 static size_t size_of(struct keyspace *keyspace, const struct object *object) {
+    if (object_type(object) == TYPE_STREAM)
+        return stream_of(object)->count;
     if (!object_is_compressed(object))
         return object_type(object) == TYPE_STRING ? string_value(object).length
                                                   : collection_type_of(object)->count(object);
@@ -80,7 +86,9 @@ static bool matches(const struct walk *walk, const struct element *element, cons
         return false;
     if (walk->value->type == TYPE_HASH)
         return slice_equal(element->value, words[item->value]) &&
-               deadlines_agree(walk->comparison, element->deadline_ms, item->number);
+               deadlines_agree(walk->comparison, element->deadline_ms, item->deadline_ms);
+    if (!deadlines_agree(walk->comparison, members_deadline(walk->object, element->member), item->deadline_ms))
+        return false;
     return walk->value->type != TYPE_ZSET || element->score == (double)item->number;
 }
 
@@ -97,6 +105,40 @@ static void compare_element(void *context, const struct element *element) {
                 SHOWN(element->member));
 }
 
+static bool is_id(struct stream_id id, int64_t number) {
+    return stream_id_equal(id, (struct stream_id){(uint64_t)number, 0});
+}
+
+static bool group_matches(const struct pages *stream, const struct value *value) {
+    const struct stream_group *group = stream_group_find(stream, SLICE("g"));
+    if (!group || !value->pending)
+        return !group && !value->pending;
+    for (size_t i = 0; i < value->pending->count; i++) {
+        if (!stream_pending_find(stream, group, (struct stream_id){(uint64_t)value->pending->items[i].number, 0}))
+            return false;
+    }
+    return group->pending.count == value->pending->count && is_id(group->last_id, value->delivered_id);
+}
+
+static void compare_stream(const struct walk *walk) {
+    const struct slice *words = walk->comparison->model->words->words;
+    const struct pages *stream = stream_of(walk->object);
+    struct stream_reader reader;
+    stream_reader_open(&reader, stream, STREAM_ID_MIN, STREAM_ID_MAX, false);
+    for (size_t i = 0; i < walk->value->count; i++) {
+        const struct item *item = &walk->value->items[i];
+        struct stream_entry entry;
+        struct stream_text name, value;
+        CHECK(stream_reader_next(&reader, &entry));
+        stream_entry_next_field(&entry, &name, &value);
+        if (!is_id(entry.id, item->number) || !slice_equal(name.bytes, words[item->member]) ||
+            !slice_equal(value.bytes, words[item->value]))
+            DIFFERS(walk->comparison, walk->place, "differs at entry %zu", i);
+    }
+    if (!is_id(stream_root(stream)->last_id, walk->value->last_id) || !group_matches(stream, walk->value))
+        DIFFERS(walk->comparison, walk->place, "%s", "has another last ID or group");
+}
+
 static void compare_contents(const struct comparison *comparison, struct place place, const struct object *object) {
     if (object_is_compressed(object)) {
         struct object *plain = compression_unpack(comparison->keyspace, object);
@@ -104,10 +146,14 @@ static void compare_contents(const struct comparison *comparison, struct place p
         value_release(comparison->keyspace->memory, plain);
         return;
     }
-    struct walk walk = {comparison, place, model_stored(comparison->model, place), 0};
+    struct walk walk = {comparison, place, model_stored(comparison->model, place), object, 0};
     if (object_type(object) == TYPE_STRING) {
         if (!slice_equal(string_value(object), text_slice(&walk.value->string)))
             DIFFERS(comparison, place, "holds '%.*s'", SHOWN(string_value(object)));
+        return;
+    }
+    if (object_type(object) == TYPE_STREAM) {
+        compare_stream(&walk);
         return;
     }
     uint64_t cursor = 0;

@@ -27,8 +27,8 @@ struct drawing {
 };
 
 struct repertoire *repertoire_create(struct random *random) {
-    const struct family *families[] = {&string_family, &key_family,  &hash_family,
-                                       &set_family,    &list_family, &zset_family};
+    const struct family *families[] = {&string_family, &key_family,  &hash_family,  &set_family,
+                                       &list_family,   &zset_family, &stream_family};
     struct repertoire *repertoire = malloc(sizeof *repertoire);
     repertoire->rank_bits = RANK_MAX_BITS - 2 * (unsigned)random_below(random, 4);
     repertoire->ttl_bits = 8 + (unsigned)random_below(random, 12);
@@ -95,7 +95,8 @@ static void draw_items(const struct drawing *drawing) {
         order->items[i] =
             (struct item){.member = repeats ? value->items[below(drawing, value->count)].member : draw_word(drawing),
                           .value = draw_value(drawing),
-                          .number = (int64_t)skewed(drawing, 20) - 8};
+                          .number = (int64_t)skewed(drawing, 20) - 8,
+                          .deadline_ms = NO_DEADLINE};
     }
 }
 
@@ -124,6 +125,16 @@ static void add_deadline(const struct drawing *drawing, bool is_relative) {
     add_number(order, is_relative ? ttl_ms : order->deadline_ms - order->skew_ms);
 }
 
+static int64_t draw_id(const struct drawing *drawing, bool is_new) {
+    const struct value *stream = model_stored(drawing->order->model, drawing->order->key);
+    if (!stream || stream->type != TYPE_STREAM)
+        return 1 + (int64_t)skewed(drawing, 40);
+    const struct value *known = below(drawing, 2) ? stream->pending : stream;
+    if (!is_new && value_count(known))
+        return known->items[below(drawing, known->count)].number + !below(drawing, 8);
+    return MAX(stream->last_id, 1) + (int64_t)skewed(drawing, 20);
+}
+
 static void add_drawn(const struct drawing *drawing, char letter) {
     struct order *order = drawing->order;
     int64_t reach = (int64_t)value_count(model_stored(order->model, order->key)) + 2;
@@ -142,6 +153,10 @@ static void add_drawn(const struct drawing *drawing, char letter) {
         break;
     case 'l':
         add_number(order, order->from = order->items[0].number);
+        break;
+    case 'i':
+    case 'e':
+        add_number(order, order->from = draw_id(drawing, letter == 'i'));
         break;
     case 'b':
     case 'h':

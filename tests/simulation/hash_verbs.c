@@ -3,13 +3,13 @@
 
 static struct item *find_live(const struct order *order, uint16_t member) {
     struct item *item = value_item(order->value, member);
-    return item && item->number >= order->model->now_ms ? item : NULL;
+    return item && item->deadline_ms >= order->model->now_ms ? item : NULL;
 }
 
 static size_t count_live(const struct order *order) {
     size_t count = 0;
     for (size_t i = 0; i < value_count(order->value); i++)
-        count += order->value->items[i].number >= order->model->now_ms;
+        count += order->value->items[i].deadline_ms >= order->model->now_ms;
     return count;
 }
 
@@ -25,7 +25,7 @@ static size_t put_fields(struct order *order, bool keeps_ttl) {
     for (size_t i = 0; i < order->item_count; i++) {
         struct item item = order->items[i];
         const struct item *old = find_live(order, item.member);
-        item.number = keeps_ttl && old ? old->number : order->deadline_ms;
+        item.deadline_ms = keeps_ttl && old ? old->deadline_ms : order->deadline_ms;
         added += !old;
         value_put(order_open(order), item, NULL);
     }
@@ -62,26 +62,26 @@ static void judge_hmget(struct order *order) {
 }
 
 static int64_t change_deadline(struct order *order, struct item *item) {
-    if (!item || (order->deadline_ms == NO_DEADLINE && item->number == NO_DEADLINE))
+    if (!item || (order->deadline_ms == NO_DEADLINE && item->deadline_ms == NO_DEADLINE))
         return item ? -1 : -2;
-    item->number = order->deadline_ms;
+    item->deadline_ms = order->deadline_ms;
     order_open(order);
     return order->deadline_ms <= order->model->now_ms && value_remove(order->value, item->member) ? 2 : 1;
 }
 
-static void judge_hexpire(struct order *order) {
+void judge_element_expire(struct order *order) {
     expect_array(&order->reply, order->item_count);
     for (size_t i = 0; i < order->item_count; i++)
         expect_integer(&order->reply, change_deadline(order, find_live(order, order->items[i].member)));
 }
 
-static void judge_hpttl(struct order *order) {
+void judge_element_ttl(struct order *order) {
     expect_array(&order->reply, order->item_count);
     for (size_t i = 0; i < order->item_count; i++) {
         const struct item *item = find_live(order, order->items[i].member);
-        expect_integer(&order->reply, !item                         ? -2
-                                      : item->number == NO_DEADLINE ? -1
-                                                                    : item->number - order->model->now_ms);
+        expect_integer(&order->reply, !item                              ? -2
+                                      : item->deadline_ms == NO_DEADLINE ? -1
+                                                                         : item->deadline_ms - order->model->now_ms);
     }
 }
 
@@ -119,10 +119,10 @@ static const struct verb verbs[] = {
     {"HDEL %k %M", 100, judge_hdel, 0, 0},
     {"HMGET %k %M", 150, judge_hmget, VERB_READS, false},
     {"HGETDEL %k FIELDS %# %M", 30, judge_hmget, 0, true},
-    {"HPEXPIRE %k %t FIELDS %# %M", 100, judge_hexpire, 0, 0},
-    {"HPEXPIREAT %k %T FIELDS %# %M", 40, judge_hexpire, 0, 0},
-    {"HPERSIST %k FIELDS %# %M", 40, judge_hexpire, 0, 0},
-    {"HPTTL %k FIELDS %# %M", 50, judge_hpttl, VERB_READS, 0},
+    {"HPEXPIRE %k %t FIELDS %# %M", 100, judge_element_expire, 0, 0},
+    {"HPEXPIREAT %k %T FIELDS %# %M", 40, judge_element_expire, 0, 0},
+    {"HPERSIST %k FIELDS %# %M", 40, judge_element_expire, 0, 0},
+    {"HPTTL %k FIELDS %# %M", 50, judge_element_ttl, VERB_READS, 0},
     {"HLEN %k", 40, judge_hlen, VERB_READS, 0},
     {"HGETALL %k", 2, judge_pairs, VERB_READS, false},
     {"HRANDFIELD %k %n WITHVALUES", 10, judge_pairs, VERB_READS, true},

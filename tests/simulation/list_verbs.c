@@ -88,7 +88,8 @@ static void judge_linsert(struct order *order) {
         expect_integer(&order->reply, order->value ? -1 : 0);
         return;
     }
-    value_insert(order_open(order), index + 1, (struct item){.member = order->items[0].value});
+    value_insert(order_open(order), index + 1,
+                 (struct item){.member = order->items[0].value, .deadline_ms = NO_DEADLINE});
     judge_count(order);
 }
 

@@ -45,10 +45,10 @@ static void expire(struct simulation *simulation, struct expiry expiry) {
         simulation->tallies[TALLY_EXPIRED_KEYS]++;
         return;
     }
-    const struct item *item = value->type == TYPE_HASH ? value_item(value, (uint16_t)expiry.field) : NULL;
-    REQUIRE(item && item->number < model->now_ms, "A field of %.*s expired before its time", SHOWN(name));
+    const struct item *item = value_item(value, (uint16_t)expiry.field);
+    REQUIRE(item && item->deadline_ms < model->now_ms, "A field of %.*s expired before its time", SHOWN(name));
     value_remove(value, item->member);
-    simulation->tallies[TALLY_EXPIRED_FIELDS]++;
+    simulation->tallies[value->type == TYPE_HASH ? TALLY_EXPIRED_FIELDS : TALLY_EXPIRED_MEMBERS]++;
 }
 
 /* A prefix at its quota evicts after each command, and ahead of a large one. */

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "executions.h"
+#include "expiry_streams.h"
 #include "simulation.h"
 #include "stampede.h"
 
@@ -26,6 +27,7 @@ static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_POSTPONED] = "writes postponed",
     [TALLY_EXPIRED_KEYS] = "keys expired",
     [TALLY_EXPIRED_FIELDS] = "fields expired",
+    [TALLY_EXPIRED_MEMBERS] = "members expired",
     [TALLY_EVICTED_KEYS] = "keys evicted",
     [TALLY_RULED_DEADLINES] = "deadlines set by rules",
     [TALLY_MOVED_BLOCKS] = "blocks moved by compaction",
@@ -47,11 +49,15 @@ static const char *const tally_names[TALLY_COUNT] = {
     [TALLY_FLIGHTS] = "misses let through by single-flight",
     [TALLY_FLIGHT_WAITS] = "reads that waited for a flight",
     [TALLY_REFRESHES] = "readers told to refresh ahead",
+    [TALLY_REPORTED_EXPIRIES] = "entries read from an expiry stream",
+    [TALLY_REPORTING_FAILOVERS] = "failovers of an expiry stream",
+    [TALLY_REPORTING_RESTARTS] = "restarts of an expiry stream from a snapshot",
     [TALLY_LARGE_VALUES + TYPE_STRING] = "large strings audited",
     [TALLY_LARGE_VALUES + TYPE_LIST] = "paged lists audited",
     [TALLY_LARGE_VALUES + TYPE_SET] = "paged sets audited",
     [TALLY_LARGE_VALUES + TYPE_ZSET] = "paged sorted sets audited",
     [TALLY_LARGE_VALUES + TYPE_HASH] = "paged hashes audited",
+    [TALLY_LARGE_VALUES + TYPE_STREAM] = "streams audited",
 };
 
 struct plan {
@@ -82,6 +88,7 @@ static void run_seed(const struct words *words, uint64_t seed, uint64_t *tallies
     for (uint64_t i = 0; i < SHORT_RUNS_PER_SEED; i++)
         executions_run(seed, i, tallies);
     stampede_run(seed, tallies);
+    expiry_streams_run(seed, tallies);
     simulation_run(words, seed, STEPS_PER_SEED, tallies);
 }
 

@@ -13,6 +13,9 @@ struct value *value_new(enum object_type type) {
 struct value *value_clone(const struct value *value) {
     struct value *clone = value_new(value->type);
     clone->deadline_ms = value->deadline_ms;
+    clone->last_id = value->last_id;
+    clone->delivered_id = value->delivered_id;
+    clone->pending = value->pending ? value_clone(value->pending) : NULL;
     if (value->string.length)
         text_append(&clone->string, text_slice(&value->string));
     clone->count = clone->capacity = value->count;
@@ -20,6 +23,25 @@ struct value *value_clone(const struct value *value) {
         clone->items =
             memcpy(malloc(value->count * sizeof(struct item)), value->items, value->count * sizeof(struct item));
     return clone;
+}
+
+void value_free(struct value *value) {
+    if (!value)
+        return;
+    value_free(value->pending);
+    text_free(&value->string);
+    free(value->items);
+    free(value);
+}
+
+size_t value_remove_due(struct value *value, int64_t now_ms) {
+    size_t count = value->count;
+    value->count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (value->items[i].deadline_ms >= now_ms)
+            value->items[value->count++] = value->items[i];
+    }
+    return count - value->count;
 }
 
 size_t value_count(const struct value *value) {
@@ -116,11 +138,11 @@ struct value *model_find(const struct model *model, struct place place) {
     struct value *value = model_stored(model, place);
     if (!value || value->deadline_ms < model->now_ms)
         return NULL;
-    for (size_t i = 0; value->type == TYPE_HASH && i < value->count; i++) {
-        if (value->items[i].number >= model->now_ms)
+    for (size_t i = 0; i < value->count; i++) {
+        if (value->items[i].deadline_ms >= model->now_ms)
             return value;
     }
-    return value->type == TYPE_HASH ? NULL : value;
+    return value->count || value->type == TYPE_HASH ? NULL : value;
 }
 
 struct value *model_take(struct model *model, struct place place) {
@@ -131,12 +153,7 @@ struct value *model_take(struct model *model, struct place place) {
 }
 
 void model_store(struct model *model, struct place place, struct value *value) {
-    struct value *old = model_take(model, place);
-    if (old) {
-        text_free(&old->string);
-        free(old->items);
-        free(old);
-    }
+    value_free(model_take(model, place));
     model->values[place.db][place.name] = value;
     model->key_counts[place.db] += value != NULL;
 }
@@ -158,15 +175,7 @@ static size_t expire_key(struct model *model, struct place place) {
         model_store(model, place, NULL);
         return 1;
     }
-    if (value->type != TYPE_HASH)
-        return 0;
-    size_t count = value->count;
-    value->count = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (value->items[i].number >= model->now_ms)
-            value->items[value->count++] = value->items[i];
-    }
-    return count - value->count;
+    return value_remove_due(value, model->now_ms);
 }
 
 size_t model_expire(struct model *model) {

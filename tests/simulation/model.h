@@ -15,16 +15,20 @@ enum {
 
 struct item {
     uint16_t member, value; /* numbers of words */
-    int64_t number;         /* a field's deadline, or a score */
+    int64_t number;         /* a score, or an entry's ID */
+    int64_t deadline_ms;
 };
 
 struct value {
     enum object_type type;
     int64_t deadline_ms;
     struct text string;
-    /* A list's in their order, a sorted set's by score, and the others by member. */
+    /* A list's and a stream's in their order, a sorted set's by score, and the others by member. */
     struct item *items;
     size_t count, capacity;
+    /* Of a stream. */
+    int64_t last_id, delivered_id;
+    struct value *pending; /* NULL without a group; an item's member is its consumer */
 };
 
 struct place {
@@ -68,6 +72,10 @@ struct rule_terms model_terms(const struct model *model, struct place place);
 
 struct value *value_new(enum object_type type);
 struct value *value_clone(const struct value *value);
+/* `value` may be NULL. */
+void value_free(struct value *value);
+/* Returns how many fields or members that was. */
+size_t value_remove_due(struct value *value, int64_t now_ms);
 /* Here and below, NULL is an empty value. Not for lists; it finds due fields too. */
 struct item *value_item(const struct value *value, uint16_t member);
 size_t value_count(const struct value *value);

@@ -5,6 +5,7 @@
 #include "failure.h"
 #include "persistence/persistence.h"
 #include "runtime/dispatch.h"
+#include "runtime/effects.h"
 #include "runtime/lifecycle.h"
 
 enum {
@@ -82,8 +83,10 @@ struct reply node_call(struct node *node, const char *format, ...) {
 
 bool node_step(struct node *node) {
     bool more = keyspace_upkeep_step(node->keyspace);
-    EACH_SERVICE(node, service)
-    more |= service->step && service->step(service);
+    EACH_SERVICE(node, service) {
+        effects_settle(node->instance->effects);
+        more |= service->step && service->step(service);
+    }
     return more;
 }
 

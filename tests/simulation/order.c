@@ -1,5 +1,7 @@
 #include "order.h"
 
+#include "failure.h"
+
 static bool has_wrong_type(const struct order *order, struct place place) {
     const struct value *value = model_find(order->model, place);
     return value && (int)value->type != order->type;
@@ -7,19 +9,38 @@ static bool has_wrong_type(const struct order *order, struct place place) {
 
 static void drop_if_empty(struct model *model, struct place place) {
     const struct value *value = model_stored(model, place);
-    if (value && value->type != TYPE_STRING && !value->count)
+    if (value && value->type != TYPE_STRING && value->type != TYPE_STREAM && !value->count)
         model_store(model, place, NULL);
+}
+
+/* A replica keeps due members and hides them. A primary has removed them, and said so, before it writes. */
+static struct value *without_due_members(const struct order *order) {
+    const struct value *value = order->value;
+    size_t live = 0;
+    if (!value || (int)value->type != order->type || (value->type != TYPE_SET && value->type != TYPE_ZSET))
+        return NULL;
+    while (live < value->count && value->items[live].deadline_ms >= order->model->now_ms)
+        live++;
+    if (live == value->count)
+        return NULL;
+    REQUIRE(order->verb->flags & VERB_READS, "A write met a due member");
+    struct value *view = value_clone(value);
+    value_remove_due(view, order->model->now_ms);
+    return view;
 }
 
 void order_judge(struct order *order) {
     unsigned flags = order->verb->flags;
     order->value = model_find(order->model, order->key);
+    struct value *view = without_due_members(order);
+    order->value = view ? view : order->value;
     if ((order->type != ANY_TYPE && !(flags & VERB_REPLACES) && has_wrong_type(order, order->key)) ||
         (flags & VERB_CHECKS_OTHER && has_wrong_type(order, order->other)))
         expect_error(&order->reply, "WRONGTYPE");
     else
         order->verb->judge(order);
     expect_end(&order->reply);
+    value_free(view);
     drop_if_empty(order->model, order->key);
     drop_if_empty(order->model, order->other);
 }
@@ -37,6 +58,8 @@ struct value *order_open_other(struct order *order) {
 
 void order_store_result(struct order *order, struct value *result) {
     expect_count(&order->reply, result->count);
+    for (size_t i = 0; i < result->count; i++)
+        result->items[i].deadline_ms = NO_DEADLINE;
     order->other_writing = WROTE_VALUE;
     model_store(order->model, order->other, result);
 }

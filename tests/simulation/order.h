@@ -25,6 +25,7 @@ enum verb_flag {
  *   %k key        %o other key     %d database      %v a value     %n a small count
  *   %m a member   %M members       %P with values   %S with scores %# how many of those follow
  *   %t a TTL      %T a Unix time   %a %b two ranks  %l %h two scores
+ *   %i a new ID   %e an old ID
  */
 struct verb {
     const char *pattern;
@@ -40,7 +41,7 @@ struct family {
     const struct verb *verbs; /* up to one without a pattern */
 };
 
-extern const struct family string_family, key_family, hash_family, set_family, list_family, zset_family;
+extern const struct family string_family, key_family, hash_family, set_family, list_family, zset_family, stream_family;
 
 /* What the model did to a key, for the rules to be applied to. */
 enum writing {
@@ -57,7 +58,7 @@ struct order {
     struct item items[ORDER_MAX_ITEMS];
     size_t item_count, small_count;
     int64_t deadline_ms; /* of %t or %T, on the model's clock */
-    int64_t from, to;    /* ranks or scores */
+    int64_t from, to;    /* ranks, scores or an ID */
     struct slice argv[ORDER_MAX_WORDS];
     size_t argc;
     char digits[ORDER_MAX_ITEMS + 8][NUMBER_INTEGER_SIZE];
@@ -96,7 +97,10 @@ void order_store_result(struct order *order, struct value *result);
 size_t order_span(const struct order *order, size_t *first);
 /* Takes a string off the reply, and returns the number of that word. */
 uint16_t order_take_word(struct order *order);
-/* The judge of LLEN, SCARD and ZCARD. */
+/* The judge of LLEN, SCARD, ZCARD and XLEN. */
 void judge_count(struct order *order);
+/* The judges of HPEXPIRE, HPEXPIREAT and HPERSIST, and of HPTTL; and of the same for members. */
+void judge_element_expire(struct order *order);
+void judge_element_ttl(struct order *order);
 /* The judge of SREM and ZREM. */
 void judge_removal(struct order *order);

@@ -39,11 +39,11 @@ static void judge_smove(struct order *order) {
         expect_error(&order->reply, "WRONGTYPE");
         return;
     }
-    struct item item = order->items[0];
-    bool moves = value_item(order->value, item.member);
-    expect_integer(&order->reply, moves);
-    if (!moves || target == order->value)
+    const struct item *found = value_item(order->value, order->items[0].member);
+    expect_integer(&order->reply, found != NULL);
+    if (!found || target == order->value)
         return;
+    struct item item = *found;
     value_remove(order_open(order), item.member);
     if (!value_item(target, item.member))
         value_put(order_open_other(order), item, NULL);
@@ -75,6 +75,10 @@ static const struct verb verbs[] = {
     {"SUNIONSTORE %o %o %k", 1, judge_algebra, VERB_CHECKS_OTHER | VERB_COPIES, UNION},
     {"SINTERSTORE %o %o %k", 1, judge_algebra, VERB_CHECKS_OTHER | VERB_COPIES, INTERSECTION},
     {"SDIFFSTORE %o %o %k", 1, judge_algebra, VERB_CHECKS_OTHER | VERB_COPIES, DIFFERENCE},
+    {"SPEXPIRE %k %t MEMBERS %# %M", 80, judge_element_expire, 0, 0},
+    {"SPEXPIREAT %k %T MEMBERS %# %M", 30, judge_element_expire, 0, 0},
+    {"SPERSIST %k MEMBERS %# %M", 20, judge_element_expire, 0, 0},
+    {"SPTTL %k MEMBERS %# %M", 40, judge_element_ttl, VERB_READS, 0},
     {0},
 };
 

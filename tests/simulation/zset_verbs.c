@@ -8,6 +8,7 @@ enum {
 /* Returns whether the member is new. */
 static bool put(struct order *order, struct item item) {
     const struct item *old = value_item(order->value, item.member);
+    item.deadline_ms = old ? old->deadline_ms : NO_DEADLINE;
     return !(old && old->number == item.number) && !value_put(order_open(order), item, order->model->words);
 }
 
@@ -104,6 +105,10 @@ static const struct verb verbs[] = {
     {"ZRANGESTORE %o %k %a %b", 5, judge_zrangestore, VERB_COPIES, BY_RANK},
     {"ZPOPMIN %k %n", 25, judge_zpop, 0, false},
     {"ZPOPMAX %k %n", 25, judge_zpop, 0, true},
+    {"ZPEXPIRE %k %t MEMBERS %# %M", 80, judge_element_expire, 0, 0},
+    {"ZPEXPIREAT %k %T MEMBERS %# %M", 30, judge_element_expire, 0, 0},
+    {"ZPERSIST %k MEMBERS %# %M", 20, judge_element_expire, 0, 0},
+    {"ZPTTL %k MEMBERS %# %M", 40, judge_element_ttl, VERB_READS, 0},
     {0},
 };
 
