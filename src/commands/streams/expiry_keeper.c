@@ -128,7 +128,8 @@ static bool may_change(const struct keyspace *keyspace, const struct entry *entr
 }
 
 /* Returns whether the key is a stream, which `entry` then shows. */
-static bool visit(struct expiry_keeper *keeper, uint32_t db, const struct expiry_key *key, struct entry *entry) {
+static bool visit(struct expiry_keeper *keeper, uint32_t db, struct expiry_key *key, struct entry *entry) {
+    key->db = db;
     struct keyspace *keyspace = instance_of(keeper)->keyspace;
     if (!keyspace_find(keyspace, db, key_slice(key), FIND_AS_STORED, entry) ||
         object_type(entry->object) != TYPE_STREAM)
@@ -247,7 +248,7 @@ void expiry_keeper_list(struct expiry_keeper *keeper, struct call *call, struct 
 
 static void report(struct finding_list *findings, struct finding finding, const struct expiry_key *key,
                    const char *subcommand) {
-    finding_advise_command(&finding, STEP_READS, AUDIT_NO_DATABASE,
+    finding_advise_command(&finding, STEP_READS, key->db,
                            (struct slice[]){SLICE("XINFO"), slice_of(subcommand), key_slice(key)}, 3);
     finding_add(findings, &finding);
 }
@@ -262,16 +263,14 @@ static void check_backlog(const struct expiry_keeper *keeper, struct finding_lis
         struct finding finding =
             finding_make(SEVERITY_CRITICAL, "expiry-stream-dropping",
                          "Entries of expiry streams were dropped before a worker had acknowledged them: %s so far. "
-                         "Start the workers, "
-                         "or raise expiry-stream-max-bytes from %s.",
+                         "Start the workers, or raise expiry-stream-max-bytes from %s.",
                          wording_count(keeper->dropped_total).text, wording_bytes(limit_bytes).text);
         finding_add(findings, &finding);
     } else if (survey->bytes > limit_bytes / WARNING_SHARE) {
         report(findings,
                finding_make(SEVERITY_WARNING, "expiry-stream-backlog",
                             "Expiry streams hold %s, most of it in %s. At %s their oldest entries will be dropped. "
-                            "Check that workers "
-                            "read and acknowledge them.",
+                            "Check that workers read and acknowledge them.",
                             wording_bytes(survey->bytes).text, wording_name(key_slice(&survey->largest)).text,
                             wording_bytes(limit_bytes).text),
                &survey->largest, "GROUPS");
@@ -296,8 +295,8 @@ static void check_own_streams(const struct keyspace *keyspace, struct finding_li
                 continue;
             struct finding finding = finding_make(SEVERITY_NOTICE, "rule-covers-its-stream",
                                                   "The rule for this prefix covers its own stream, %s. The stream is "
-                                                  "left out of the rule: it gets no TTL, "
-                                                  "is never evicted and reports nothing about itself.",
+                                                  "left out of the rule: it gets no TTL, is never evicted and "
+                                                  "reports nothing about itself.",
                                                   wording_name(name).text);
             finding_set_prefix(&finding, rule->prefix.bytes);
             finding_add(findings, &finding);

@@ -17,6 +17,7 @@ enum {
 };
 
 struct expiry_key {
+    uint32_t db; /* only in a survey */
     size_t length;
     char bytes[EXPIRY_KEY_SIZE];
 };
