@@ -34,12 +34,14 @@ struct flight {
     struct flights *flights;
     struct client_list_member member;
     struct client_list *key;
+    uint32_t db;
     struct chain link, leader_link;
     struct chain waiters;  /* clients, by their `postponed_link` */
     struct client *leader; /* NULL while nobody waits for it */
     struct timer timer;
     int64_t period_ms;    /* that each leader gets */
     int64_t refreshed_ms; /* the deadline ahead of which its leader was chosen, or NO_DEADLINE */
+    int64_t written_ms;   /* when the key was last written since then, or 0 */
     unsigned failed_leaders;
 };
 
@@ -121,9 +123,31 @@ static void replace_leader(struct flight *flight) {
         rule->counts.flights++;
 }
 
+/* A key whose TTL is no longer than refresh-ahead would be rebuilt without end. So a refreshed one is left alone for
+   half of its TTL, and its flight stays that long to remember it. False when it need not. */
+static bool rests(struct flight *flight, const struct rule *rule, const struct object *object) {
+    int64_t deadline_ms = object ? object_deadline(object) : NO_DEADLINE;
+    if (!flight->written_ms || deadline_ms == NO_DEADLINE || deadline_ms == flight->refreshed_ms)
+        return false;
+    int64_t half_ms = (deadline_ms - flight->written_ms) / 2;
+    int64_t left_ms = flight->written_ms + half_ms - timeline_now(instance_of(flight)->keyspace);
+    if (half_ms >= rule->terms.refresh_ahead_ms || left_ms <= 0)
+        return false;
+    loop_start_timer(instance_of(flight)->loop, &flight->timer, left_ms);
+    return true;
+}
+
 static void time_out(struct timer *timer) {
     struct flight *flight = CONTAINER_OF(timer, struct flight, timer);
-    struct rule *rule = rules_find(instance_of(flight)->keyspace, client_list_name(flight->key));
+    struct keyspace *keyspace = instance_of(flight)->keyspace;
+    struct slice key = client_list_name(flight->key);
+    struct rule *rule = rules_find(keyspace, key);
+    if (rule && flight->written_ms && !instance_of(flight)->execution) {
+        struct entry entry;
+        keyspace_find(keyspace, flight->db, key, FIND_AS_STORED, &entry);
+        if (rests(flight, rule, entry.object))
+            return;
+    }
     if (rule && !chain_is_empty(&flight->waiters))
         rule->counts.flight_timeouts++;
     if (chain_is_empty(&flight->waiters) || ++flight->failed_leaders < LEADERS_MAX) {
@@ -140,10 +164,12 @@ static void note_write(struct feed_listener *listener, const struct change *chan
     if (!flight)
         return;
     /* A write that keeps the deadline, such as the HSET before an EXPIRE, must not get a second reader chosen. */
-    if (flight->refreshed_ms != NO_DEADLINE)
-        set_leader(flight, NULL);
-    else
+    if (flight->refreshed_ms == NO_DEADLINE) {
         end(flight);
+        return;
+    }
+    set_leader(flight, NULL);
+    flight->written_ms = timeline_now(instance_of(flight)->keyspace);
 }
 
 /* The oldest flights go, unless someone waits for them. */
@@ -171,8 +197,11 @@ static struct flight *begin(struct flights *flights, struct client *leader, stru
     if (key.length > KEY_MAX_BYTES || !make_space(flights, sizeof(struct flight) + client_lists_bytes_for(&key, 1)))
         return NULL;
     struct flight *flight = memory_allocate(instance->memory, MEMORY_FIXED, sizeof *flight);
-    *flight = (struct flight){
-        .flights = flights, .timer.fire = time_out, .period_ms = period_ms, .refreshed_ms = NO_DEADLINE};
+    *flight = (struct flight){.flights = flights,
+                              .timer.fire = time_out,
+                              .period_ms = period_ms,
+                              .refreshed_ms = NO_DEADLINE,
+                              .db = leader->db};
     chain_init(&flight->waiters);
     client_list_member_init(&flight->member);
     flight->key = client_lists_join(&flights->keys, &flight->member, leader->db, key)->list;
@@ -237,7 +266,8 @@ static void lead_ahead(struct flights *flights, struct call *call, const struct 
     int64_t deadline_ms = object_deadline(found->entry.object);
     if (!terms->refresh_ahead_ms || call->hidden_key ||
         deadline_ms - timeline_now(call->keyspace) > terms->refresh_ahead_ms || deadline_ms == NO_DEADLINE ||
-        (found->flight && found->flight->refreshed_ms == deadline_ms))
+        (found->flight &&
+         (found->flight->refreshed_ms == deadline_ms || rests(found->flight, found->rule, found->entry.object))))
         return;
     if (found->flight)
         end(found->flight);
@@ -274,6 +304,12 @@ bool flights_admit(struct flights *flights, struct call *call) {
             (found.entry.object ? lead_ahead : lead_after_miss)(flights, call, &found);
     }
     return true;
+}
+
+bool flights_is_refreshing(const struct call *call, struct slice key) {
+    const struct flight *flight =
+        rules_have_flights(call->keyspace) ? find(call->instance->flights, call->client->db, key) : NULL;
+    return flight && flight->leader == call->client && flight->refreshed_ms != NO_DEADLINE;
 }
 
 static void forget_client(struct service *service, struct client *client) {

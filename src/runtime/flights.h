@@ -16,3 +16,5 @@ void flights_install(struct instance *instance);
 /* For a read marked COMMAND_JOINS_FLIGHTS that has passed all other checks. False when it has to wait: pause its
    connection. Otherwise it may set call->hidden_key. */
 bool flights_admit(struct flights *flights, struct call *call);
+/* Whether the caller has been told that this key is absent although it is not. Its SET NX must then succeed. */
+bool flights_is_refreshing(const struct call *call, struct slice key);

@@ -1,7 +1,13 @@
 """The rule terms `single-flight` and `refresh-ahead`."""
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import django.conf
 import pytest
+from django.utils.module_loading import import_string
 
 from support import OK, wait_until
+from support.clients import run_client
 from support.memory import MB, cap
 from support.replicas import follow
 
@@ -101,6 +107,49 @@ def test_another_is_chosen_when_no_write_follows(ebb, wire, leaves):
     if leaves:
         leader.close()
     wait_until(lambda: wire.call("GET", "page:1") is None)
+
+
+def test_a_key_with_a_short_ttl_is_not_refreshed_without_end(ebb, wire):
+    rule(ebb, "refresh-ahead", "1h", "single-flight", "200ms")
+    write, read = ("SET", "page:1", "v", "EX", 3000), ("GET", "page:1")
+    assert wire.pipeline([write, read, (*write[:-1], 3001), read]) == [OK, None, OK, b"v"]
+    time.sleep(0.3)
+    assert wire.call(*read) == b"v"
+
+
+@pytest.mark.parametrize("write", [("SET", "page:1", "new", "NX", "EX", 9000), ("SETNX", "page:1", "new")], ids=str)
+def test_only_the_chosen_reader_may_add_a_key_that_is_there(start_ebb, write):
+    ebb = start_ebb("--rule", "page:", "refresh-ahead", "1h", "--appendonly", "yes", "--appendfsync", "always")
+    leader, other = ebb.wire(), ebb.wire()
+    assert leader.pipeline([("SET", "page:1", "old", "EX", 3000), ("GET", "page:1")]) == [OK, None]
+    assert [bool(each.call(*write)) for each in (other, leader, leader)] == [False, True, False]
+    assert ebb.restart().wire().call("GET", "page:1") == b"new"
+
+
+@pytest.mark.parametrize("term, old_ttl_s", [("single-flight", 0), ("refresh-ahead", 3000)])
+def test_django_builds_a_page_once(start_ebb, term, old_ttl_s):
+    if not django.conf.settings.configured:
+        django.conf.settings.configure(SECRET_KEY="test")
+    ebb, builds = start_ebb("--rule", ":1:page:", term, "1h"), []
+    # Each has a pool of its own, as a worker process does.
+    backend = import_string("django_redis.cache.RedisCache")
+    caches = [backend(f"redis://127.0.0.1:{ebb.port}/0?client_name=worker{n}", {}) for n in range(8)]
+
+    def build():
+        builds.append(1)
+        time.sleep(0.1)
+        return "new"
+
+    caches[0].set("page:home", "old", old_ttl_s)
+    with ThreadPoolExecutor(len(caches)) as pool:
+        pages = list(pool.map(lambda cache: cache.get_or_set("page:home", build, 9000), caches))
+    assert len(builds) == 1 and set(pages) <= {"new", "old" if old_ttl_s else "new"}
+    assert caches[0].get("page:home") == "new"
+
+
+def test_node_redis_builds_a_page_once(start_ebb):
+    ebb = start_ebb("--rule", "cold:", "single-flight", "1h", "--rule", "warm:", "refresh-ahead", "1h")
+    run_client("stampede.mjs", ebb)
 
 
 def test_the_table_is_bounded_and_keeps_flights_that_are_waited_for(ebb, wire):

@@ -9,6 +9,7 @@
 #include "commands/keys/keys.h"
 #include "commands/strings/strings.h"
 #include "keyspace/rules/rules.h"
+#include "runtime/flights.h"
 
 enum set_condition {
     SET_ALWAYS,
@@ -182,7 +183,8 @@ static void set_with_options(struct call *call, const struct set_options *option
     if ((options->amount && !deadline_parse(call, *options->amount, options->unit, 1, &deadline_ms)) ||
         !find_for_set(call, options, &entry) || !check_digest(call, &entry, options))
         return;
-    bool sets = meets_condition(&entry, options);
+    bool sets = meets_condition(&entry, options) || (options->condition == SET_IF_ABSENT && !options->returns_old &&
+                                                     flights_is_refreshing(call, entry.key));
     if (options->returns_old)
         strings_reply_value(call, &entry);
     else if (sets)
@@ -228,8 +230,12 @@ static void run_getset(struct call *call) {
 static void run_setnx(struct call *call) {
     struct entry entry;
     bool sets = !call_find_key(call, call->argv[1], &entry);
-    if (sets)
+    if (sets) {
         store(call, &entry, call->argv[2], NO_DEADLINE);
+    } else if (flights_is_refreshing(call, entry.key)) {
+        store_as_told(call, &entry, call->argv[2], &(struct set_options){0}, NO_DEADLINE);
+        sets = true;
+    }
     reply_integer(call->out, sets);
 }
 
