@@ -7,7 +7,7 @@ from ..contenders import EBB
 from ..load import extra_cost, flood, get_command, per_cpu_second, replay, set_command
 from ..scenario import Run, Scenario
 from ..server import Server
-from .hits import CAPACITY, LIMIT_BYTES, POLICIES, lines, recorded_traces, workloads
+from .hits import CAPACITY, LIMIT_BYTES, POLICIES, VALUE_BYTES, lines, recorded_traces, skewed, workloads
 
 ADAPTIVE, LRU = list(POLICIES)[:2]
 
@@ -30,6 +30,34 @@ def upsets(run: Run) -> None:
         replay(server, uniform(hot, run.scaled(20 * CAPACITY)))
         replay(server, uniform(next_hot, 3 * CAPACITY))
         run.record("Misses after a change of hot set", replay(server, uniform(next_hot, CAPACITY // 4)), "%")
+
+
+def tokens(run: Run) -> None:
+    """The same cache is filled five times over with keys that are never read. Then, among more of those, every tenth
+    write is a token with `EX 2`, which is read 1,000 writes later."""
+    rounds, lost = run.scaled(400), 0
+    with run.start(limit_bytes=LIMIT_BYTES) as server:
+        flood(server, f"SET k:{{any}} {{bytes:{VALUE_BYTES}}}", count=5 * CAPACITY)
+        for turn in range(rounds + 10):
+            names = [f"token:{turn}:{number}" for number in range(10)]
+            for name in names:
+                server.call("SET", name, "x" * VALUE_BYTES, "EX", 2)
+            server.call("MSET", *(word for number in range(90) for word in (f"k:{turn}:{number}", "x" * VALUE_BYTES)))
+            if turn >= 10:
+                lost += server.call("MGET", *(f"token:{turn - 10}:{number}" for number in range(10))).count(None)
+    run.record("Tokens that were lost", 100 * lost / (10 * rounds), "%")
+
+
+def prefixes(run: Run) -> None:
+    """Two kinds of keys share the same cache. One is read by Zipf's law, and the other only once; the figure is for all
+    reads. They are named like `a:17` and `b:17`, and then like `17:a` and `17:b`, which have no prefix to tell them
+    apart."""
+    popular = skewed(run.scaled(200_000), 10 * CAPACITY, seed=1)
+    for label, form in (("With", "{kind}:{key}"), ("Without", "{key}:{kind}")):
+        text = "".join(f"{VALUE_BYTES} {form.format(kind=kind, key=key)}\n"
+                       for once, often in enumerate(popular) for kind, key in (("a", often), ("b", once)))
+        with run.start(limit_bytes=LIMIT_BYTES) as server:
+            run.record(f"{label} prefixes, misses", replay(server, text.encode()), "%")
 
 
 def predicted_misses(server: Server) -> dict[int, float]:
@@ -86,6 +114,8 @@ def policy_cost(run: Run) -> None:
 
 SCENARIOS = [
     Scenario("upsets", "A scan, and a change of workload", upsets, POLICIES),
+    Scenario("tokens", "Short-lived tokens", tokens, {ADAPTIVE: 1, LRU: 1}),
+    Scenario("prefixes", "The prefix as evidence", prefixes, {ADAPTIVE: 1, LRU: 1}),
     Scenario("capacity", "Error of the capacity curve", capacity, {ADAPTIVE: 1, LRU: 1}),
     Scenario("policy-cost", "Cost of the adaptive policy and the capacity curve", policy_cost, {EBB: 3}),
 ]

@@ -1,6 +1,7 @@
 #include "support/cache.h"
 
 #include <math.h>
+#include <stdio.h>
 
 #include "keyspace/room.h"
 
@@ -9,8 +10,14 @@ enum {
     SLACK_BYTES = 24 * KIB
 };
 
-static struct slice name_of(const uint32_t *key) {
-    return (struct slice){(const char *)key, sizeof *key};
+struct key_name {
+    char bytes[16];
+};
+
+static struct slice name_of(const struct cache *cache, uint32_t key, struct key_name *name) {
+    if (!cache->prefix)
+        return (struct slice){memcpy(name->bytes, &key, sizeof key), sizeof key};
+    return (struct slice){name->bytes, (size_t)snprintf(name->bytes, sizeof name->bytes, "%c:%u", cache->prefix, key)};
 }
 
 struct cache cache_open(enum eviction_policy policy, size_t keys) {
@@ -32,13 +39,13 @@ void cache_set_policy(struct cache *cache, enum eviction_policy policy) {
 
 bool cache_write(struct cache *cache, uint32_t key) {
     static const char zeros[CACHE_VALUE_MAX_BYTES];
-    return engine_set(&cache->engine, cache->db, name_of(&key), (struct slice){zeros, cache->value_bytes},
+    return engine_set(&cache->engine, cache->db, name_of(cache, key, &(struct key_name){0}), (struct slice){zeros, cache->value_bytes},
                       cache->ttl_ms ? cache->engine.wall_ms + cache->ttl_ms : NO_DEADLINE);
 }
 
 void cache_delete(struct cache *cache, uint32_t key) {
     struct entry entry;
-    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(&key), FIND_TO_DELETE, &entry))
+    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}), FIND_TO_DELETE, &entry))
         keyspace_delete(cache->engine.keyspace, &entry);
 }
 
@@ -47,7 +54,7 @@ bool cache_read(struct cache *cache, uint32_t key) {
     if (cache->engine.monotonic_ms % 16 == 0)
         engine_settle(&cache->engine);
     struct entry entry;
-    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(&key), FIND_TOUCH | FIND_COUNT, &entry))
+    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}), FIND_TOUCH | FIND_COUNT, &entry))
         return false;
     assert_true(cache_write(cache, key));
     return true;
@@ -79,6 +86,6 @@ uint32_t cache_skewed_key(struct cache *cache, uint32_t keys) {
 double cache_held_share(struct cache *cache, uint32_t first, uint32_t keys) {
     double held = 0;
     for (uint32_t key = first; key < first + keys; key++)
-        held += engine_peek(&cache->engine, cache->db, name_of(&key)) != NULL;
+        held += engine_peek(&cache->engine, cache->db, name_of(cache, key, &(struct key_name){0})) != NULL;
     return held / keys;
 }

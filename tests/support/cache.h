@@ -18,6 +18,7 @@ struct cache {
     /* Of what is stored from now on. A TTL of 0 is none. */
     size_t value_bytes;
     int64_t ttl_ms;
+    char prefix; /* a letter, with which keys are named like "a:17"; or 0 */
 };
 
 /* With room for about this many values of CACHE_VALUE_BYTES. Close its engine. */

@@ -63,6 +63,51 @@ static void test_keys_that_are_read_once_more_stay_until_then(void **state) {
     engine_close(&cache.engine);
 }
 
+/* After a bulk load, which has taught that new keys are worth nothing. */
+static void test_short_lived_tokens_stay_until_they_are_read(void **state) {
+    (void)state;
+    for (size_t i = 0; i < 2; i++) {
+        struct cache cache = cache_open(POLICY_ALLKEYS_ADAPTIVE, KEYS);
+        cache.prefix = i ? 'a' : 0;
+        cache_scan(&cache, 5 * (size_t)KEYS);
+        for (uint32_t token = 0; token < KEYS / 4; token++) {
+            cache.ttl_ms = 2000;
+            assert_true(cache_write(&cache, token));
+            assert_false(token >= 100 && cache_read(&cache, token - 100));
+            cache.ttl_ms = 0;
+            cache_scan(&cache, 9);
+        }
+        engine_close(&cache.engine);
+    }
+}
+
+static void test_a_prefix_that_is_read_again_outlasts_one_that_is_not(void **state) {
+    (void)state;
+    struct cache cache = cache_open(POLICY_ALLKEYS_ADAPTIVE, KEYS);
+    double misses = 0;
+    for (uint32_t i = 0; i < 6 * KEYS; i++) {
+        cache.prefix = 'a';
+        cache_read(&cache, i + KEYS / 2);
+        misses += cache_read(&cache, i) && i >= 4 * KEYS;
+        cache.prefix = 'b';
+        cache_scan(&cache, 2);
+    }
+    assert_between(misses / (2 * KEYS), 0, 0.1);
+    engine_close(&cache.engine);
+}
+
+static void test_a_scan_under_a_new_prefix_spares_the_hot_set(void **state) {
+    (void)state;
+    struct cache cache = cache_open(POLICY_ALLKEYS_ADAPTIVE, KEYS);
+    cache.prefix = 'a';
+    cache_read_at_random(&cache, 0, KEYS * 2 / 3, 6 * (size_t)KEYS);
+    cache.prefix = 'b';
+    cache_scan(&cache, 5 * (size_t)KEYS);
+    cache.prefix = 'a';
+    assert_between(cache_held_share(&cache, 0, KEYS * 2 / 3), 0.95, 1);
+    engine_close(&cache.engine);
+}
+
 static double misses_when_skewed(enum eviction_policy policy, bool sizes_vary) {
     struct cache cache = cache_open(policy, sizes_vary ? 4 * KEYS : KEYS / 4);
     double misses = 0;
@@ -214,6 +259,9 @@ int main(void) {
         cmocka_unit_test(test_a_new_hot_set_displaces_the_old_within_three_cache_fulls),
         cmocka_unit_test(test_a_loop_keeps_nearly_as_much_as_fits),
         cmocka_unit_test(test_keys_that_are_read_once_more_stay_until_then),
+        cmocka_unit_test(test_short_lived_tokens_stay_until_they_are_read),
+        cmocka_unit_test(test_a_prefix_that_is_read_again_outlasts_one_that_is_not),
+        cmocka_unit_test(test_a_scan_under_a_new_prefix_spares_the_hot_set),
         cmocka_unit_test(test_it_misses_less_than_lru_and_far_less_when_sizes_vary),
         cmocka_unit_test(test_a_key_that_is_about_to_expire_goes_first),
         cmocka_unit_test(test_volatile_adaptive_takes_only_keys_with_a_deadline),

@@ -2,11 +2,10 @@
 
 #include "base/hashing.h"
 #include "keyspace/compression/training.h"
+#include "keyspace/key_prefix.h"
 #include "keyspace/state.h"
 
 enum {
-    PREFIX_MAX_BYTES = 32,
-    PREFIX_MAX_PARTS = 2,
     WEIGHT_MAX = 16 * MIB,
     FIRST_SHARED_BYTES = 64 * KIB,
     FIRST_OWN_BYTES = 2 * MIB,
@@ -28,22 +27,6 @@ static const float drift_factor = 1.2F, least_gain = 0.03F;
 
 static struct dictionaries *of(const struct keyspace *keyspace) {
     return &keyspace->compression.work->dictionaries;
-}
-
-/* "app:user:" of "app:user:17:name": the first parts, short of any that has a digit. */
-static uint64_t prefix_hash(struct slice key) {
-    size_t length = 0, parts = 0;
-    for (size_t i = 0; i < MIN(key.length, PREFIX_MAX_BYTES) && parts < PREFIX_MAX_PARTS; i++) {
-        if (key.data[i] >= '0' && key.data[i] <= '9') {
-            length = length ? length : i;
-            break;
-        }
-        if (i && key.data[i] && strchr(":/.|_-", key.data[i])) {
-            length = i + 1;
-            parts++;
-        }
-    }
-    return hashing_of((struct slice){key.data, length}, 0) | 1;
 }
 
 static void free_if_unused(struct keyspace *keyspace, unsigned id) {
@@ -86,7 +69,7 @@ static void reset(struct keyspace *keyspace, struct prefix_group *group) {
 /* Keeps the heaviest prefixes, as Misra and Gries count frequent items: each stranger wears one of them down. */
 struct prefix_group *dictionaries_group(struct keyspace *keyspace, struct slice key, size_t bytes) {
     struct dictionaries *all = of(keyspace);
-    uint64_t hash = prefix_hash(key);
+    uint64_t hash = hashing_of(key_prefix(key), 0) | 1;
     struct prefix_group *vacant = NULL;
     for (struct prefix_group *group = all->groups; group < all->groups + PREFIX_GROUPS; group++) {
         if (group->prefix_hash == hash) {

@@ -47,6 +47,10 @@ static inline struct standing standing_of(const struct keyspace *keyspace, uint3
     return (struct standing){word_history(use), word_idle_ticks(keyspace, use)};
 }
 
+static inline struct forecast *forecast_of(const struct adaptive *adaptive, uint32_t use) {
+    return adaptive->groups.forecasts[word_group(use)];
+}
+
 static inline void note_idle_time(struct keyspace *keyspace, uint32_t use) {
     if (UNLIKELY(!word_has_ticks(use)))
         keyspace->adaptive.longest_idle_ms = MAX(keyspace->adaptive.longest_idle_ms, word_idle_ms(keyspace, use));
@@ -69,9 +73,11 @@ static void take_census(struct keyspace *keyspace, uint64_t keys, uint64_t ticks
     size_t count = sampling_take(keyspace, &adaptive->census_hand, buckets, sample);
     float waiting = (float)(keys * ticks) / (float)MAX(count, 1);
     for (size_t i = 0; i < count; i++) {
-        note_idle_time(keyspace, sample[i].object->use);
-        struct standing standing = standing_of(keyspace, sample[i].object->use);
-        adaptive->forecast.rows[standing.history].new_waiting[forecast_bin(standing.age_ticks)] += waiting;
+        uint32_t use = sample[i].object->use;
+        note_idle_time(keyspace, use);
+        struct standing standing = standing_of(keyspace, use);
+        forecast_of(adaptive, use)->rows[standing.history].new_waiting[forecast_bin(standing.age_ticks)] += waiting;
+        adaptive->groups.prefixes[word_group(use)].weight += waiting / TURN_TICKS;
     }
 }
 
@@ -94,7 +100,7 @@ static void advance(struct keyspace *keyspace, uint64_t ticks) {
         return;
     adaptive->period_ends_ms[period % PERIODS_KEPT] = keyspace->time.elapsed_ms;
     adaptive->turn_ms = adaptive_ticks_to_ms(adaptive, TURN_TICKS + PERIOD_TICKS, keyspace->time.elapsed_ms);
-    forecast_learn(&adaptive->forecast);
+    key_groups_learn(&adaptive->groups);
     adaptive->forecast_is_current = false;
 }
 
@@ -123,6 +129,7 @@ void adaptive_set_active(struct keyspace *keyspace, bool active) {
     if (!active) {
         advance(keyspace, PERIOD_TICKS - adaptive->tick % PERIOD_TICKS);
         ghost_free(&adaptive->ghost, keyspace->memory);
+        key_groups_free(&adaptive->groups, keyspace->memory);
         memory_free(keyspace->memory, adaptive->newcomers);
         return;
     }
@@ -130,7 +137,7 @@ void adaptive_set_active(struct keyspace *keyspace, bool active) {
     adaptive->newcomers_judged = adaptive->newcomers_added;
     adaptive->first_tick = adaptive->tick;
     adaptive->longest_idle_ms = 0;
-    adaptive->forecast = (struct forecast){0};
+    key_groups_init(&adaptive->groups);
     adaptive->forecast_is_current = false;
     adaptive->census_hand = random_next(&keyspace->random);
     adaptive->tick_bytes = 0;
@@ -154,8 +161,10 @@ uint32_t adaptive_note_arrival(struct keyspace *keyspace, const struct entry *en
     size_t bytes = bytes_of(keyspace, object);
     make_progress(keyspace, MAX(bytes, adaptive->mean_bytes / USES_PER_ARRIVAL));
     enum ghost_answer answer = ghost_recall(&adaptive->ghost, entry->hash);
-    adaptive->forecast.new_regrets.returned += answer == GHOST_UNUSED;
-    uint32_t use = word_of_ticks(COUNTER_NEW, by_answer[answer], adaptive->tick);
+    int64_t ttl_ms = MAX(object_deadline(object), keyspace->time.now_ms) - keyspace->time.now_ms;
+    unsigned group = key_groups_assign(&adaptive->groups, keyspace->memory, entry->key, ttl_ms);
+    adaptive->groups.forecasts[group]->new_regrets.returned += answer == GHOST_UNUSED;
+    uint32_t use = word_of_ticks(COUNTER_NEW, by_answer[answer], group, adaptive->tick);
     if (random_below(&keyspace->random, UNJUDGED_SHARE))
         adaptive->newcomers[adaptive->newcomers_added++ % NEWCOMERS_MAX] = (struct newcomer){
             entry->hash, object, object_deadline(object), entry->db, use, (uint32_t)MIN(bytes, UINT32_MAX)};
@@ -168,7 +177,7 @@ void adaptive_note_use(struct keyspace *keyspace, const struct object *object) {
         (UNLIKELY(keyspace->tenants.is_guarded) && !victims_is_offered(keyspace, object)))
         return;
     struct standing standing = standing_of(keyspace, object->use);
-    adaptive->forecast.rows[standing.history].new_hits[forecast_bin(standing.age_ticks)]++;
+    forecast_of(adaptive, object->use)->rows[standing.history].new_hits[forecast_bin(standing.age_ticks)]++;
     make_progress(keyspace, adaptive->mean_bytes / USES_PER_ARRIVAL);
 }
 
@@ -185,8 +194,9 @@ void adaptive_note_exchange(struct keyspace *keyspace, const struct object *old,
 void adaptive_note_eviction(struct keyspace *keyspace, const struct object *object) {
     struct adaptive *adaptive = &keyspace->adaptive;
     bool is_unused = standing_of(keyspace, object->use).history == HISTORY_NEW;
-    adaptive->forecast.new_regrets.evicted++;
-    adaptive->forecast.new_regrets.unused += is_unused;
+    struct regrets *regrets = &forecast_of(adaptive, object->use)->new_regrets;
+    regrets->evicted++;
+    regrets->unused += is_unused;
     ghost_remember(&adaptive->ghost, key_hash(keyspace, object_key(object)), !is_unused);
 }
 
@@ -212,14 +222,14 @@ static void update_forecast(struct keyspace *keyspace) {
     struct adaptive *adaptive = &keyspace->adaptive;
     if (LIKELY(adaptive->forecast_is_current))
         return;
-    forecast_predict(&adaptive->forecast, adaptive->capacity_keys, (float)adaptive->ghost.length);
+    key_groups_predict(&adaptive->groups, adaptive->capacity_keys, (float)adaptive->ghost.length);
     adaptive->forecast_is_current = true;
 }
 
 static inline int32_t worth_of(const struct keyspace *keyspace, uint32_t use, size_t bytes, int64_t deadline_ms) {
     const struct adaptive *adaptive = &keyspace->adaptive;
     struct standing standing = standing_of(keyspace, use);
-    float hits = adaptive->forecast.rows[standing.history].density[forecast_bin(standing.age_ticks)];
+    float hits = forecast_of(adaptive, use)->rows[standing.history].density[forecast_bin(standing.age_ticks)];
     float cost = (float)(int64_t)bytes;
     if (deadline_ms != NO_DEADLINE) {
         /* A key that is about to expire will be missed anyway: evicting it only brings that miss forward. */
@@ -328,7 +338,7 @@ static bool choose_among_newcomers(struct keyspace *keyspace) {
         struct position position;
         if (table_locate(table, newcomer->hash, newcomer->object, &position) &&
             newcomer->object->use == newcomer->use) {
-            struct candidate candidate = sampling_candidate(table, position);
+            struct candidate candidate = eviction_candidate(table, position);
             eviction_add_victim(&keyspace->eviction, &candidate);
         }
     }
@@ -373,7 +383,7 @@ bool adaptive_choose_victims(struct keyspace *keyspace) {
     if (!stock.keys)
         return false;
     if (!adaptive->ghost.planned) {
-        forecast_discount_filling(&adaptive->forecast);
+        key_groups_discount_filling(&adaptive->groups);
         adaptive->forecast_is_current = false;
     }
     set_pace(keyspace, stock);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "keyspace/eviction/forecast.h"
 #include "keyspace/eviction/ghost.h"
+#include "keyspace/eviction/key_groups.h"
 #include "keyspace/keyspace.h"
 
 enum {
@@ -35,7 +35,7 @@ struct adaptive {
     struct newcomer *newcomers; /* a ring of NEWCOMERS_MAX */
     uint64_t newcomers_added, newcomers_judged;
     struct ghost ghost;
-    struct forecast forecast;
+    struct key_groups groups;
     int64_t period_ends_ms[PERIODS_KEPT];
 };
 

@@ -111,13 +111,13 @@ static struct stay join(struct stay first, struct stay then) {
                          first.survival * then.survival};
 }
 
-static void predict_row(struct forecast_row *row, enum history history, float weight) {
+static void predict_row(struct forecast_row *row, enum history history, float assumed_hits, float weight) {
     float trust = trust_in(row, weight);
     /* The best stay from the next bin on, then the best from where that ends, and so on. */
     struct stay later[AGE_BINS];
     size_t count = 0;
     for (unsigned bin = AGE_BINS; bin-- > 0;) {
-        float odds = hit_rate(row, bin, assumed[history].hits, weight) * bin_ticks(bin), survival = 1 / (1 + odds);
+        float odds = hit_rate(row, bin, assumed_hits, weight) * bin_ticks(bin), survival = 1 / (1 + odds);
         struct stay stay = {odds * survival, bin_ticks(bin) * survival, survival};
         while (count && later[count - 1].hits * stay.ticks > stay.hits * later[count - 1].ticks)
             stay = join(stay, later[--count]);
@@ -137,8 +137,10 @@ static float returns_per_turn(const struct regrets *regrets, float ghosts) {
 void forecast_predict(struct forecast *forecast, float keys, float ghosts) {
     /* In a large cache the waiting is known only from a sample, so its many hits prove no more than a small one's. */
     float weight = MAX(least_weight, keys / 1024);
-    for (enum history history = 0; history < HISTORY_COUNT; history++)
-        predict_row(&forecast->rows[history], history, weight);
+    for (enum history history = 0; history < HISTORY_COUNT; history++) {
+        float assumed_hits = assumed[history].hits * (history == HISTORY_NEW ? forecast->optimism : 1);
+        predict_row(&forecast->rows[history], history, assumed_hits, weight);
+    }
     float least = returns_per_turn(&forecast->regrets, ghosts), *density = forecast->rows[HISTORY_NEW].density;
     for (unsigned bin = 0; bin < forecast_bin(TURN_TICKS); bin++)
         density[bin] = MAX(density[bin], least);

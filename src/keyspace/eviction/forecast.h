@@ -1,6 +1,6 @@
 /*
  * Learns how many hits a key will bring for the time that it is kept, from its history and its age: the time since its
- * last use. Time is in ticks. Start from {0}. Private to keyspace/.
+ * last use. Time is in ticks. Start from {.optimism = 1}. Private to keyspace/.
  */
 #pragma once
 
@@ -41,6 +41,7 @@ struct forecast {
     struct regrets {
         float evicted, unused, returned;
     } new_regrets, regrets;
+    float optimism; /* scales what is assumed of new keys where evidence is lacking */
 };
 
 /* Ends a period. */

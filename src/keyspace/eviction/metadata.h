@@ -1,9 +1,9 @@
 /*
  * An object's eviction metadata: Redis's frequency counter, and when the key was last used, in one of three forms.
  *
- *   | counter 8 | 0   | milliseconds 23     |   tells apart the keys of a busy cache
- *   | counter 8 | 1 0 | seconds 22          |   after an hour without use
- *   | counter 8 | 1 1 | history 3 | tick 19 |   under the adaptive policies
+ *   | counter 8 | 0   | milliseconds 23               |   tells apart the keys of a busy cache
+ *   | counter 8 | 1 0 | seconds 22                    |   after an hour without use
+ *   | counter 8 | 1 1 | history 3 | group 3 | tick 16 |   under the adaptive policies
  *
  * Every policy reads every form, so a change of policy rewrites nothing. No word is 0, which marks an object that was
  * never stored. Private to keyspace/.
@@ -22,15 +22,16 @@ enum {
     MILLISECONDS_MASK = (1 << 23) - 1,
     SECONDS_MASK = (1 << 22) - 1,
     HISTORY_SHIFT = 19,
-    TICKS_MASK = (1 << HISTORY_SHIFT) - 1,
+    GROUP_SHIFT = 16,
+    TICKS_MASK = (1 << GROUP_SHIFT) - 1,
     MINUTE_MS = 60 * 1000,
 };
 
 /* The word after a use now. The adaptive policy learns nothing from this call. */
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word);
 
-static inline uint32_t word_of_ticks(unsigned counter, enum history history, uint64_t tick) {
-    return counter << COUNTER_SHIFT | FORM_TICKS | history << HISTORY_SHIFT | ((uint32_t)tick & TICKS_MASK);
+static inline uint32_t word_of_ticks(unsigned counter, enum history history, unsigned group, uint64_t tick) {
+    return counter << COUNTER_SHIFT | FORM_TICKS | history << HISTORY_SHIFT | group << GROUP_SHIFT | ((uint32_t)tick & TICKS_MASK);
 }
 
 static inline unsigned word_counter(uint32_t word) {
@@ -39,6 +40,10 @@ static inline unsigned word_counter(uint32_t word) {
 
 static inline bool word_has_ticks(uint32_t word) {
     return (word & FORM_MASK) == FORM_TICKS;
+}
+
+static inline unsigned word_group(uint32_t word) {
+    return word_has_ticks(word) ? word >> GROUP_SHIFT & (KEY_GROUPS - 1) : GROUP_GENERAL;
 }
 
 /* These two are for a word that has ticks. */

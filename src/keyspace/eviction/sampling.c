@@ -74,7 +74,7 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     for (size_t i = 0; i < buckets; i++) {
         EACH_SLOT (slot, seek(keyspace, tables[i], &positions[i], pool)) {
             positions[i].slot = slot;
-            sample[count] = sampling_candidate(tables[i], positions[i]);
+            sample[count] = eviction_candidate(tables[i], positions[i]);
             cache_line_load(sample[count++].object);
         }
     }

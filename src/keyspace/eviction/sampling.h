@@ -8,11 +8,3 @@
 size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, struct candidate *sample);
 /* Where the candidate is, if it is still as it was. */
 bool sampling_confirm(const struct keyspace *keyspace, const struct candidate *candidate, struct position *position);
-
-static inline struct candidate sampling_candidate(struct table *table, struct position position) {
-    return (struct candidate){.table = table,
-                              .object = table_object_at(table, position),
-                              .place = position.segment->first_place,
-                              .bucket = (uint8_t)position.bucket,
-                              .slot = (uint8_t)position.slot};
-}

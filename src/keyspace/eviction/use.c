@@ -1,5 +1,5 @@
 /* A stamp in milliseconds wraps in 2.3 hours. Before it can, a sweep rewrites it in seconds, and holds those at 45
- * days. */
+ * days. It holds a stamp in ticks at the forecast's greatest age. */
 #include "keyspace/eviction/use.h"
 
 #include "keyspace/eviction/metadata.h"
@@ -8,6 +8,7 @@ enum {
     FINE_IDLE_MAX_MS = 60 * MINUTE_MS,
     SWEEP_PERIOD_MS = 30 * MINUTE_MS,
     SCANS_PER_STEP = 16,
+    IDLE_MAX_TICKS = 64 * TURN_TICKS,
 };
 
 #define IDLE_MAX_MS (INT64_C(45) * 24 * 60 * MINUTE_MS)
@@ -30,7 +31,7 @@ static unsigned counter_after_use(struct keyspace *keyspace, uint32_t word) {
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
     unsigned counter = counter_after_use(keyspace, word);
     if (keyspace->adaptive.active)
-        return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), keyspace->adaptive.tick);
+        return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), word_group(word), keyspace->adaptive.tick);
     return timed_word(keyspace, counter, 0);
 }
 
@@ -75,8 +76,11 @@ void use_restore(const struct keyspace *keyspace, struct object *object, int64_t
 
 static void coarsen(void *context, struct object *object) {
     const struct keyspace *keyspace = context;
-    if (keyspace->adaptive.active && word_has_ticks(object->use))
+    if (keyspace->adaptive.active && word_has_ticks(object->use)) {
+        if (word_idle_ticks(keyspace, object->use) > IDLE_MAX_TICKS)
+            object->use = word_of_ticks(word_counter(object->use), word_history(object->use), word_group(object->use), keyspace->adaptive.tick - IDLE_MAX_TICKS);
         return;
+    }
     int64_t idle_ms = use_idle_ms(keyspace, object);
     if (idle_ms > ((object->use & FORM_MASK) == FORM_SECONDS ? IDLE_MAX_MS : FINE_IDLE_MAX_MS))
         use_restore(keyspace, object, idle_ms, -1);
