@@ -71,6 +71,10 @@ bool drops_have_room(const struct keyspace *keyspace) {
     return keyspace->drops.count < DROPS_MAX;
 }
 
+bool drops_are_pending(const struct keyspace *keyspace) {
+    return keyspace->drops.count;
+}
+
 static bool advance(struct keyspace *keyspace);
 
 void drops_add(struct keyspace *keyspace, struct slice prefix) {

@@ -14,6 +14,7 @@ enum {
 void drops_add(struct keyspace *keyspace, struct slice prefix);
 /* False while DROPS_MAX are still being reclaimed. drops_add then takes as long as that does. */
 bool drops_have_room(const struct keyspace *keyspace);
+bool drops_are_pending(const struct keyspace *keyspace);
 
 /* The rest is private to keyspace/. */
 

@@ -163,6 +163,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
         shadow_caches_note_find(keyspace, entry, flags);
     count_read(keyspace, entry, flags);
     if (entry->object) {
+        uint32_t last_use = entry->object->use;
         if (flags & FIND_TOUCH) {
             use_touch(keyspace, entry->object);
             if (UNLIKELY(keyspace->rules.any_sliding))
@@ -170,7 +171,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
         }
         keyspace->stats.hits += (flags & FIND_COUNT) != 0;
         if (UNLIKELY(object_is_compressed(entry->object)) && !(flags & (FIND_AS_STORED | FIND_TO_DELETE)))
-            views_open(keyspace, entry, flags);
+            views_open(keyspace, entry, flags & FIND_TOUCH ? last_use : 0);
         return true;
     }
     if (flags & FIND_COUNT) {
@@ -298,7 +299,7 @@ void keyspace_set_deadline(struct keyspace *keyspace, struct entry *entry, int64
     replace(table, entry, entry->object, &before);
     tell_shadow_caches(keyspace, entry);
     if (UNLIKELY(had_view))
-        views_open(keyspace, entry, FIND_QUIETLY);
+        views_open(keyspace, entry, 0);
 }
 
 struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry) {

@@ -53,7 +53,7 @@ static size_t charged_bytes(const struct keyspace *keyspace) {
 }
 
 static size_t kept_free_bytes(const struct keyspace *keyspace) {
-    return keyspace->room.headroom_bytes + keyspace->room.set_aside_bytes;
+    return keyspace->room.headroom_bytes + keyspace->room.set_aside_bytes + keyspace->compression.reserve_bytes;
 }
 
 void room_set_limit(struct keyspace *keyspace, size_t limit_bytes) {
@@ -193,6 +193,7 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
     size_t limit_bytes = keyspace->room.limit_bytes, charged = charged_bytes(keyspace);
     if (bytes > limit_bytes || !memory_could_allocate(keyspace->memory, bytes))
         return ROOM_NEVER;
+    compressor_note_request(keyspace, bytes);
     while (!room_could_fit(keyspace, bytes)) {
         if (!spare_live_keys(keyspace) && !find_more_to_evict(keyspace) && !drops_step(keyspace))
             return ROOM_NEVER;
@@ -200,7 +201,9 @@ static enum room_answer make_room_now(struct keyspace *keyspace, size_t bytes, i
             return ROOM_LATER;
     }
     uint64_t evicted_before = keyspace->stats.evicted_keys;
-    bool catches_up_later = charged > limit_bytes + CATCH_UP_BYTES && addresses_charged(keyspace) <= limit_bytes;
+    /* No upkeep runs during a load. */
+    bool catches_up_later = !keyspace->compression.is_loading && charged > limit_bytes + CATCH_UP_BYTES &&
+                            addresses_charged(keyspace) <= limit_bytes;
     enum room_answer answer =
         charge_at_most(keyspace, (catches_up_later ? charged : limit_bytes) - bytes, bytes, work_left);
     if (answer == ROOM_READY && (keyspace->stats.evicted_keys != evicted_before || keyspace->room.headroom_bytes))
@@ -250,7 +253,7 @@ void room_recover(struct keyspace *keyspace, size_t bytes) {
     while (keyspace->reclaim.pending_bytes > MIN(PENDING_MAX_BYTES, limit_bytes ? limit_bytes / 8 : SIZE_MAX) &&
            reclaim_step(keyspace)) {
     }
-    while (limit_bytes && room_committed_bytes(keyspace) + bytes > limit_bytes &&
+    while (limit_bytes && room_committed_bytes(keyspace) + bytes + keyspace->compression.reserve_bytes > limit_bytes &&
            (drops_make_room(keyspace) || compressor_make_room(keyspace))) {
     }
     /* Holes are worth chasing only while they matter: data that is itself over the limit leaves some for good. */

@@ -74,6 +74,8 @@ static void serve(struct loading *loading) {
 
 bool loading_progress(struct loading *loading, uint64_t offset) {
     loading->loaded_bytes = loading->finished_bytes + offset;
+    if (loading->total_bytes)
+        compression_note_load_progress(loading->instance->keyspace, loaded_percent(loading) / 100);
     serve(loading);
     return !loading->instance->stopping;
 }
@@ -83,6 +85,8 @@ void loading_next_file(struct loading *loading, uint64_t finished_bytes) {
 }
 
 void loading_end(struct loading *loading) {
+    while (!loading->instance->stopping && compression_finish_load_step(loading->instance->keyspace))
+        serve(loading);
     compression_set_loading(loading->instance->keyspace, false);
     admission_remove_gate(&loading->gate);
     instance_read_clock(loading->instance);

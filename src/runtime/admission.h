@@ -34,6 +34,7 @@ enum gate_place {
     GATE_PAUSE,
     GATE_SNAPSHOT,
     GATE_COMPRESSION,
+    GATE_DROP,
     GATE_REPLICAS,
 };
 

@@ -12,7 +12,9 @@
 enum {
     STACK_BYTES = 256 * KIB,
     MAPPED_MIN_BYTES = 128 * KIB,
-    READS_STRINGS = CATEGORY_STRING | CATEGORY_BITMAP | CATEGORY_HYPERLOGLOG | CATEGORY_SCRIPTING,
+    /* Also the commands of other types, which find the value before they refuse it. */
+    READS_VALUES = CATEGORY_STRING | CATEGORY_BITMAP | CATEGORY_HYPERLOGLOG | CATEGORY_SCRIPTING | CATEGORY_LIST |
+                   CATEGORY_HASH | CATEGORY_SET | CATEGORY_SORTEDSET | CATEGORY_GEO | CATEGORY_STREAM,
 };
 
 struct compression_module {
@@ -67,11 +69,16 @@ static bool step(struct service *service) {
     return true;
 }
 
+static bool reads_values(const struct command *command) {
+    const char *name = command->row.name;
+    return command->categories & READS_VALUES || !strcmp(name, "copy") || !strcmp(name, "dump") ||
+           !strcmp(name, "migrate");
+}
+
 /* A script or a transaction that is under way cannot wait, and decompresses on the spot. */
 static enum verdict check_call(struct gate *gate, struct call *call) {
     (void)gate;
-    if (!(call->command->categories & READS_STRINGS) || call->instance->execution ||
-        !command_accepts(call->command, call->argc))
+    if (!reads_values(call->command) || call->instance->execution || !command_accepts(call->command, call->argc))
         return VERDICT_PASS;
     struct key_list keys;
     call_find_keys(call, &keys);

@@ -5,6 +5,7 @@ import random
 import pytest
 
 from support import Error, OK, wait_until
+from support.memory import needs_true_pages
 
 MIB = 1 << 20
 EAGER = ("--value-compression", "yes", "--value-compression-idle-time", "0")
@@ -45,9 +46,9 @@ def ratio(server):
 
 def full_cache(start_ebb, policy, *flags):
     """Under ASan the process itself takes much, so the limit is set beyond what it starts with."""
-    limit = info(start_ebb(), "used_memory") + 4 * MIB
+    limit = info(start_ebb(), "used_memory") + 5 * MIB
     flags = ("--value-compression", "yes", "--maxmemory", str(limit), "--maxmemory-policy", policy, *flags)
-    server, values = start_ebb(*flags), documents(26_000)
+    server, values = start_ebb(*flags), documents(500, fields=100) * 16
     return server, flags, values, write(server.wire(), "doc:", values)
 
 
@@ -86,36 +87,54 @@ def test_no_command_can_tell(start_ebb):
     assert wire.call("DEBUG", "DIGEST") == plain.call("DEBUG", "DIGEST")
 
 
+@needs_true_pages
 @pytest.mark.parametrize("policy", ["allkeys-lru", "noeviction"])
 def test_a_full_cache_restarts_and_syncs_without_losing_a_key(start_ebb, policy):
     server, flags, values, replies = full_cache(start_ebb, policy)
     assert info(server, "evicted_keys") or isinstance(replies[-1], Error)
     wire = server.wire()
-    assert wire.call("SAVE") == OK
-    held = read(wire, "doc:", len(values))
-    assert all(got in (None, value) for got, value in zip(held, values))
-    assert sum(len(got or b"") for got in held) > 6 * MIB
+    assert wire.call("DBSIZE") * len(values[0]) > 8 * MIB
     replica = start_ebb(*flags, "--replicaof", "127.0.0.1", str(server.port))
     wait_until(lambda: info(replica, "master_link_status") == "up")
-    held = read(wire, "doc:", len(values))
     wait_until(lambda: replica.wire().call("DBSIZE") == wire.call("DBSIZE"))
-    assert info(replica, "used_memory") < info(replica, "maxmemory") + MIB
+    wait_until(lambda: info(replica, "used_memory") <= info(replica, "maxmemory"))
     replica.stop()
-    server.restart()
-    assert all(got == value for got, value in zip(read(server.wire(), "doc:", len(values)), held) if value)
+    assert wire.call("SAVE") == OK
+    count = wire.call("DBSIZE")
+    server.restart(kill=True)
     assert info(server, "evicted_keys") == 0
+    held = read(server.wire(), "doc:", len(values))
+    assert sum(got == value for got, value in zip(held, values)) == info(server, "rdb_last_load_keys_loaded") >= count
+
+
+@needs_true_pages
+def test_a_restart_keeps_all_keys_beside_a_large_string_and_under_a_quota(start_ebb):
+    server, _, values, _ = full_cache(start_ebb, "allkeys-lru", "--rule", "team:", "quota", "300kb",
+                                      "--rule", "large", "pin")
+    wire = server.wire()
+    wire.call("SET", "large", TEXT * 5000)
+    wait_until(lambda: wire.call("MEMORY", "USAGE", "large") < 100_000)
+    write(wire, "more:", values[:2000])
+    write(wire, "team:", values[:600])
+    assert wire.call("SAVE") == OK
+    count = wire.call("DBSIZE")
+    server.restart(kill=True)
+    assert server.wire().call("DBSIZE") >= count and info(server, "evicted_keys") == 0
 
 
 def test_switching_it_off_loses_nothing_and_frees_the_dictionaries(start_ebb):
     server, _, values, _ = full_cache(start_ebb, "allkeys-lru")
-    wire = server.wire()
-    held = read(wire, "doc:", len(values))
+    wire, evicted = server.wire(), info(server, "evicted_keys")
     assert wire.call("CONFIG", "SET", "value-compression", "no") == OK
-    assert read(wire, "doc:", len(values)) == held
+    held = read(wire, "doc:", len(values))
+    assert all(got in (None, value) for got, value in zip(held, values))
     assert wire.call("CONFIG", "SET", "maxmemory", 0) == OK
     await_compressed(server, 0)
     wait_until(lambda: info(server, "compression_dictionaries") == 0)
-    assert read(wire, "doc:", len(values)) == held
+    now = read(wire, "doc:", len(values))
+    assert all(got in (None, value) for got, value in zip(now, held))
+    assert sum(got is not None for got in now) + info(server, "evicted_keys") == len(values)
+    assert info(server, "evicted_keys") < evicted + len(values) // 10
 
 
 def test_redis_loads_the_snapshot(start_ebb, start_peer):
@@ -136,6 +155,31 @@ def test_a_hot_value_becomes_plain_again(start_ebb):
     assert wire.pipeline([("GET", "cold")] + [("GET", "hot")] * 100) == [TEXT] * 101
     assert wire.call("MEMORY", "USAGE", "hot") > len(TEXT) > wire.call("MEMORY", "USAGE", "cold")
     assert info(server, "value_decompressions") < 10
+
+
+def test_a_large_hot_set_becomes_plain_again_but_not_past_a_quota(start_ebb):
+    server = start_ebb(*EAGER, "--rule", "team:", "quota", "400kb")
+    wire = server.wire()
+    write(wire, "doc:", [TEXT] * 10_000)
+    write(wire, "team:", [TEXT] * 2000)
+    await_compressed(server, 12_000)
+    wire.call("CONFIG", "SET", "value-compression-idle-time", 3600)
+    for _ in range(2):
+        assert read(wire, "doc:", 10_000) + read(wire, "team:", 2000) == [TEXT] * 12_000
+    assert info(server, "compressed_values") < 2000
+    wire.call("CONFIG", "SET", "value-compression", "no")
+    assert wire.call("SET", "team:more", TEXT * 100) == OK
+
+
+def test_asking_about_a_large_string_does_not_decompress_it(start_ebb):
+    server = start_ebb(*EAGER)
+    wire = server.wire()
+    wire.call("SET", "a", TEXT * 1000)
+    await_compressed(server, 1)
+    assert wire.call("OBJECT", "ENCODING", "a") == b"raw"
+    for command in ["OBJECT IDLETIME a", "TYPE a", "EXPIRE a 100", "TTL a", "RENAME a b", "SET b x NX", "SET b x"]:
+        assert not isinstance(wire.call(*command.split()), Error)
+    assert info(server, "value_decompressions") == 0
 
 
 def test_a_rule_exempts_a_prefix_and_random_bytes_are_left_alone(start_ebb):

@@ -185,6 +185,11 @@ def test_a_snapshot_has_the_dropped_keys_only_if_it_began_before(start_ebb):
     assert server.wire().pipeline([("DBSIZE",), ("GET", "a:1")]) == [10_001, b"new"]
 
 
+def test_dbsize_leaves_out_dropped_keys(wire):
+    write(wire, "a:", range(2000), value="x")
+    assert wire.pipeline([("EBB", "DROP", "a:"), ("SET", "a:1", 1), ("DBSIZE",)]) == [OK, OK, 1]
+
+
 def test_a_redis_replica_follows_a_drop_by_a_full_sync(start_ebb, start_peer):
     server = start_ebb()
     server.wire().call("MSET", "a:1", 1, "b:1", 1)

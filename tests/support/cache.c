@@ -39,13 +39,15 @@ void cache_set_policy(struct cache *cache, enum eviction_policy policy) {
 
 bool cache_write(struct cache *cache, uint32_t key) {
     static const char zeros[CACHE_VALUE_MAX_BYTES];
-    return engine_set(&cache->engine, cache->db, name_of(cache, key, &(struct key_name){0}), (struct slice){zeros, cache->value_bytes},
+    return engine_set(&cache->engine, cache->db, name_of(cache, key, &(struct key_name){0}),
+                      (struct slice){zeros, cache->value_bytes},
                       cache->ttl_ms ? cache->engine.wall_ms + cache->ttl_ms : NO_DEADLINE);
 }
 
 void cache_delete(struct cache *cache, uint32_t key) {
     struct entry entry;
-    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}), FIND_TO_DELETE, &entry))
+    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}), FIND_TO_DELETE,
+                      &entry))
         keyspace_delete(cache->engine.keyspace, &entry);
 }
 
@@ -54,7 +56,8 @@ bool cache_read(struct cache *cache, uint32_t key) {
     if (cache->engine.monotonic_ms % 16 == 0)
         engine_settle(&cache->engine);
     struct entry entry;
-    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}), FIND_TOUCH | FIND_COUNT, &entry))
+    if (keyspace_find(cache->engine.keyspace, cache->db, name_of(cache, key, &(struct key_name){0}),
+                      FIND_TOUCH | FIND_COUNT, &entry))
         return false;
     assert_true(cache_write(cache, key));
     return true;

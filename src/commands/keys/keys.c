@@ -3,6 +3,7 @@
 
 #include "commands/installers.h"
 #include "commands/keys/large_copy.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/eviction/use.h"
 #include "keyspace/room.h"
 #include "keyspace/settings.h"
@@ -173,15 +174,17 @@ static void run_copy(struct call *call) {
 /* NULL, after a null reply, for an absent key. */
 static const struct object *find_subject(struct call *call) {
     struct entry entry;
-    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_QUIETLY, &entry))
+    if (!keyspace_find(call->keyspace, call->client->db, call->argv[2], FIND_AS_STORED, &entry))
         reply_null(call->out);
     return entry.object;
 }
 
 static void run_object_encoding(struct call *call) {
     const struct object *object = find_subject(call);
+    /* A large string is "raw" whatever its bytes. */
     if (object)
-        reply_bulk_text(call->out, value_encoding(object));
+        reply_bulk_text(call->out,
+                        value_encoding(object_is_external(object) ? object : compression_view(call->keyspace, object)));
 }
 
 static void run_object_refcount(struct call *call) {

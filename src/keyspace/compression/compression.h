@@ -56,3 +56,7 @@ void compression_set_host(struct keyspace *keyspace, struct compression_host *ho
 void compression_finish_training(struct keyspace *keyspace);
 /* While data is loaded nothing is hot, training is awaited, and all is tried before a key is given up. */
 void compression_set_loading(struct keyspace *keyspace, bool is_loading);
+/* Tells how much of the load is done, if that is known, so that no time is spent on data that cannot fit anyway. */
+void compression_note_load_progress(struct keyspace *keyspace, double share);
+/* Call until it is false before a load ends. It compresses until all fits, with a margin for the first clients. */
+bool compression_finish_load_step(struct keyspace *keyspace);

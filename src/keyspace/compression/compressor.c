@@ -1,7 +1,9 @@
 /*
  * While memory is plentiful, an unhurried pass over all keys compresses those that have been idle. Once it is short,
  * all but the hot values are compressed: by one hurried pass, and from then on as they are written. Hot values may take
- * a small share of the limit, and the time within which a key counts as hot shrinks until they fit.
+ * a small share of the limit, and the time within which a key counts as hot shrinks until they fit. Eviction keeps the
+ * unused part of that share free, so that reads never cost a key. A prefix that nears its quota is treated as if memory
+ * were short.
  */
 #include "keyspace/compression/compressor.h"
 
@@ -12,9 +14,13 @@
 
 enum {
     SHORT_SHARE = 8, /* memory is short when less than this share of the limit is free */
-    HOT_SHARE = 32,
+    HOT_SHARE = 24,
+    RESERVE_SHARE_OF_SAVINGS = 6,
+    NEAR_QUOTA_SHARE = 4,
     OVERSHOOT_SHARE = 64,
     LOAD_MARGIN_SHARE = 128,
+    LOAD_GRACE_SHARE = 64,
+    TRAINING_HEAP_BYTES = 1280 * KIB,
     /* Work is counted in bytes compressed, at about 7 ns each. */
     WORK_PER_STEP = 8 * KIB,
     WORK_PER_KEY = 16,
@@ -27,6 +33,9 @@ enum {
     RANDOM_WRITES_SKIPPED = 63,
     LARGE_TRIAL_BYTES = 4 * CODEC_MAX_BYTES,
 };
+
+/* If memory runs out before this much is loaded, thorough compression would not make up for it. */
+static const double least_hopeful_share = 0.8;
 
 struct slice_progress {
     size_t work;
@@ -46,13 +55,51 @@ static bool is_exempt(const struct keyspace *keyspace, const struct object *obje
     return rule && rule->terms.no_compression;
 }
 
+/* What the key's prefix may grow by, and still be short of the last part of its quota. */
+static size_t quota_room_bytes(const struct keyspace *keyspace, struct slice key) {
+    const struct rule *rule = keyspace->tenants.has_quotas ? rule_for_key(&keyspace->rules, key) : NULL;
+    if (!rule || rule->tenant.quota_bytes == SIZE_MAX)
+        return SIZE_MAX;
+    size_t near_bytes = rule->tenant.quota_bytes - rule->tenant.quota_bytes / NEAR_QUOTA_SHARE;
+    return near_bytes - MIN(near_bytes, rule->counts.bytes);
+}
+
+/* Whether the value can be plain without making memory short. The margin keeps it from being compressed again at once.
+ */
+static bool has_plenty_for(const struct keyspace *keyspace, const struct object *stored) {
+    size_t bytes = compression_plain_length(stored);
+    size_t kept_bytes = keyspace->room.limit_bytes / SHORT_SHARE + hot_budget_bytes(keyspace);
+    return room_free_bytes(keyspace) > kept_bytes + bytes;
+}
+
+static bool fits_quota(const struct keyspace *keyspace, const struct object *stored) {
+    return quota_room_bytes(keyspace, object_key(stored)) > 2 * compression_plain_length(stored);
+}
+
+/* What a load has to leave for the C heap, which is not measured meanwhile. */
+static size_t heap_bytes(const struct keyspace *keyspace) {
+    return TRAINING_HEAP_BYTES + dictionaries_bytes(keyspace);
+}
+
+/* Where little is saved, little is kept free. */
+static void update_reserve(struct keyspace *keyspace) {
+    const struct compression *compression = &keyspace->compression;
+    size_t budget_bytes = hot_budget_bytes(keyspace);
+    size_t bytes =
+        compression->is_loading ? heap_bytes(keyspace) : budget_bytes - MIN(budget_bytes, of(keyspace)->hot_bytes);
+    size_t saved_bytes = compression->stats.plain_bytes - compression->stats.stored_bytes;
+    keyspace->compression.reserve_bytes =
+        compression->settings.enabled ? MIN(bytes, saved_bytes / RESERVE_SHARE_OF_SAVINGS) : 0;
+}
+
 void compressor_owe_pass(struct keyspace *keyspace) {
     keyspace->compression.has_news = keyspace->compression.owes_pass = true;
 }
 
 static void queue_write(struct keyspace *keyspace, const struct entry *entry) {
     struct compressor *compressor = of(keyspace);
-    if (!keyspace->compression.is_short || compressor->writes_added - compressor->writes_taken == RECENT_WRITES)
+    bool is_pressed = keyspace->compression.is_short || !quota_room_bytes(keyspace, entry->key);
+    if (!is_pressed || compressor->writes_added - compressor->writes_taken == RECENT_WRITES)
         compressor_owe_pass(keyspace);
     else
         compressor->recent_writes[compressor->writes_added++ % RECENT_WRITES] =
@@ -80,14 +127,22 @@ void compressor_note_write(struct keyspace *keyspace, const struct entry *entry,
         compression->has_news = true;
 }
 
-/* Reads alone must never cost a key, so they may use only half of the headroom. */
-bool compressor_admit_hot(struct keyspace *keyspace, const struct object *stored) {
-    size_t bytes = compression_plain_length(stored), limit_bytes = keyspace->room.limit_bytes;
-    if (limit_bytes && room_committed_bytes(keyspace) + bytes + keyspace->room.headroom_bytes / 2 > limit_bytes)
+bool compressor_is_warm(const struct keyspace *keyspace, uint32_t use) {
+    return word_counter(use) > COUNTER_NEW && word_idle_ms(keyspace, use) < of(keyspace)->hot_idle_ms;
+}
+
+/* Warm values leave half of the budget to hot ones. Reads must never cost a key, so half of the headroom stays. */
+bool compressor_admit_hot(struct keyspace *keyspace, const struct object *stored, enum heat heat) {
+    if (!fits_quota(keyspace, stored))
         return false;
-    if (keyspace->compression.is_short && of(keyspace)->hot_bytes + bytes > hot_budget_bytes(keyspace))
-        return false;
-    of(keyspace)->hot_bytes += bytes;
+    if (!has_plenty_for(keyspace, stored)) {
+        size_t bytes = compression_plain_length(stored), budget_bytes = hot_budget_bytes(keyspace);
+        if (of(keyspace)->hot_bytes + bytes > (heat == HEAT_HOT ? budget_bytes : budget_bytes / 2) ||
+            room_committed_bytes(keyspace) + bytes + keyspace->room.headroom_bytes / 2 > keyspace->room.limit_bytes)
+            return false;
+        of(keyspace)->hot_bytes += bytes;
+        update_reserve(keyspace);
+    }
     keyspace->compression.has_news = true;
     return true;
 }
@@ -105,11 +160,20 @@ static void end_large(struct keyspace *keyspace) {
     compressor->large.source = NULL;
 }
 
+/* A large string takes more memory until it is done. Loads and replicas cannot evict for that, and pass the limit. */
+static bool large_must_wait(const struct keyspace *keyspace) {
+    size_t limit_bytes = keyspace->room.limit_bytes, most_bytes = limit_bytes / OVERSHOOT_SHARE;
+    return limit_bytes && !keyspace->compression.is_loading && !keyspace->time.holders &&
+           of(keyspace)->large.output->length + CODEC_MAX_BYTES > most_bytes &&
+           room_committed_bytes(keyspace) + CODEC_MAX_BYTES > limit_bytes + most_bytes;
+}
+
 /* A blob that a reply or another key shares would not be freed. */
 static void begin_large(struct keyspace *keyspace, const struct table *table, const struct object *object) {
     struct compressor *compressor = of(keyspace);
     const struct blob *plain = object_external(object);
-    struct blob *output = plain->references == 1 ? blob_reserve(keyspace->memory, plain->length) : NULL;
+    struct blob *output =
+        plain->references == 1 && !compressor->large.source ? blob_reserve(keyspace->memory, plain->length) : NULL;
     if (!output) {
         keyspace->compression.has_news = true;
         return;
@@ -200,7 +264,9 @@ static struct slice wanted_bytes(const struct keyspace *keyspace, const struct o
 }
 
 static bool is_hot(const struct keyspace *keyspace, const struct object *object) {
-    return word_counter(object->use) > COUNTER_NEW && word_idle_ms(keyspace, object->use) <= of(keyspace)->hot_idle_ms;
+    return word_counter(object->use) > COUNTER_NEW &&
+           word_idle_ms(keyspace, object->use) <= of(keyspace)->hot_idle_ms &&
+           quota_room_bytes(keyspace, object_key(object));
 }
 
 /* The adaptive policies' clock stands still without traffic, so they cannot tell how long a new key has been idle. */
@@ -235,7 +301,8 @@ static void visit_plain(struct keyspace *keyspace, struct table *table, struct p
     if (!plain.length)
         return;
     bool is_short = keyspace->compression.is_short;
-    bool stays = is_short ? is_hot(keyspace, object) : !is_idle(keyspace, object);
+    bool stays = is_short ? is_hot(keyspace, object)
+                          : !is_idle(keyspace, object) && quota_room_bytes(keyspace, object_key(object));
     if (stays && is_short && compressor->pass.hot_bytes + plain.length > hot_budget_bytes(keyspace)) {
         compressor->pass.met_too_many_hot = true;
         stays = false;
@@ -253,11 +320,9 @@ static void visit_compressed(struct keyspace *keyspace, struct table *table, str
                              struct slice_progress *progress) {
     const struct object *object = table_object_at(table, position);
     if (!keyspace->compression.settings.enabled || is_exempt(keyspace, object)) {
-        size_t bytes = compression_plain_length(object), free_bytes = room_free_bytes(keyspace);
-        size_t kept_bytes = keyspace->room.limit_bytes / SHORT_SHARE;
-        if (free_bytes > kept_bytes && free_bytes - kept_bytes > bytes) {
+        if (has_plenty_for(keyspace, object) && fits_quota(keyspace, object)) {
+            progress->work += compression_plain_length(object) / 2;
             views_restore(keyspace, table, position);
-            progress->work += bytes / 2;
         } else {
             keyspace->compression.has_news = true;
         }
@@ -317,13 +382,20 @@ static void continue_pass(struct keyspace *keyspace, struct slice_progress *prog
         end_pass(keyspace);
 }
 
+/* All else is compressed, so keys have to make way for a large string that waits. If none can, it is given up. */
+static bool leave_room_to_eviction(struct keyspace *keyspace) {
+    if (of(keyspace)->large.source && !eviction_available_bytes(keyspace))
+        end_large(keyspace);
+    return false;
+}
+
 /* Returns false when it ran out of things to do. */
 static bool work(struct keyspace *keyspace, bool only_hurried, struct slice_progress *progress) {
     struct compression *compression = &keyspace->compression;
     struct compressor *compressor = of(keyspace);
     while (progress->work < WORK_PER_STEP && !(only_hurried && progress->has_saved)) {
         bool is_owed = compression->owes_pass && compression->is_short && compression->settings.enabled;
-        if (compressor->large.source) {
+        if (compressor->large.source && !large_must_wait(keyspace)) {
             continue_large(keyspace);
             return progress->has_saved = true;
         }
@@ -335,7 +407,7 @@ static bool work(struct keyspace *keyspace, bool only_hurried, struct slice_prog
                  (!only_hurried && compression->has_news && keyspace->time.elapsed_ms >= compressor->next_pass_ms))
             begin_pass(keyspace);
         else
-            return false;
+            return leave_room_to_eviction(keyspace);
         dictionaries_train_if_ready(keyspace);
     }
     return true;
@@ -344,38 +416,78 @@ static bool work(struct keyspace *keyspace, bool only_hurried, struct slice_prog
 bool compressor_step(struct keyspace *keyspace) {
     size_t limit_bytes = keyspace->room.limit_bytes;
     keyspace->compression.is_short = limit_bytes && room_free_bytes(keyspace) < limit_bytes / SHORT_SHARE;
+    update_reserve(keyspace);
     struct slice_progress progress = {0};
     return work(keyspace, false, &progress) || progress.work;
 }
 
+static void set_grace(struct keyspace *keyspace, size_t bytes) {
+    keyspace->room.uncharged_bytes += bytes - of(keyspace)->load.grace_bytes;
+    of(keyspace)->load.grace_bytes = bytes;
+}
+
 /* A cache that was full must fit again, though its new dictionaries may be a little worse than the old ones. So before
-   a load gives up any key, it compresses what it has once more, as well as it can. */
+   a load gives up any key, it compresses what it has once more, as well as it can. Then it passes the limit for a
+   while: by the tables for that, and by a large string that has to be read before it can be compressed. */
 static bool make_room_for_load(struct keyspace *keyspace) {
     struct compressor *compressor = of(keyspace);
+    update_reserve(keyspace);
     if (work(keyspace, true, &(struct slice_progress){0}))
         return true;
-    if (compressor->has_squeezed)
+    if (!keyspace->compression.stats.values)
         return false;
-    compressor->has_squeezed = true;
-    dictionaries_set_effort(keyspace, CODEC_THOROUGH);
-    compressor_owe_pass(keyspace);
+    if (!compressor->load.has_squeezed && !compressor->load.is_hopeless && !compressor->load.has_lost_keys) {
+        compressor->load.has_squeezed = true;
+        dictionaries_set_effort(keyspace, CODEC_THOROUGH);
+        compressor_owe_pass(keyspace);
+        return true;
+    }
+    size_t grace_bytes = keyspace->room.limit_bytes / LOAD_GRACE_SHARE + compressor->load.largest_bytes;
+    grace_bytes = MIN(grace_bytes + TRAINING_HEAP_BYTES, keyspace->room.limit_bytes / 2);
+    if (compressor->load.is_ending || compressor->load.has_lost_keys || grace_bytes <= compressor->load.grace_bytes) {
+        compressor->load.has_lost_keys = true;
+        set_grace(keyspace, 0);
+        return false;
+    }
+    set_grace(keyspace, grace_bytes);
     return true;
 }
 
-void compressor_finish_load(struct keyspace *keyspace) {
-    size_t margin_bytes = keyspace->room.limit_bytes / LOAD_MARGIN_SHARE + MIB + dictionaries_bytes(keyspace);
-    while (keyspace->room.limit_bytes && room_committed_bytes(keyspace) + margin_bytes > keyspace->room.limit_bytes &&
-           compressor_make_room(keyspace)) {
-    }
+void compressor_note_request(struct keyspace *keyspace, size_t bytes) {
+    if (keyspace->compression.work && keyspace->compression.is_loading)
+        of(keyspace)->load.largest_bytes = MAX(of(keyspace)->load.largest_bytes, bytes);
 }
 
-/* A large string takes more memory until it is done. If nothing else is left to compress, keys make way for that. */
-static bool should_evict_for_large(const struct keyspace *keyspace) {
-    const struct compressor *compressor = of(keyspace);
+void compression_note_load_progress(struct keyspace *keyspace, double share) {
+    if (keyspace->compression.work)
+        of(keyspace)->load.is_hopeless = share < least_hopeful_share;
+}
+
+static bool is_any_quota_passed(const struct keyspace *keyspace) {
+    CHAIN_EACH (link, &keyspace->tenants.over) {
+        const struct rule *rule = CONTAINER_OF(link, struct rule, tenant.over_link);
+        if (rule->counts.bytes > rule->tenant.quota_bytes)
+            return true;
+    }
+    return false;
+}
+
+bool compression_finish_load_step(struct keyspace *keyspace) {
+    if (!keyspace->compression.settings.enabled)
+        return false;
+    of(keyspace)->load.is_ending = true;
+    set_grace(keyspace, 0);
     size_t limit_bytes = keyspace->room.limit_bytes;
-    return compressor->large.source && room_committed_bytes(keyspace) > limit_bytes + limit_bytes / OVERSHOOT_SHARE &&
-           compressor->writes_taken == compressor->writes_added && !keyspace->compression.owes_pass &&
-           !compressor->pass.is_running && eviction_available_bytes(keyspace);
+    size_t margin_bytes = limit_bytes / LOAD_MARGIN_SHARE + heap_bytes(keyspace);
+    bool is_tight = limit_bytes && room_committed_bytes(keyspace) + margin_bytes > limit_bytes;
+    return (is_tight || is_any_quota_passed(keyspace)) && compressor_make_room(keyspace);
+}
+
+void compressor_end_load(struct keyspace *keyspace) {
+    set_grace(keyspace, 0);
+    memset(&of(keyspace)->load, 0, sizeof of(keyspace)->load);
+    dictionaries_set_effort(keyspace, CODEC_NORMAL);
+    update_reserve(keyspace);
 }
 
 bool compressor_make_room(struct keyspace *keyspace) {
@@ -385,8 +497,7 @@ bool compressor_make_room(struct keyspace *keyspace) {
     if (keyspace->compression.is_loading && keyspace->compression.settings.enabled)
         return make_room_for_load(keyspace);
     struct slice_progress progress = {0};
-    if (!should_evict_for_large(keyspace))
-        work(keyspace, true, &progress);
+    work(keyspace, true, &progress);
     return progress.has_saved;
 }
 
@@ -399,6 +510,17 @@ bool compressor_try(struct keyspace *keyspace, struct table *table, struct posit
     if (plain.length)
         compress(keyspace, table, position, plain, &progress);
     dictionaries_train_if_ready(keyspace);
+    return progress.has_saved;
+}
+
+bool compressor_catch_up(struct keyspace *keyspace) {
+    struct compressor *compressor = of(keyspace);
+    struct slice_progress progress = {0};
+    while (!progress.has_saved && progress.work < WORK_PER_STEP && !compressor->large.source &&
+           compressor->writes_taken < compressor->writes_added) {
+        take_recent_write(keyspace, &progress);
+        dictionaries_train_if_ready(keyspace);
+    }
     return progress.has_saved;
 }
 

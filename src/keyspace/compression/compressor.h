@@ -9,6 +9,12 @@ enum {
     RECENT_WRITES = 2048
 };
 
+enum heat {
+    HEAT_COLD,
+    HEAT_WARM, /* used twice within a few seconds */
+    HEAT_HOT,  /* among the most used */
+};
+
 struct compressor {
     /* While memory is short: the keys that were written lately, so that they need not be searched for. */
     struct recent_write {
@@ -27,7 +33,10 @@ struct compressor {
         bool met_too_many_hot;
     } pass;
     int64_t next_pass_ms;
-    bool has_squeezed; /* during this load */
+    struct {
+        bool has_squeezed, is_hopeless, has_lost_keys, is_ending;
+        size_t largest_bytes, grace_bytes;
+    } load;
 
     size_t hot_bytes;    /* of the values that stay plain while memory is short; an upper bound */
     int64_t hot_idle_ms; /* they were used within this time */
@@ -45,14 +54,19 @@ struct compressor {
 void compressor_note_write(struct keyspace *keyspace, const struct entry *entry, size_t bytes_before);
 /* Some key may need attention as soon as memory is short. */
 void compressor_owe_pass(struct keyspace *keyspace);
+/* Whether a key with this eviction metadata, which is being used again, is warm. */
+bool compressor_is_warm(const struct keyspace *keyspace, uint32_t use);
 /* Whether there is room for this compressed value to be plain, as a hot one. If so, it is counted. */
-bool compressor_admit_hot(struct keyspace *keyspace, const struct object *stored);
+bool compressor_admit_hot(struct keyspace *keyspace, const struct object *stored, enum heat heat);
 
 /* Each is false when there is nothing to do. The second is for when eviction would be next. */
 bool compressor_step(struct keyspace *keyspace);
 bool compressor_make_room(struct keyspace *keyspace);
 /* For a key that is about to be evicted: compresses it instead, if that is quick and helps. */
 bool compressor_try(struct keyspace *keyspace, struct table *table, struct position position);
-/* Before a load ends: leaves a margin, as the first clients will need some memory. */
-void compressor_finish_load(struct keyspace *keyspace);
+/* For a prefix at its quota: compresses a value that was just written. False when there is none. */
+bool compressor_catch_up(struct keyspace *keyspace);
+/* Room is about to be made for this much. */
+void compressor_note_request(struct keyspace *keyspace, size_t bytes);
+void compressor_end_load(struct keyspace *keyspace);
 void compressor_stop(struct keyspace *keyspace);

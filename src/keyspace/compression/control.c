@@ -38,13 +38,9 @@ void compression_set_host(struct keyspace *keyspace, struct compression_host *ho
 
 void compression_set_loading(struct keyspace *keyspace, bool is_loading) {
     struct compression *compression = &keyspace->compression;
-    if (!is_loading && compression->is_loading && compression->settings.enabled)
-        compressor_finish_load(keyspace);
     compression->is_loading = is_loading;
-    if (!compression->work)
-        return;
-    compression->work->compressor.has_squeezed = false;
-    dictionaries_set_effort(keyspace, CODEC_NORMAL);
+    if (compression->work)
+        compressor_end_load(keyspace);
 }
 
 void compression_free(struct keyspace *keyspace) {
@@ -53,6 +49,7 @@ void compression_free(struct keyspace *keyspace) {
         return;
     await_training(keyspace);
     compressor_stop(keyspace);
+    compressor_end_load(keyspace);
     views_clear(keyspace);
     CHECK(!compression->stats.values);
     dictionaries_retire_all(keyspace);

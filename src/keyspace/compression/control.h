@@ -17,6 +17,7 @@ struct compression_work {
 
 struct compression {
     struct compression_work *work;
+    size_t reserve_bytes; /* that eviction keeps free: for values that become hot, or during a load for the C heap */
     struct compression_settings settings;
     bool has_views;
     bool is_short;  /* of memory */

@@ -24,7 +24,7 @@ struct value_view {
     struct object *plain;
     const struct object *stored; /* only compared */
     uint32_t db;
-    bool is_hot;
+    enum heat heat;
 };
 
 struct large_copy {
@@ -108,7 +108,7 @@ static struct object *unpack(struct keyspace *keyspace, uint32_t db, const struc
 
 static struct value_view *add_view(struct keyspace *keyspace, uint32_t db, const struct object *stored) {
     struct value_view *view = buffer_extend(&of(keyspace)->open, sizeof *view);
-    *view = (struct value_view){unpack(keyspace, db, stored), stored, db, false};
+    *view = (struct value_view){unpack(keyspace, db, stored), stored, db, HEAT_COLD};
     keyspace->compression.has_views = true;
     return view;
 }
@@ -148,11 +148,14 @@ static bool note_read(struct views *views, uint64_t hash) {
     return read->count == READS_TO_BE_HOT;
 }
 
-void views_open(struct keyspace *keyspace, struct entry *entry, unsigned flags) {
+void views_open(struct keyspace *keyspace, struct entry *entry, uint32_t last_use) {
     struct value_view *view = find_view(keyspace, entry);
     if (!view)
         view = add_view(keyspace, entry->db, entry->stored);
-    view->is_hot |= flags & FIND_TOUCH && note_read(of(keyspace), entry->hash);
+    if (last_use && note_read(of(keyspace), entry->hash))
+        view->heat = HEAT_HOT;
+    else if (last_use && view->heat == HEAT_COLD && compressor_is_warm(keyspace, last_use))
+        view->heat = HEAT_WARM;
     view->plain->use = entry->stored->use;
     entry->object = view->plain;
 }
@@ -206,8 +209,8 @@ void compression_release_views(struct keyspace *keyspace) {
         memcpy(&view, open->data + (open->length -= sizeof view), sizeof view);
         struct position position;
         struct table *table =
-            view.is_hot ? find_compressed(keyspace, view.db, object_key(view.plain), &position) : NULL;
-        if (table && compressor_admit_hot(keyspace, table_object_at(table, position)))
+            view.heat != HEAT_COLD ? find_compressed(keyspace, view.db, object_key(view.plain), &position) : NULL;
+        if (table && compressor_admit_hot(keyspace, table_object_at(table, position), view.heat))
             views_restore(keyspace, table, position);
         value_release(keyspace->memory, view.plain);
     }

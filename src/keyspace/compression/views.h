@@ -19,8 +19,9 @@ struct views {
     } recent_reads[RECENT_READS];
 };
 
-/* Gives the entry a view in place of its compressed object. */
-void views_open(struct keyspace *keyspace, struct entry *entry, unsigned flags);
+/* Gives the entry a view in place of its compressed object. If this counts as a use, `last_use` is the key's eviction
+ * metadata before it, and otherwise 0. */
+void views_open(struct keyspace *keyspace, struct entry *entry, uint32_t last_use);
 /* A plain twin, to be stored in place of the entry's compressed object. */
 struct object *views_make_plain(struct keyspace *keyspace, const struct entry *entry);
 /* Makes a stored value plain: a small one at once, and a large one in steps. */

@@ -78,10 +78,12 @@ static unsigned group_of_prefix(struct key_groups *groups, struct memory *memory
 }
 
 unsigned key_groups_assign(struct key_groups *groups, struct memory *memory, struct slice key, int64_t ttl_ms) {
-    enum lifetime lifetime = ttl_ms > MINUTE_TTL_MS ? LIFETIME_LONG : ttl_ms > SECONDS_TTL_MS ? LIFETIME_MINUTE : LIFETIME_SECONDS;
+    enum lifetime lifetime = ttl_ms > MINUTE_TTL_MS    ? LIFETIME_LONG
+                             : ttl_ms > SECONDS_TTL_MS ? LIFETIME_MINUTE
+                                                       : LIFETIME_SECONDS;
     struct slice prefix = key_prefix(key);
-    unsigned group =
-        prefix.length ? group_of_prefix(groups, memory, hashing_of(prefix, 0) * LIFETIME_PLACES + lifetime) : GROUP_GENERAL;
+    unsigned group = prefix.length ? group_of_prefix(groups, memory, hashing_of(prefix, 0) * LIFETIME_PLACES + lifetime)
+                                   : GROUP_GENERAL;
     if (group != GROUP_GENERAL || lifetime == LIFETIME_LONG)
         return group;
     return is_in_use(groups, GROUP_SHORT_LIVED) ? GROUP_SHORT_LIVED

@@ -31,7 +31,8 @@ enum {
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word);
 
 static inline uint32_t word_of_ticks(unsigned counter, enum history history, unsigned group, uint64_t tick) {
-    return counter << COUNTER_SHIFT | FORM_TICKS | history << HISTORY_SHIFT | group << GROUP_SHIFT | ((uint32_t)tick & TICKS_MASK);
+    return counter << COUNTER_SHIFT | FORM_TICKS | history << HISTORY_SHIFT | group << GROUP_SHIFT |
+           ((uint32_t)tick & TICKS_MASK);
 }
 
 static inline unsigned word_counter(uint32_t word) {

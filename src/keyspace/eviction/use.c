@@ -31,7 +31,8 @@ static unsigned counter_after_use(struct keyspace *keyspace, uint32_t word) {
 uint32_t word_touched(struct keyspace *keyspace, uint32_t word) {
     unsigned counter = counter_after_use(keyspace, word);
     if (keyspace->adaptive.active)
-        return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), word_group(word), keyspace->adaptive.tick);
+        return word_of_ticks(counter, adaptive_history_after_use(keyspace, word), word_group(word),
+                             keyspace->adaptive.tick);
     return timed_word(keyspace, counter, 0);
 }
 
@@ -78,7 +79,8 @@ static void coarsen(void *context, struct object *object) {
     const struct keyspace *keyspace = context;
     if (keyspace->adaptive.active && word_has_ticks(object->use)) {
         if (word_idle_ticks(keyspace, object->use) > IDLE_MAX_TICKS)
-            object->use = word_of_ticks(word_counter(object->use), word_history(object->use), word_group(object->use), keyspace->adaptive.tick - IDLE_MAX_TICKS);
+            object->use = word_of_ticks(word_counter(object->use), word_history(object->use), word_group(object->use),
+                                        keyspace->adaptive.tick - IDLE_MAX_TICKS);
         return;
     }
     int64_t idle_ms = use_idle_ms(keyspace, object);

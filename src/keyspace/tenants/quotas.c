@@ -192,6 +192,9 @@ bool quotas_step(struct keyspace *keyspace) {
     tenants->writer = NULL;
     if (tenants->slack_bytes < (int64_t)MIN(tenants->least_quota_bytes / 4, MIB))
         tenants->slack_bytes = find_slack(keyspace);
+    /* A load ends by compressing what is over its quota. */
+    if (keyspace->compression.is_loading && keyspace->compression.settings.enabled)
+        return worked;
     for (size_t i = 0; i < EVICTIONS_PER_STEP && !snapshot_is_congested(keyspace) && victims_evict_excess(keyspace);
          i++)
         worked = true;

@@ -1,6 +1,5 @@
 #include "keyspace/tenants/victims.h"
 
-#include "keyspace/eviction/sampling.h"
 #include "keyspace/index/walk.h"
 #include "keyspace/state.h"
 #include "types/value.h"
@@ -76,7 +75,7 @@ size_t victims_sample(struct keyspace *keyspace, uint64_t *hand, size_t draws, s
     for (size_t i = 0; i < drawn.count; i++) {
         struct position position;
         if (find_unpinned(drawn.tables[i], drawn.hashes[i], &position))
-            sample[count++] = sampling_candidate(drawn.tables[i], position);
+            sample[count++] = eviction_candidate(drawn.tables[i], position);
     }
     return count;
 }
@@ -150,6 +149,8 @@ bool victims_evict_own(struct keyspace *keyspace, struct rule *rule) {
     uint64_t keys = ledger_evictable(rule).keys;
     if (!keys || keyspace->time.holders)
         return false;
+    if (UNLIKELY(keyspace->compression.work) && compressor_catch_up(keyspace))
+        return true;
     for (bool is_fresh = false;;) {
         if (!tenant->victim_count) {
             if (is_fresh)
