@@ -128,15 +128,25 @@ static struct chain *spare_list_for(struct arena *arena, unsigned order, size_t 
     return expected <= THIN_BYTES || chain_is_empty(full) ? thin : full;
 }
 
+/* The taker trims the excess at once, which must not take long. */
+static bool has_much_excess(const struct span *span, size_t expected) {
+    return span->resident_bytes > expected + 2 * (size_t)RELEASE_STEP_BYTES;
+}
+
 struct span *arena_take(struct arena *arena, size_t capacity, size_t expected) {
     unsigned order = order_for(capacity);
     CHECK(order <= arena->top_order);
+    struct span *warm = arena->warm;
+    if (UNLIKELY(arena->offers_warm) && order && order <= warm->order && !has_much_excess(warm, expected)) {
+        arena->warm = NULL;
+        arena->offers_warm = false;
+        return warm;
+    }
     struct chain *spares = spare_list_for(arena, order, expected);
     if (chain_is_empty(spares))
         return take_vacant(arena, order);
     struct span *span = CONTAINER_OF(spares->next, struct span, link);
-    /* The taker trims the excess at once, which must not take long. */
-    if (span->resident_bytes > expected + 2 * (size_t)RELEASE_STEP_BYTES)
+    if (has_much_excess(span, expected))
         return take_vacant(arena, order);
     chain_remove(&span->link);
     reduce_spare(arena, span->resident_bytes);
@@ -200,7 +210,14 @@ void arena_give_back(struct arena *arena, struct span *span) {
     chain_insert_after(thin ? &arena->thin_spare : &arena->spare[span->order], &span->link);
 }
 
-void arena_set_resident(struct arena *arena, struct span *span, size_t size) {
+void arena_drop_warm(struct arena *arena) {
+    if (arena->warm)
+        (arena->warm->resident_bytes ? arena_give_back : join_buddies)(arena, arena->warm);
+    arena->warm = NULL;
+    arena->offers_warm = false;
+}
+
+static void set_resident(struct arena *arena, struct span *span, size_t size) {
     struct memory_usage *usage = arena->usage;
     size = round_up(size, arena->page_bytes);
     if (size < span->resident_bytes) {
@@ -211,6 +228,14 @@ void arena_set_resident(struct arena *arena, struct span *span, size_t size) {
     usage->arena_bytes += size - span->resident_bytes;
     usage->peak_bytes = MAX(usage->peak_bytes, usage->arena_bytes + usage->outside_bytes);
     span->resident_bytes = size;
+}
+
+void arena_set_resident(struct arena *arena, struct span *span, size_t size) {
+    if (UNLIKELY(arena->offers_warm) && size > span->resident_bytes) {
+        size_t warm_bytes = arena->warm->resident_bytes;
+        set_resident(arena, arena->warm, warm_bytes - MIN(warm_bytes, size - span->resident_bytes));
+    }
+    set_resident(arena, span, size);
 }
 
 /* The largest, and of those the one that has been unused the longest. */

@@ -62,6 +62,8 @@ struct arena {
     struct chain vacant[ARENA_ORDER_MAX + 1];
     struct chain spare[ARENA_ORDER_MAX + 1];
     struct chain thin_spare; /* single units of which little is resident */
+    struct span *warm;       /* see memory_warm_step; it is in no list */
+    bool offers_warm;
 };
 
 bool arena_open(struct arena *arena, struct memory_usage *usage);
@@ -77,6 +79,8 @@ bool arena_is_scarce(const struct arena *arena, size_t capacity);
 void arena_give_back(struct arena *arena, struct span *span);
 /* Charges more of the span, or returns its end to the kernel, so that just the pages under `size` are resident. */
 void arena_set_resident(struct arena *arena, struct span *span, size_t size);
+/* Makes the warm span, if there is one, an ordinary spare one. */
+void arena_drop_warm(struct arena *arena);
 /* Returns a little spare memory to the kernel, and says how much. */
 size_t arena_release(struct arena *arena);
 

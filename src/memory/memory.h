@@ -79,6 +79,18 @@ size_t memory_used(const struct memory *memory);
 /* Gives the kernel's figure for the process's anonymous memory, from which `outside_bytes` follows. */
 void memory_note_resident(struct memory *memory, size_t anonymous_bytes);
 
+/*
+ * Most of the time that a huge block takes to fill goes on page faults, and those can be taken beforehand, in steps. The
+ * warm pages count as used. Once they are offered, the next block of about their size gets them, and whatever else
+ * becomes resident is paid for with them. A step returns whether more are needed.
+ */
+bool memory_warm_step(struct memory *memory, size_t size);
+size_t memory_warm_bytes(const struct memory *memory);
+void memory_offer_warm(struct memory *memory);
+size_t memory_offered_bytes(const struct memory *memory);
+/* What is left of them becomes spare. */
+void memory_drop_warm(struct memory *memory);
+
 /* Points the one reference to `from` at `to`, which holds a copy. False when the block cannot move now. */
 typedef bool memory_mover(void *context, void *from, void *to);
 void memory_set_mover(struct memory *memory, enum memory_kind kind, memory_mover *move, void *context);

@@ -69,3 +69,13 @@ def test_a_value_of_most_of_the_limit_is_not_held_twice(client, wire):
     assert wire.call("SET", "big", "x" * 12 * MB) == OK
     assert wire.call("GET", "big") == b"x" * 12 * MB
     assert wire.call("DBSIZE") > 1000
+
+
+@pytest.mark.parametrize("write", ["HSET big field", "RPUSH big", "XADD big * field", "APPEND big", "SETRANGE big 9"])
+def test_pages_that_are_warmed_for_a_large_write_stay_within_the_limit(start_ebb, write):
+    ebb = start_ebb("--maxmemory", "48mb", "--maxmemory-policy", "volatile-lru")
+    wire = ebb.wire()
+    wire.pipeline(("SET", number, "x" * 20000, "EX", 1000) for number in range(2600))
+    for size in 8 * MB - 100, 8 * MB:
+        assert not isinstance(wire.call(*write.split(), b"x" * size), Error)
+    assert ebb.client().info("memory")["used_memory_peak"] < 49 * MB
