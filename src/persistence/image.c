@@ -235,10 +235,14 @@ static bool is_written_at_its_ends(const struct object *object) {
     return collection && collection->is_sequence;
 }
 
+static size_t copying_budget_bytes(const struct images *images) {
+    return storage_queue_bytes(images->storage) + room_free_bytes(images->instance->keyspace) / 2;
+}
+
 /* Each argument of a write may copy a page of a frozen collection. If that could pass the budget in one go, the
    collection is saved first. */
 static bool would_copy_too_much(struct images *images, struct call *call) {
-    size_t budget_bytes = storage_queue_bytes(images->storage) + room_free_bytes(call->keyspace) / 2;
+    size_t budget_bytes = copying_budget_bytes(images);
     struct entry entry;
     if (LIKELY(call->argc * MEMORY_PAGE_BYTES <= budget_bytes) || call->instance->execution ||
         call->command->first_key != 1 ||
@@ -248,6 +252,25 @@ static bool would_copy_too_much(struct images *images, struct call *call) {
         return false;
     snapshot_hurry(call->keyspace, &entry);
     return images->large_key_count && ((const struct pages *)object_external(entry.object))->older;
+}
+
+/* A change to a string that the image holds copies all of it. If that would pass the budget, it is saved first. */
+static bool would_copy_large_string(struct images *images, struct call *call) {
+    struct entry entry;
+    if (!(call->command->categories & (CATEGORY_STRING | CATEGORY_BITMAP)) ||
+        (call->flags & (COMMAND_GROWS | COMMAND_KEEPS_BLOBS)) != COMMAND_GROWS || call->instance->execution ||
+        call->command->first_key != 1 || call->argc < 2 ||
+        !keyspace_find(call->keyspace, call->client->db, call->argv[1], FIND_AS_STORED, &entry) ||
+        object_type(entry.object) != TYPE_STRING || !object_is_external(entry.object) ||
+        value_bytes(call->memory, entry.object) <= copying_budget_bytes(images))
+        return false;
+    snapshot_hurry(call->keyspace, &entry);
+    CHAIN_EACH (link, &images->large_keys) {
+        const struct object *view = CONTAINER_OF(link, struct frozen_key, link)->view;
+        if (object_external(view) == object_external(entry.object))
+            return true;
+    }
+    return false;
 }
 
 /* A script need not keep to the keys that it names. */
@@ -262,7 +285,7 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
         return VERDICT_PASS;
     if (queue_is_full(images) || (views_hold_too_much(images) && may_copy_pages(call)))
         images->snapshot.congested = true;
-    else if (would_copy_too_much(images, call))
+    else if (would_copy_too_much(images, call) || would_copy_large_string(images, call))
         images->awaits_large_keys = true;
     else
         return VERDICT_PASS;

@@ -16,7 +16,7 @@ def is_saving(client):
     return client.info("persistence")["rdb_bgsave_in_progress"]
 
 
-@pytest.mark.parametrize("write", ["RPUSH big", "HSET big {}", "ZADD big {}", "SADD big"])
+@pytest.mark.parametrize("write", ["RPUSH big", "HSET big {}", "ZADD big {}", "SADD big", "XADD big * f"])
 def test_large_elements_are_saved_in_pieces(start_ebb, write):
     ebb = start_ebb(*DEBUG)
     wire, client = ebb.wire(), ebb.client()
@@ -39,6 +39,18 @@ def test_values_that_wait_for_a_snapshot_are_not_paid_for_with_other_keys(ebb, c
     assert wire.call("SET", "new", os.urandom(400_000)) == OK
     assert client.dbsize() > 90
     client.config_set("rdb-key-save-delay", 0)
+
+
+@pytest.mark.parametrize("write", [("APPEND", "big", "x"), ("SETBIT", "big", 0, 1)])
+def test_a_change_to_a_huge_string_waits_until_that_is_saved(start_ebb, write):
+    ebb = start_ebb("--save", "")
+    wire, text = ebb.wire(), b"a" * (16 * MB)
+    wire.call("SET", "big", text)
+    limit = cap(ebb, MB, "noeviction")
+    started, changed = wire.pipeline([("BGSAVE",), write])
+    assert changed in (len(text) + 1, 0) and ebb.client().info("memory")["used_memory_peak"] < limit + 2 * MB
+    wait_until(lambda: not is_saving(ebb.client()))
+    assert ebb.restart(kill=True).wire().call("GET", "big") == text
 
 
 def test_writes_beside_a_huge_busy_key_leave_the_image_of_the_cut(start_ebb):

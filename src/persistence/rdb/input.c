@@ -69,12 +69,19 @@ void rdb_input_fail(struct rdb_input *input, const char *format, ...) {
     input->at = input->end;
 }
 
+static void report_progress(struct rdb_input *input) {
+    if (input->host->progress && !input->host->progress(input->host, input->end_offset))
+        rdb_input_fail(input, "the load was interrupted");
+}
+
 bool rdb_input_afford(struct rdb_input *input, size_t bytes) {
     if (LIKELY(!input->refused_bytes)) {
         size_t due_bytes = input->unpaid_bytes += bytes;
         if (LIKELY(due_bytes < PAYMENT_BYTES))
             return true;
         input->unpaid_bytes = 0;
+        /* One window may hold tens of thousands of compressed or tiny elements. */
+        report_progress(input);
         if (!input->host->make_room || input->host->make_room(input->host, due_bytes))
             return true;
     }
@@ -124,8 +131,7 @@ static bool refill(struct rdb_input *input, size_t size) {
     /* A container is charged for the page cache. */
     if (!input->feed && input->end_offset / CACHE_DROP_BYTES != stretch)
         posix_fadvise(input->fd, (off_t)(stretch * CACHE_DROP_BYTES), CACHE_DROP_BYTES, POSIX_FADV_DONTNEED);
-    if (input->host->progress && !input->host->progress(input->host, input->end_offset))
-        rdb_input_fail(input, "the load was interrupted");
+    report_progress(input);
     return !input->failed;
 }
 

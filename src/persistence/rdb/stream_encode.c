@@ -38,12 +38,13 @@ static uint64_t cursor_of(enum stream_part part, uint32_t owner, uint32_t leaf) 
 
 struct listpack {
     struct buffer bytes;
-    size_t count;
+    struct buffer *gaps; /* the encoder's, or NULL; their offsets are in `bytes` at first */
+    size_t count, gap_bytes;
     bool is_for_valkey;
 };
 
-static void end_item(struct listpack *pack, const uint8_t *start, uint8_t *at) {
-    size_t size = (size_t)(at - start);
+/* `size` is that of the item, which ends at `at`. */
+static void end_item(struct listpack *pack, size_t size, uint8_t *at) {
     /* See skip_back_length in packed.c. */
     size_t width = varint_size(size + (size > 127 && !pack->is_for_valkey));
     for (size_t left = width; left--;)
@@ -64,7 +65,7 @@ static void pack_integer(struct listpack *pack, int64_t value) {
         *at++ = size == 2 ? 0xf1 : size == 4 ? 0xf3 : 0xf4;
         at = mempcpy(at, &value, size);
     }
-    end_item(pack, start, at);
+    end_item(pack, (size_t)(at - start), at);
 }
 
 static void pack_text(struct listpack *pack, struct slice text) {
@@ -73,7 +74,8 @@ static void pack_text(struct listpack *pack, struct slice text) {
         pack_integer(pack, number);
         return;
     }
-    uint8_t *start = reserve(&pack->bytes, LISTPACK_ITEM_OVERHEAD + text.length), *at = start;
+    bool stays = UNLIKELY(text.length > COMPRESS_MAX_BYTES) && pack->gaps;
+    uint8_t *start = reserve(&pack->bytes, LISTPACK_ITEM_OVERHEAD + (stays ? 0 : text.length)), *at = start;
     if (text.length < 1 << 6) {
         *at++ = (uint8_t)(0x80 | text.length);
     } else if (text.length < 1 << 12) {
@@ -83,7 +85,12 @@ static void pack_text(struct listpack *pack, struct slice text) {
         *at++ = 0xf0;
         at = mempcpy(at, &(uint32_t){(uint32_t)text.length}, 4);
     }
-    end_item(pack, start, mempcpy(at, text.data, text.length));
+    size_t header_bytes = (size_t)(at - start);
+    if (stays) {
+        buffer_append(pack->gaps, &(struct rdb_gap){pack->bytes.length + header_bytes, text}, sizeof(struct rdb_gap));
+        pack->gap_bytes += text.length;
+    }
+    end_item(pack, header_bytes + text.length, stays ? at : mempcpy(at, text.data, text.length));
 }
 
 static void pack_entry(struct listpack *pack, struct stream_id base, struct stream_entry *entry) {
@@ -120,7 +127,7 @@ static void pack_node(struct listpack *pack, const struct stream_node *node, con
         pack_entry(pack, link->base, &entry);
     }
     put_byte(&pack->bytes, LISTPACK_END);
-    memcpy(mempcpy(pack->bytes.data, &(uint32_t){(uint32_t)pack->bytes.length}, 4),
+    memcpy(mempcpy(pack->bytes.data, &(uint32_t){(uint32_t)(pack->bytes.length + pack->gap_bytes)}, 4),
            &(uint16_t){(uint16_t)MIN(pack->count, UINT16_MAX)}, 2);
 }
 
@@ -263,15 +270,28 @@ static uint64_t put_counters(const struct stream_saving *saving) {
     return go_to_group(saving, NO_PAGE);
 }
 
+static void put_with_gaps(struct buffer *to, const struct listpack *pack, size_t first_gap) {
+    put_length(to, pack->bytes.length + pack->gap_bytes);
+    struct rdb_gap *gaps = (struct rdb_gap *)(void *)pack->gaps->data;
+    for (size_t i = first_gap; i < pack->gaps->length / sizeof *gaps; i++)
+        gaps[i].offset += to->length;
+    buffer_append(to, pack->bytes.data, pack->bytes.length);
+}
+
 static uint64_t put_node(const struct stream_saving *saving, struct stream_spot spot) {
     const struct stream_tree *nodes = &stream_root(saving->stream)->nodes;
     const struct stream_node_link *link = stream_tree_read(saving->stream, nodes, spot);
     struct listpack pack = {.bytes = {.memory = saving->stream->memory, .kind = MEMORY_BUFFER},
+                            .gaps = saving->encoder->gaps,
                             .is_for_valkey = saving->encoder->dialect == RDB_DIALECT_VALKEY};
+    size_t first_gap = pack.gaps ? pack.gaps->length / sizeof(struct rdb_gap) : 0;
     pack_node(&pack, pages_read(saving->stream, link->page), link);
     put_length(saving->to, RDB_STREAM_ID_BYTES);
     put_raw_id(saving->to, link->base);
-    put_string(saving->encoder, saving->to, buffer_slice(&pack.bytes));
+    if (pack.gap_bytes)
+        put_with_gaps(saving->to, &pack, first_gap);
+    else
+        put_string(saving->encoder, saving->to, buffer_slice(&pack.bytes));
     buffer_free(&pack.bytes);
     return stream_tree_next(saving->stream, nodes, &spot) ? cursor_of(PART_NODE, spot.index, spot.leaf)
                                                           : put_counters(saving);
