@@ -87,7 +87,7 @@ static struct object *decode(struct restore *restore) {
     struct slice body;
     struct object *object;
     enum large_restore_outcome outcome = large_restore_obtain(call, storage->verify_payloads, &object);
-    if (outcome == LARGE_RESTORE_STARTED)
+    if (outcome == LARGE_RESTORE_STARTED || outcome == LARGE_RESTORE_REFUSED)
         return NULL;
     if (!rdb_payload_open(call->argv[3], storage->verify_payloads && outcome == LARGE_RESTORE_NONE, &body,
                           &restore->version) ||

@@ -104,8 +104,6 @@ static void release(struct preparation *base) {
 }
 
 static struct object *take_object(struct call *call, struct restoration *restoration) {
-    if (restoration->base.lacks_room)
-        return NULL;
     if (restoration->stage == STAGE_STRING)
         return string_create(call->memory, call->argv[KEY_AT], blob_slice(restoration->string), NO_DEADLINE);
     return restoration->stage == STAGE_COLLECTION ? rdb_decode_end(&restoration->decoder) : NULL;
@@ -121,6 +119,11 @@ enum large_restore_outcome large_restore_obtain(struct call *call, bool verifies
         return LARGE_RESTORE_STARTED;
     }
     struct restoration *restoration = CONTAINER_OF(prepared, struct restoration, base);
+    if (prepared->lacks_room) {
+        preparation_free(prepared);
+        call_memory_error(call);
+        return LARGE_RESTORE_REFUSED;
+    }
     bool is_verified = restoration->stage != STAGE_SUMMING;
     *object = take_object(call, restoration);
     preparation_free(prepared);

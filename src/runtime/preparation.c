@@ -13,7 +13,10 @@
 
 enum {
     STEP_ROOM_BYTES = 128 * KIB,
-    OLD_PAGES_ALLOWANCE_BYTES = 256 * KIB
+    OLD_PAGES_ALLOWANCE_BYTES = 256 * KIB,
+    /* Where nothing can be evicted, this much may pass the limit, so that a full server still answers most reads. */
+    OVERDRAFT_SHARE = 32,
+    OVERDRAFT_MIN_BYTES = MIB,
 };
 
 struct preparations {
@@ -32,6 +35,7 @@ struct preparing {
     struct command *command;
     struct request *request;
     struct object **views;
+    size_t used_bytes_at_start;
     uint64_t errors_at_finish;
     bool is_overdue; /* it was finished at the last tick already */
     alignas(16) unsigned char state[];
@@ -67,10 +71,15 @@ static void watch_old_pages(struct preparation *preparation) {
 
 static enum room_answer make_room(struct preparing *preparing) {
     struct keyspace *keyspace = state_of(preparing)->keyspace;
-    if (!(preparing->client->flags & CLIENT_REPLAYING))
-        return room_make_some(keyspace, STEP_ROOM_BYTES);
-    room_recover(keyspace, STEP_ROOM_BYTES);
-    return ROOM_READY;
+    if (preparing->client->flags & CLIENT_REPLAYING) {
+        room_recover(keyspace, STEP_ROOM_BYTES);
+        return ROOM_READY;
+    }
+    enum room_answer answer = room_make_some(keyspace, STEP_ROOM_BYTES);
+    size_t limit_bytes = room_limit(keyspace);
+    size_t ceiling_bytes =
+        MAX(limit_bytes, preparing->used_bytes_at_start) + MAX(limit_bytes / OVERDRAFT_SHARE, OVERDRAFT_MIN_BYTES);
+    return answer == ROOM_NEVER && memory_used(keyspace_memory(keyspace)) <= ceiling_bytes ? ROOM_READY : answer;
 }
 
 static bool step(struct service *service) {
@@ -128,6 +137,7 @@ void preparation_start(struct call *call, const struct preparation *preparation,
         .preparations = preparations,
         .client = call->client,
         .command = call->command,
+        .used_bytes_at_start = memory_used(call->memory),
         .request = request_copy(call->memory, call->argv, call->argc),
         .views = memory_allocate(call->memory, MEMORY_FIXED, preparation->value_count * sizeof(struct object *))};
     for (size_t i = 0; i < preparation->value_count; i++)

@@ -147,3 +147,12 @@ def test_a_large_payload_is_restored(start_ebb, write):
     assert wire.call("RESTORE", "bad", 0, damaged) == Error("ERR DUMP payload version or checksum are wrong")
     wire.call("DEBUG", "SET-SKIP-CHECKSUM-VALIDATION", 1)
     assert wire.call("RESTORE", "bad", 0, payload[:-500] + payload[-10:]) == Error("ERR Bad data format")
+
+
+def test_a_read_that_has_no_room_to_work_in_is_refused(ebb, client, wire):
+    wire.pipeline(("RPUSH", "l", b"%02000d" % number) for number in range(3000))
+    wire.call("SADD", "s", *range(9000))
+    limit = cap(ebb, 0, "noeviction")
+    assert wire.call("SORT", "s", "LIMIT", 0, 1) == [b"0"]
+    assert wire.call("SORT", "l", "ALPHA").text.startswith("OOM")
+    assert client.info("memory")["used_memory_peak"] < limit + 2 * MB

@@ -114,9 +114,12 @@ static enum large_outcome obtain(struct call *call, const struct large_task *tas
         return LARGE_STARTED;
     }
     struct computing *computing = CONTAINER_OF(prepared, struct computing, base);
-    bool is_sound = !prepared->lacks_room && !computation_of(computing)->has_failed;
+    bool is_sound = !computation_of(computing)->has_failed;
     enum large_outcome outcome = LARGE_DECLINED;
-    if (is_sound && computing->is_complete &&
+    if (prepared->lacks_room) {
+        call_memory_error(call);
+        outcome = LARGE_REFUSED;
+    } else if (is_sound && computing->is_complete &&
         ((!key && !prepared->may_be_late) || sources_are_as_frozen(call, task, prepared))) {
         *result = computing->result;
         result->call = call;

@@ -29,6 +29,7 @@ struct large_task {
 enum large_outcome {
     LARGE_DECLINED, /* the caller does it all at once */
     LARGE_STARTED,  /* the request will be run again */
+    LARGE_REFUSED,  /* with an error, as the result cannot fit */
     LARGE_DONE
 };
 
