@@ -58,7 +58,8 @@ static void finish(struct preparing *preparing) {
     chain_append(&preparing->preparations->finished, &preparing->link);
     preparing->errors_at_finish = preparing->client->instance->stats.errors;
     chain_remove(&preparing->client->postponed_link);
-    connection_end_long_reply(preparing->client->connection);
+    if (preparing->client->connection)
+        connection_end_long_reply(preparing->client->connection);
 }
 
 static void watch_old_pages(struct preparation *preparation) {
@@ -102,6 +103,10 @@ static bool step(struct service *service) {
     return true;
 }
 
+void preparations_step(struct instance *instance) {
+    step(&((struct preparations *)module_find(instance, step))->module.service);
+}
+
 static bool is_held_by(struct chain *list, const struct pages *pages) {
     CHAIN_EACH (link, list) {
         const struct preparation *preparation = state_of(preparing_of(link));
@@ -127,7 +132,7 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
 }
 
 bool preparation_is_possible(const struct call *call) {
-    return call->may_wait && call->client->connection && (!call_is_replayed(call) || call->flags & COMMAND_GROWS);
+    return call->may_wait && (call_is_replayed(call) ? call->flags & COMMAND_GROWS : call->client->connection != NULL);
 }
 
 void preparation_start(struct call *call, const struct preparation *preparation, size_t size) {
@@ -151,7 +156,8 @@ void preparation_start(struct call *call, const struct preparation *preparation,
     chain_append(&preparations->clients, &call->client->postponed_link);
     preparations->total++;
     admission_add_gate(call->instance, &preparations->gate);
-    connection_begin_long_reply(call->client->connection, ignore_progress, NULL);
+    if (call->client->connection)
+        connection_begin_long_reply(call->client->connection, ignore_progress, NULL);
     call->awaits_room = true;
 }
 

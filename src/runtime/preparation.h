@@ -27,8 +27,7 @@ struct preparation {
     bool may_be_late;         /* its request may have been refused since, and this be a later one with the same words */
 };
 
-/* False inside a transaction or a script, and while the log is replayed: those have to do all at once. A primary's
-   stream can wait, for a command that has COMMAND_GROWS. */
+/* False inside a transaction or a script, which have to do all at once. A replay waits only for COMMAND_GROWS. */
 bool preparation_is_possible(const struct call *call);
 /* `size` is that of the state. The handler must have changed and replied nothing. */
 void preparation_start(struct call *call, const struct preparation *preparation, size_t size);
@@ -36,4 +35,6 @@ void preparation_start(struct call *call, const struct preparation *preparation,
 struct preparation *preparation_take(struct call *call);
 void preparation_free(struct preparation *preparation);
 
+/* A step of the background work, for a load, during which no service takes any. */
+void preparations_step(struct instance *instance);
 void preparations_install(struct instance *instance);

@@ -94,6 +94,16 @@ def test_a_replica_prepares_too_and_can_serve_a_full_sync_meanwhile(start_ebb):
     assert replica.client().info("stats")["prepared_writes"] >= 24
 
 
+def test_a_log_is_replayed_in_the_same_steps(start_ebb):
+    ebb = start_ebb(*DEBUG, "--appendonly", "yes", "--appendfsync", "always")
+    wire = ebb.wire()
+    fill(wire)
+    wire.pipeline([("ZUNIONSTORE", "y", 2, "y", "z"), ("SORT", "l", "STORE", "l"), ("RPUSH", "l", 1)] * 2)
+    digest, restarted = wire.call("DEBUG", "DIGEST"), ebb.restart(kill=True)
+    assert restarted.wire().call("DEBUG", "DIGEST") == digest
+    assert restarted.client().info("stats")["prepared_writes"] == 4
+
+
 def test_members_that_fall_due_meanwhile_are_not_stored(start_ebb):
     primary = start_ebb(*DEBUG, *NO_DELAY)
     wire = primary.wire()

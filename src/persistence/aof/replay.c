@@ -9,6 +9,7 @@
 #include "persistence/aof/reader.h"
 #include "persistence/loading.h"
 #include "runtime/effects.h"
+#include "runtime/preparation.h"
 #include "runtime/replay.h"
 
 enum {
@@ -32,12 +33,31 @@ static bool report_progress(struct rdb_host *host, uint64_t offset) {
     return loading_progress(CONTAINER_OF(host, struct log_replay, host)->storage->loading, offset);
 }
 
+static bool serve_clients(struct log_replay *run) {
+    return report_progress(&run->host, run->reader.command_offset) || text_fail(run->error, "the load was interrupted");
+}
+
+static bool await_preparation(struct log_replay *run) {
+    while (replay_is_waiting(&run->replay)) {
+        preparations_step(run->storage->instance);
+        if (!serve_clients(run))
+            return false;
+    }
+    return true;
+}
+
 static bool apply(struct log_replay *run, const struct slice *argv, size_t argc) {
     struct instance *instance = run->storage->instance;
     const struct command *command = command_table_resolve_real(instance->commands, argv, argc);
     bool was_in_transaction = replay_is_in_transaction(&run->replay);
-    if (replay_apply(&run->replay, command, &(struct request){.argv = argv, .argc = argc}))
-        return true;
+    for (;;) {
+        if (replay_apply(&run->replay, command, &(struct request){.argv = argv, .argc = argc}))
+            return true;
+        if (!replay_is_waiting(&run->replay))
+            break;
+        if (!await_preparation(run))
+            return false;
+    }
     /* Going on after a failed SELECT would put keys in the wrong database. */
     bool can_skip = was_in_transaction || !command || !(command->row.flags & COMMAND_REPLAYABLE);
     if (!can_skip || !run->storage->skip_foreign)
@@ -67,8 +87,8 @@ static bool apply_all(struct log_replay *run) {
         /* The reader reports only as it reads, and one buffer of short commands can be seconds of work. */
         if (instance->monotonic_us - reported_us >= PROGRESS_PERIOD_US) {
             reported_us = instance->monotonic_us;
-            if (!report_progress(&run->host, run->reader.command_offset))
-                return text_fail(run->error, "the load was interrupted");
+            if (!serve_clients(run))
+                return false;
         }
     }
 }
