@@ -80,8 +80,8 @@ size_t memory_used(const struct memory *memory);
 void memory_note_resident(struct memory *memory, size_t anonymous_bytes);
 
 /*
- * Most of the time that a huge block takes to fill goes on page faults, and those can be taken beforehand, in steps. The
- * warm pages count as used. Once they are offered, the next block of about their size gets them, and whatever else
+ * Most of the time that a huge block takes to fill goes on page faults, and those can be taken beforehand, in steps.
+ * The warm pages count as used. Once they are offered, the next block of about their size gets them, and whatever else
  * becomes resident is paid for with them. A step returns whether more are needed.
  */
 bool memory_warm_step(struct memory *memory, size_t size);

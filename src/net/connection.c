@@ -101,13 +101,17 @@ void connection_report_backlog(struct connection *connection) {
         settings->backed_up(settings->backed_up_context, connection->owner);
 }
 
+static bool awaits_server(const struct connection *connection) {
+    return connection->has_sent || connection->outlasts_input;
+}
+
 static void watch_for_needs(struct connection *connection) {
     struct loop *loop = connection->network->loop;
     uint32_t events = connection->congested ? EPOLLOUT : 0;
     if (UNLIKELY(connection->awaits_room))
         events |= connection->peer_is_done ? 0 : EPOLLRDHUP;
     else if (!connection->closing && !connection->input_ended && !connection->unread)
-        events |= !connection->full ? EPOLLIN : connection->paused && !connection->has_sent ? EPOLLRDHUP : 0;
+        events |= !connection->full ? EPOLLIN : connection->paused && !awaits_server(connection) ? EPOLLRDHUP : 0;
     if (!loop_watch(loop, &connection->watch, events))
         connection_close(connection);
     else if (transport_holds_input(&connection->transport))
@@ -134,7 +138,7 @@ void connection_settle(struct connection *connection) {
     if (UNLIKELY(connection->spilled_output || connection->spilled_input))
         settle_spills(connection);
     bool has_waiting = intake_has_waiting(connection);
-    if (UNLIKELY(connection->input_ended) && !connection->has_sent) {
+    if (UNLIKELY(connection->input_ended) && !awaits_server(connection)) {
         if (connection->paused && !connection->awaits_room)
             connection_close(connection);
         else if (!has_waiting)
@@ -269,8 +273,13 @@ void connection_pause(struct connection *connection) {
 }
 
 void connection_resume(struct connection *connection) {
-    connection->paused = connection->awaits_room = false;
+    connection->paused = connection->awaits_room = connection->outlasts_input = false;
     connection_send_soon(connection);
+}
+
+void connection_outlast_input(struct connection *connection) {
+    if (connection)
+        connection->outlasts_input = true;
 }
 
 void connection_begin_long_reply(struct connection *connection, void (*has_sent)(void *context), void *context) {

@@ -102,6 +102,9 @@ bool connection_is_ready(const struct connection *connection);
 /* A paused connection runs no requests, but still sends, and still notices that its peer has gone. */
 void connection_pause(struct connection *connection);
 void connection_resume(struct connection *connection);
+/* For a pause that is only the server's own delay: until it ends, a peer that sends no more does not count as gone, so
+   what it has sent is still run. `connection` may be NULL. */
+void connection_outlast_input(struct connection *connection);
 /* While a reply is written in parts, further requests wait, a peer that has ended its input still gets the rest, and
    `has_sent` is called whenever some output has gone. */
 void connection_begin_long_reply(struct connection *connection, void (*has_sent)(void *context), void *context);

@@ -69,11 +69,12 @@ struct connection {
     uint32_t read_bytes; /* in its last read, which is short if it sends a request at a time */
     uint8_t thread_place;
     bool running, paused, unauthenticated, spared, unread, is_stream;
-    bool full;         /* it is not read from, as there is no room for more that waits */
-    bool input_ended;  /* the peer has sent all that it will */
-    bool congested;    /* the socket takes no more for now */
-    bool awaits_room;  /* `admit` has paused it */
-    bool peer_is_done; /* the end of its input lies behind what is unread */
+    bool full;           /* it is not read from, as there is no room for more that waits */
+    bool input_ended;    /* the peer has sent all that it will */
+    bool congested;      /* the socket takes no more for now */
+    bool awaits_room;    /* `admit` has paused it */
+    bool outlasts_input; /* for the present pause */
+    bool peer_is_done;   /* the end of its input lies behind what is unread */
     bool layer_holds_output;
     bool has_pushes_only; /* since its own requests last ran */
     bool is_pushed;       /* `flush_link` is in `to_push` */

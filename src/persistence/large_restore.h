@@ -6,7 +6,7 @@
 enum large_restore_outcome {
     LARGE_RESTORE_NONE,     /* the caller decodes the payload itself, and finds any fault in it */
     LARGE_RESTORE_STARTED,  /* the request will be run again */
-    LARGE_RESTORE_REFUSED, /* with an error, as the value cannot fit */
+    LARGE_RESTORE_REFUSED,  /* with an error, as the value cannot fit */
     LARGE_RESTORE_VERIFIED, /* as NONE, but the checksum is right */
     LARGE_RESTORE_DONE,
 };

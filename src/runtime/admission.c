@@ -110,6 +110,8 @@ static inline enum verdict ask_gates(struct call *call, enum gate_place first, e
         if (gate->place > last || call_is_replayed(call))
             break;
         enum verdict verdict = gate->place < first ? VERDICT_PASS : gate->check(gate, call);
+        if (UNLIKELY(verdict == VERDICT_POSTPONE) && gate->place >= GATE_LOG && gate->place != GATE_PAUSE)
+            connection_outlast_input(call->client->connection);
         if (verdict == VERDICT_REFUSE || (verdict == VERDICT_POSTPONE && !(call->client->flags & CLIENT_SCRIPT)))
             return verdict;
     }
@@ -189,6 +191,8 @@ static enum verdict reserve(struct call *call) {
         bool may_wait =
             !call->instance->execution && call->client->connection && !(call->client->flags & CLIENT_IN_MULTI);
         enum quota_verdict verdict = quota_admit(call, may_wait);
+        if (verdict == QUOTA_LATER)
+            connection_outlast_input(call->client->connection);
         if (verdict != QUOTA_FITS)
             return verdict == QUOTA_LATER ? VERDICT_POSTPONE : VERDICT_REFUSE;
     }

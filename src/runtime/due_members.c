@@ -56,6 +56,8 @@ void due_members_run(struct call *call) {
         for (size_t i = 0; i < run->count && !call->awaits_room; i++)
             call->awaits_room = !settle(call, key_run_at(run, call->argv, i), &hidden);
     }
+    if (call->awaits_room)
+        connection_outlast_input(call->client->connection);
     if (call->awaits_room && !call->instance->due_members->retry.heap_place)
         loop_start_timer(call->instance->loop, &call->instance->due_members->retry, RETRY_MS);
     else if (!call->awaits_room)

@@ -9,12 +9,14 @@ enum {
 enum room_answer room_queue_ask(struct client *client, size_t bytes) {
     struct instance *instance = client->instance;
     if (UNLIKELY(client->flags & CLIENT_WAITED_FOR_ROOM || !client->connection))
-        return room_make(instance->keyspace, bytes - MIN(bytes, memory_offered_bytes(instance->memory))) ? ROOM_READY : ROOM_NEVER;
+        return room_make(instance->keyspace, bytes - MIN(bytes, memory_offered_bytes(instance->memory))) ? ROOM_READY
+                                                                                                         : ROOM_NEVER;
     enum room_answer answer = room_make_some(instance->keyspace, bytes);
     if (UNLIKELY(bytes >= WARMED_MIN_BYTES) && answer == ROOM_READY)
         answer = ROOM_LATER;
     if (UNLIKELY(answer == ROOM_LATER)) {
         client->awaited_bytes = bytes;
+        connection_outlast_input(client->connection);
         chain_remove(&client->postponed_link);
         chain_append(&instance->room_queue, &client->postponed_link);
     }

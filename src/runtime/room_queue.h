@@ -1,6 +1,7 @@
 /*
  * Writes that need more eviction than fits in one step. Each waits alone, in the order of arrival, while its room is
- * made in the background and everyone else goes on. A write of several megabytes always waits, for its pages to be warmed.
+ * made in the background and everyone else goes on. A write of several megabytes always waits, for its pages to be
+ * warmed.
  */
 #pragma once
 

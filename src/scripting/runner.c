@@ -172,7 +172,8 @@ static void run_listing(struct runner *runner, struct call *call) {
     size_t reserve_bytes = execution_reserve_bytes(call->keyspace);
     bytes += output_size(&runner->replies); /* which is held meanwhile */
     if (wanted_bytes > interpreter->cap_bytes && wanted_bytes <= most_bytes &&
-        (room_make(call->keyspace, bytes) || bytes <= reserve_bytes || room_make(call->keyspace, bytes - reserve_bytes)))
+        (room_make(call->keyspace, bytes) || bytes <= reserve_bytes ||
+         room_make(call->keyspace, bytes - reserve_bytes)))
         interpreter_raise_cap(interpreter, wanted_bytes);
 }
 

@@ -165,3 +165,20 @@ def test_bytes_on_disk_count_against_a_subscriber_s_limit(ebb, client, wire):
     assert wire.pipeline(("PUBLISH", "news", "x" * 10000) for _ in range(3000))[-1] == 0
     stats = client.info("stats")
     assert stats["client_output_buffer_limit_disconnections"] == 1 and stats["total_client_spilled_bytes"] > 4 * MB
+
+
+def test_writes_that_wait_for_room_are_run_though_their_client_has_ended_its_input(ebb):
+    fill(ebb)
+    wire = ebb.wire()
+    wire.send_bytes(encode("SETBIT", "bits", 5 * MB * 8, 1) + encode("INCR", "after"))
+    wire.socket.shutdown(socket.SHUT_WR)
+    assert [wire.read(), wire.read()] == [0, 1]
+
+
+def test_a_long_range_of_a_string_is_sent_from_where_it_lies(ebb, client, wire):
+    text, reader = os.urandom(16 * MB), late_reader(ebb)
+    wire.call("SET", "big", text)
+    reader.send("GETRANGE", "big", 5, -6)
+    wait_until(lambda: "cmdstat_getrange" in client.info("commandstats"))
+    assert client.info("memory")["used_memory_buffers"] < MB
+    assert wire.call("SETRANGE", "big", 15 * MB, "changed") == len(text) and reader.read() == text[5:-5]

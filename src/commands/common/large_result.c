@@ -120,7 +120,7 @@ static enum large_outcome obtain(struct call *call, const struct large_task *tas
         call_memory_error(call);
         outcome = LARGE_REFUSED;
     } else if (is_sound && computing->is_complete &&
-        ((!key && !prepared->may_be_late) || sources_are_as_frozen(call, task, prepared))) {
+               ((!key && !prepared->may_be_late) || sources_are_as_frozen(call, task, prepared))) {
         *result = computing->result;
         result->call = call;
         *count = computation_of(computing)->count;

@@ -8,6 +8,7 @@
 #include "commands/installers.h"
 #include "commands/keys/keys.h"
 #include "keyspace/room.h"
+#include "protocol/header.h"
 #include "runtime/quota_check.h"
 
 uint64_t strings_max_bytes(const struct call *call) {
@@ -124,6 +125,18 @@ static void run_strlen(struct call *call) {
         reply_integer(call->out, (int64_t)strings_value_of(&entry).length);
 }
 
+/* A long part of a large string is not copied. The reply then keeps all of the string, so it has to be much of it. */
+static void reply_part(struct call *call, struct slice value, struct slice part) {
+    struct blob *blob = part.length >= MAX(value.length / 4, MIB) ? blob_behind(call->memory, value) : NULL;
+    if (!blob) {
+        reply_bulk(call->out, part);
+        return;
+    }
+    call->out->cursor = header_write(output_reserve(call->out, HEADER_MAX_BYTES), '$', (int64_t)part.length);
+    output_refer(call->out, blob, part);
+    output_append(call->out, SLICE("\r\n"));
+}
+
 static void run_getrange(struct call *call) {
     int64_t first, last;
     struct entry entry;
@@ -134,7 +147,7 @@ static void run_getrange(struct call *call) {
     if ((last < 0 && first < 0 && first > last) || !strings_clamp_range(&first, &last, (int64_t)value.length))
         reply_bulk(call->out, SLICE(""));
     else
-        reply_bulk(call->out, (struct slice){value.data + first, (size_t)(last - first + 1)});
+        reply_part(call, value, (struct slice){value.data + first, (size_t)(last - first + 1)});
 }
 
 static void run_setrange(struct call *call) {
