@@ -56,6 +56,15 @@ void finding_add(struct finding_list *list, const struct finding *finding) {
     items[at].is_live = list->adds_live;
 }
 
+bool finding_list_advises_rule(const struct finding_list *list, struct slice prefix) {
+    for (const struct finding *finding = list->items; finding < list->items + list->count; finding++) {
+        if (slice_starts_with(slice_of(finding->directive), SLICE("rule ")) &&
+            slice_equal(audit_prefix_slice(&finding->prefix), prefix))
+            return true;
+    }
+    return false;
+}
+
 /* Half a fix is worse than none. */
 static bool copy_if_it_fits(char *to, size_t size, const struct text *text) {
     if (text->length < size)

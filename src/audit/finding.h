@@ -90,6 +90,8 @@ void finding_set_prefix(struct finding *finding, struct slice prefix);
 /* Zeros will do too. */
 void finding_list_start(struct finding_list *list);
 void finding_add(struct finding_list *list, const struct finding *finding);
+/* A second rule for a prefix would replace the first. */
+bool finding_list_advises_rule(const struct finding_list *list, struct slice prefix);
 
 /* Advice. What would not fit is left out whole. */
 void finding_advise_setting(struct finding *finding, const char *name, const char *value);

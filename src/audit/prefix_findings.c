@@ -80,6 +80,14 @@ static void advise_rule(const struct subject *subject, struct finding *finding) 
     }
 }
 
+/* For a term that matters less than those that the findings so far advise. */
+static void advise_lesser_rule(const struct subject *subject, struct finding *finding) {
+    if (finding_list_advises_rule(&subject->report->findings, audit_prefix_slice(subject->group)))
+        finding_say(finding, "Another finding advises a rule for this prefix. Settle that one, and audit again.");
+    else
+        advise_rule(subject, finding);
+}
+
 static void advise_looking_inside(const struct subject *subject, struct finding *finding) {
     if (subject->group->length > subject->report->within.length)
         finding_advise_tool(finding, STEP_READS, subject->report->db < 0 ? AUDIT_NO_DATABASE : subject->report->db,
@@ -106,6 +114,16 @@ static bool has_few_ttls(const struct key_totals *totals) {
            totals_keys_with_ttl(totals) <= unspared_keys(totals) / STRAY_SHARE;
 }
 
+/* As records and their tokens are: the names with a TTL are then no model for those without. */
+static bool has_two_kinds(const struct key_totals *totals) {
+    uint64_t timed = totals_keys_with_ttl(totals), untimed = totals_keys_lacking_ttl(totals);
+    return timed && untimed && name_forms_differ(totals->timed_forms, timed, totals->untimed_forms, untimed);
+}
+
+static bool has_keys_to_keep(const struct key_totals *totals) {
+    return totals->permanent_keys || has_two_kinds(totals);
+}
+
 /* Whether so many of its keys have a TTL that the others should have one too. */
 static bool is_mixed(const struct prefix_row *row) {
     return row->prefix.length && unspared_keys(&row->totals) >= MIXED_KEYS_MIN && !has_few_ttls(&row->totals);
@@ -116,7 +134,7 @@ static bool rule_reaches_other_untimed_keys(const struct subject *subject) {
         bool is_own = audit_prefix_equal(&row->prefix, subject->group);
         if (reach_rule_covers(subject->group, row) &&
             (row->totals.untimed_streams ||
-             (is_own ? row->totals.permanent_keys : totals_keys_lacking_ttl(&row->totals))))
+             (is_own ? has_keys_to_keep(&row->totals) : totals_keys_lacking_ttl(&row->totals))))
             return true;
     }
     return false;
@@ -138,7 +156,7 @@ static size_t find_exceptions(const struct subject *subject, bool includes_mixed
     size_t count = 0;
     for (const struct prefix_row *row = subject->report->prefixes; row < rows_end(subject->report); row++) {
         if (!totals_keys_lacking_ttl(&row->totals) || !reach_pattern_covers(subject->group, row) ||
-            (!includes_mixed && is_mixed(row) && !row->totals.permanent_keys))
+            (!includes_mixed && is_mixed(row) && !has_keys_to_keep(&row->totals)))
             continue;
         if (count < EXCEPTIONS_MAX)
             groups[count] = &row->prefix;
@@ -193,7 +211,7 @@ static void check_missing_ttls(struct subject subject, const struct prefix_row *
                     (untimed > all->keys / UNTIMED_SHARE || totals->bytes_without_ttl > all->bytes / UNTIMED_SHARE);
     if (!untimed || subject.is_spared || !(is_mixed(row) || is_heavy))
         return;
-    bool is_forgotten = is_mixed(row) && !subject.gives_ttl;
+    bool is_forgotten = is_mixed(row) && !subject.gives_ttl && !has_two_kinds(totals);
     struct finding finding =
         finding_make(is_forgotten ? SEVERITY_WARNING : SEVERITY_NOTICE, "missing-ttl", "No TTL on %s of %s %s (%s).",
                      wording_count(untimed).text, wording_counted(totals->keys, "key").text, subject.place.text,
@@ -207,7 +225,7 @@ static void check_missing_ttls(struct subject subject, const struct prefix_row *
                      : subject.terms.max_ttl_ms   ? subject.terms.max_ttl_ms
                                                   : fitting_ttl_ms(totals);
     /* The row without a prefix holds whatever had no better place. */
-    bool is_assorted = !row->prefix.length || (totals->permanent_keys && totals_keys_with_ttl(totals));
+    bool is_assorted = !row->prefix.length || (has_keys_to_keep(totals) && totals_keys_with_ttl(totals));
     if (is_assorted || (may_change_keys(&subject, &finding) && !advise_expire(&subject, &finding, row->db, ttl_ms))) {
         finding_say(&finding, "They are of several kinds, and no one line is safe for all of them.");
         advise_looking_inside(&subject, &finding);
@@ -257,7 +275,7 @@ static bool advise_pin(struct subject subject, struct finding *finding) {
         return false;
     subject.review->pinnable_bytes -= is_unlimited ? 0 : bytes;
     subject.terms.pin = true;
-    advise_rule(&subject, finding);
+    advise_lesser_rule(&subject, finding);
     return true;
 }
 
@@ -281,7 +299,7 @@ static uint64_t timed_keys_evicted(const struct subject *subject) {
 static bool check_stray_ttls(struct subject subject, const struct prefix_row *row) {
     const struct audit_report *report = subject.report;
     uint64_t timed = totals_keys_with_ttl(&row->totals), lost = timed_keys_evicted(&subject);
-    if (!row->prefix.length || !(timed || lost) || subject.is_spared || subject.gives_ttl ||
+    if (!row->prefix.length || !(timed || lost) || has_two_kinds(&row->totals) || subject.is_spared || subject.gives_ttl ||
         !looks_like_core_data(&row->totals, find_row(report->wiped, report->wiped_count, subject.group)))
         return false;
     struct finding finding =
@@ -368,7 +386,7 @@ static void advise_spread(struct subject subject, struct finding *finding, int64
                     "Their rule's jitter came later, is too small, or does not apply to an absolute deadline.");
     } else if (subject.group->length) {
         subject.terms.jitter_ms = over_ms;
-        advise_rule(&subject, finding);
+        advise_lesser_rule(&subject, finding);
     }
 }
 
@@ -409,7 +427,6 @@ static bool is_audited(const struct audit_report *report, const struct prefix_ro
 
 void findings_for_prefixes(struct audit_report *report, const struct audit_context *context) {
     struct review *review = &(struct review){report, context, find_pinnable_bytes(report)};
-    check_batches(review);
     for (const struct prefix_row *row = report->wiped; row < report->wiped + report->wiped_count; row++) {
         if (is_audited(report, row))
             check_wiped(subject_of(review, &row->prefix), row);
@@ -423,4 +440,5 @@ void findings_for_prefixes(struct audit_report *report, const struct audit_conte
         if (is_audited(report, row))
             check_evicted(subject_of(review, &row->prefix), row);
     }
+    check_batches(review);
 }

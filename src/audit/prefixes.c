@@ -64,6 +64,10 @@ void totals_add_key(struct key_totals *totals, const struct tallied_key *key) {
     totals->bytes += key->bytes;
     totals->bytes_without_ttl += band == TTL_NONE ? key->bytes : 0;
     totals->spared_keys += band == TTL_NONE && (key->is_spared || key->is_stream);
+    if (band != TTL_NONE)
+        name_forms_join(&totals->timed_forms, key->forms);
+    else if (!key->is_spared && !key->is_stream)
+        name_forms_join(&totals->untimed_forms, key->forms);
     totals->untimed_streams += band == TTL_NONE && !key->is_spared && key->is_stream;
 }
 
@@ -72,6 +76,8 @@ static void totals_add(struct key_totals *totals, const struct key_totals *more)
     totals->bytes += more->bytes;
     totals->bytes_without_ttl += more->bytes_without_ttl;
     totals->spared_keys += more->spared_keys;
+    name_forms_join(&totals->timed_forms, more->timed_forms);
+    name_forms_join(&totals->untimed_forms, more->untimed_forms);
     totals->untimed_streams += more->untimed_streams;
     totals->permanent_keys += more->permanent_keys;
     for (size_t band = 0; band < TTL_BAND_COUNT; band++)

@@ -20,6 +20,7 @@ struct tallied_key {
     int64_t ttl_ms; /* negative for none */
     bool is_spared; /* a rule pins or exempts it */
     bool is_stream;
+    struct name_forms forms; /* may be left empty */
 };
 
 void totals_add_key(struct key_totals *totals, const struct tallied_key *key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "audit/finding.h"
+#include "audit/shape.h"
 #include "keyspace/capacity.h"
 
 enum {
@@ -29,6 +30,7 @@ enum ttl_band {
 struct key_totals {
     uint64_t keys, bytes, bytes_without_ttl;
     uint64_t keys_by_ttl[TTL_BAND_COUNT];
+    struct name_forms timed_forms, untimed_forms; /* the second without the spared keys */
     uint64_t spared_keys;     /* of those without a TTL: streams, and the ones that a rule pins or exempts */
     uint64_t untimed_streams; /* of those, the ones that are spared only for being streams */
     uint64_t permanent_keys;  /* of those without a TTL: the ones from folded groups in which no key has one */

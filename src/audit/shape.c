@@ -1,11 +1,17 @@
 #include "audit/shape.h"
 
 #include "audit/finding.h"
+#include "base/hashing.h"
 
 enum {
     PARTS_MAX = 3,
     WORD_BYTES_MIN = 3,
-    ORDINAL_DIGITS_MAX = 3
+    ORDINAL_DIGITS_MAX = 3,
+    FORM_BITS = 64,
+    NO_WORD_BIT = 1,
+    /* Last parts are taken for fixed names, and not for identifiers, when so few recur so often. */
+    FIXED_WORDS_MAX = 8,
+    FIXED_WORD_KEYS_MIN = 8
 };
 
 static bool is_digit(char byte) {
@@ -103,4 +109,38 @@ struct slice prefix_without_last_part(struct slice prefix) {
                                 ? memrchr(prefix.data, prefix.data[prefix.length - 1], prefix.length - 1)
                                 : NULL;
     return (struct slice){prefix.data, separator ? (size_t)(separator + 1 - prefix.data) : 0};
+}
+
+/* As "token" and "resetToken" are, and random letters seldom. */
+static bool is_word(struct slice part) {
+    size_t capitals = 0;
+    for (size_t i = 0; i < part.length; i++)
+        capitals += part.data[i] >= 'A' && part.data[i] <= 'Z';
+    return bytes_before_digit(part) == part.length && (capitals <= 2 || capitals == part.length);
+}
+
+struct name_forms name_forms_of(struct slice key) {
+    const char *end = key.data + key.length, *last = memchr(key.data, ':', key.length);
+    for (const char *at = key.data; !last && at < end; at++)
+        last = is_separator(*at) ? at : NULL;
+    size_t separators = last != NULL;
+    for (const char *next; last && (next = memchr(last + 1, *last, (size_t)(end - last - 1))); last = next)
+        separators++;
+    struct slice part = last ? (struct slice){last + 1, (size_t)(end - last - 1)} : key;
+    bool is_named = part.length <= AUDIT_TAG_BYTES && is_word(part);
+    return (struct name_forms){UINT64_C(1) << MIN(separators, FORM_BITS - 1),
+                               is_named ? UINT64_C(2) << hashing_of(part, 0) % (FORM_BITS - 1) : NO_WORD_BIT};
+}
+
+static bool has_fixed_words(struct name_forms forms, uint64_t count) {
+    return (uint64_t)__builtin_popcountll(forms.last_words) <= MIN(FIXED_WORDS_MAX, MAX(count / FIXED_WORD_KEYS_MIN, 1));
+}
+
+bool name_forms_differ(struct name_forms forms, uint64_t count, struct name_forms others, uint64_t other_count) {
+    if (others.part_counts & ~forms.part_counts)
+        return true;
+    if (has_fixed_words(forms, count))
+        return others.last_words & ~forms.last_words;
+    return other_count >= FIXED_WORD_KEYS_MIN && has_fixed_words(others, other_count) &&
+           !(others.last_words & NO_WORD_BIT);
 }

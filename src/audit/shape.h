@@ -2,6 +2,8 @@
    one of "_-./|#". */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/slice.h"
 
 /* Both are parts of the key, and fit a struct audit_prefix. */
@@ -19,3 +21,20 @@ struct slice prefix_first_part(struct slice prefix);
 struct slice prefix_without_last_part(struct slice prefix);
 /* False for "key", the prefix of "key123". */
 bool prefix_ends_with_separator(struct slice prefix);
+
+/* What the names of some keys look like, as sets of bits that can be joined. It tells "user:ann" from "user:ann:token",
+   which share a group because "ann" does not look like an identifier. */
+struct name_forms {
+    uint64_t part_counts;
+    uint64_t last_words; /* by their hash; one bit stands for all last parts that are no words */
+};
+
+struct name_forms name_forms_of(struct slice key);
+
+static inline void name_forms_join(struct name_forms *to, struct name_forms more) {
+    to->part_counts |= more.part_counts;
+    to->last_words |= more.last_words;
+}
+
+/* Whether some of the `other_count` keys are of a kind that the `count` keys are not. Both counts are above 0. */
+bool name_forms_differ(struct name_forms forms, uint64_t count, struct name_forms others, uint64_t other_count);

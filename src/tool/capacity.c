@@ -83,7 +83,7 @@ static void report(struct nodes *nodes, bool as_json) {
     if (!server.has_curve) {
         remote_send(&node->remote, "EBB CAPACITY");
         const redisReply *reply = remote_read(&node->remote);
-        if (reply && server.is_ebb)
+        if (reply && (server.is_ebb || !node->info.length))
             remote_fail_with(&node->remote, "EBB CAPACITY", reply);
         remote_fail(&node->remote, "only Ebb keeps a capacity curve; for another server, give a trace to ebb simulate");
         return;

@@ -315,3 +315,32 @@ def test_a_stampede_is_told_from_a_key_that_stays_absent(ebb, wire):
     assert re.fullmatch(r"rule page: jitter 10% single-flight \d+s", finding["directive"])
     follow_steps(finding)
     assert not audit(wire)["findings"]
+
+
+@pytest.mark.parametrize("record, token, tokens", [
+    ("cart_{number}", "cart_{number}_lock", 200), ("user:{name}", "user:{name}:token", 200),
+    ("user:{name}", "user:{name}:token", 30), ("user:{name}:profile", "user:{name}:otp", 200),
+    ("user:{name}:profile", "user:{name}:{name}", 200)])
+def test_records_are_not_taken_for_their_tokens_however_they_are_named(wire, record, token, tokens):
+    chance = random.Random(1)
+    users = [{"number": i, "name": "".join(chance.choices("abcdefghijklmnop", k=7))} for i in range(400)]
+    wire.pipeline([("SET", record.format(**user), "v") for user in users])
+    wire.pipeline([("SET", token.format(**user), "v", "EX", 900) for user in users[:tokens]])
+    finding, = audit(wire)["findings"]
+    assert finding["severity"] == "notice" and [step["effect"] for step in finding["steps"]] == ["reads"]
+
+
+def test_keys_that_end_in_names_get_advice(wire):
+    chance = random.Random(1)
+    wire.pipeline([("SET", "page:" + "".join(chance.choices("abcdefghijklmnop", k=7)), "v", *(["EX", 900] * (i % 2)))
+                   for i in range(60)])
+    follow_steps(*audit(wire)["findings"])
+    assert -1 not in contents(wire).values()
+
+
+def test_one_advised_rule_does_not_replace_another(wire):
+    write_keys(wire, b"otp:", 1200, "PXAT", now_ms(wire) + 900_000)
+    write_keys(wire, b"otp:", 500, start=1200)
+    for finding in audit(wire)["findings"]:
+        follow_steps(finding)
+    assert b"default-ttl" in wire.call("EBB", "RULE", "LIST")[0][3] and not audit(wire)["findings"]

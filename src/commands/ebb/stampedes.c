@@ -147,7 +147,7 @@ static void report(const struct stampeded_prefix *row, const struct rule *rule, 
     finding.examples[0] = row->example;
     struct rule_terms terms = rule ? rule->terms : (struct rule_terms){0};
     terms.single_flight_ms = (2 * row->longest_rebuild_ms / SECOND_MS + 1) * SECOND_MS;
-    if (prefix.length && audit_rule_may_be_extended(rule, prefix))
+    if (prefix.length && audit_rule_may_be_extended(rule, prefix) && !finding_list_advises_rule(findings, prefix))
         finding_advise_rule(&finding, prefix, &terms);
     finding_add(findings, &finding);
 }

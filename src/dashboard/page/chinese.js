@@ -386,6 +386,8 @@ export const CHINESE_SENTENCES = {
     "This node refuses commands (CLUSTERDOWN), as %s.": "本节点正在拒绝命令（CLUSTERDOWN）：%s。",
     "Nodes of the cluster have failed: %s. Start them again, or remove them with CLUSTER FORGET.":
         "集群中有 %s 个节点故障。请重新启动它们，或用 CLUSTER FORGET 移除。",
+    "Another finding advises a rule for this prefix. Settle that one, and audit again.":
+        "另一项问题已为该前缀建议了规则。请先处理它，再重新审计。",
     "The cause: %s.": "原因：%s。",
     "Writes are being refused (NOREPLICAS): min-replicas-to-write is %s, and fewer replicas are in step.":
         "写入正被拒绝（NOREPLICAS）：min-replicas-to-write 为 %s，而保持同步的副本不足此数。",
