@@ -119,7 +119,8 @@ void audit_add(struct audit *audit, const struct audited_key *key) {
                                   key->bytes,
                                   ttl_ms,
                                   key->is_pinned || key->is_exempt,
-                                  .is_stream = strcmp(key->type, "stream") == 0, .forms = name_forms_of(key->name)};
+                                  .is_stream = strcmp(key->type, "stream") == 0,
+                                  .forms = name_forms_of(key->name)};
     totals_add_key(&audit->totals, &tallied);
     tally_add(audit->tally, shape, &tallied);
     audit->pinned_bytes += key->resists_eviction ? key->bytes : 0;

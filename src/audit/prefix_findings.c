@@ -120,6 +120,17 @@ static bool has_two_kinds(const struct key_totals *totals) {
     return timed && untimed && name_forms_differ(totals->timed_forms, timed, totals->untimed_forms, untimed);
 }
 
+/* As "session:17" beside "session:counter": a pattern can pick out the first kind. */
+static bool has_numbered_kind(const struct prefix_row *row) {
+    return has_two_kinds(&row->totals) && !row->prefix.tag_length &&
+           name_forms_share_numbered(row->totals.timed_forms, row->totals.untimed_forms,
+                                     audit_prefix_slice(&row->prefix));
+}
+
+static bool has_unrelated_kinds(const struct prefix_row *row) {
+    return has_two_kinds(&row->totals) && !has_numbered_kind(row);
+}
+
 static bool has_keys_to_keep(const struct key_totals *totals) {
     return totals->permanent_keys || has_two_kinds(totals);
 }
@@ -172,9 +183,12 @@ static bool may_change_keys(const struct subject *subject, struct finding *findi
 }
 
 /* Returns whether a line could be made that leaves the other groups alone. */
-static bool advise_expire(const struct subject *subject, struct finding *finding, int64_t db, int64_t ttl_ms) {
+static bool advise_expire(const struct subject *subject, struct finding *finding, const struct prefix_row *row,
+                          int64_t ttl_ms) {
+    bool is_narrow = has_numbered_kind(row);
     const struct audit_prefix *exceptions[EXCEPTIONS_MAX];
-    size_t exception_count = find_exceptions(subject, true, exceptions), step_count = finding->step_count;
+    size_t exception_count = is_narrow ? 1 : find_exceptions(subject, true, exceptions),
+           step_count = finding->step_count;
     bool covers_siblings = exception_count > EXCEPTIONS_MAX;
     if (covers_siblings && (exception_count = find_exceptions(subject, false, exceptions)) > EXCEPTIONS_MAX)
         return false;
@@ -182,7 +196,10 @@ static bool advise_expire(const struct subject *subject, struct finding *finding
     struct slice words[2 * EXCEPTIONS_MAX + 5];
     size_t count = 0;
     for (size_t i = 0; i <= exception_count; i++) {
-        reach_append_pattern(&patterns[i], i ? exceptions[i - 1] : subject->group);
+        if (is_narrow)
+            (i ? reach_append_deeper : reach_append_numbered)(&patterns[i], audit_prefix_slice(subject->group));
+        else
+            reach_append_pattern(&patterns[i], i ? exceptions[i - 1] : subject->group);
         if (i)
             words[count++] = SLICE("--except");
         words[count++] = text_slice(&patterns[i]);
@@ -195,7 +212,7 @@ static bool advise_expire(const struct subject *subject, struct finding *finding
         words[count++] = SLICE("--jitter");
         words[count++] = SLICE("1m");
     }
-    finding_advise_tool(finding, STEP_COUNTS, db, "expire", words, count);
+    finding_advise_tool(finding, STEP_COUNTS, row->db, "expire", words, count);
     for (size_t i = 0; i <= exception_count; i++)
         text_free(&patterns[i]);
     text_free(&ttl);
@@ -209,9 +226,10 @@ static void check_missing_ttls(struct subject subject, const struct prefix_row *
     uint64_t untimed = totals_keys_lacking_ttl(totals);
     bool is_heavy = untimed >= UNTIMED_KEYS_MIN &&
                     (untimed > all->keys / UNTIMED_SHARE || totals->bytes_without_ttl > all->bytes / UNTIMED_SHARE);
-    if (!untimed || subject.is_spared || !(is_mixed(row) || is_heavy))
+    bool looks_forgotten = is_mixed(row) && !has_unrelated_kinds(row);
+    if (!untimed || subject.is_spared || !(looks_forgotten || is_heavy))
         return;
-    bool is_forgotten = is_mixed(row) && !subject.gives_ttl && !has_two_kinds(totals);
+    bool is_forgotten = looks_forgotten && !subject.gives_ttl;
     struct finding finding =
         finding_make(is_forgotten ? SEVERITY_WARNING : SEVERITY_NOTICE, "missing-ttl", "No TTL on %s of %s %s (%s).",
                      wording_count(untimed).text, wording_counted(totals->keys, "key").text, subject.place.text,
@@ -225,8 +243,9 @@ static void check_missing_ttls(struct subject subject, const struct prefix_row *
                      : subject.terms.max_ttl_ms   ? subject.terms.max_ttl_ms
                                                   : fitting_ttl_ms(totals);
     /* The row without a prefix holds whatever had no better place. */
-    bool is_assorted = !row->prefix.length || (has_keys_to_keep(totals) && totals_keys_with_ttl(totals));
-    if (is_assorted || (may_change_keys(&subject, &finding) && !advise_expire(&subject, &finding, row->db, ttl_ms))) {
+    bool is_assorted =
+        !row->prefix.length || (has_keys_to_keep(totals) && totals_keys_with_ttl(totals) && !has_numbered_kind(row));
+    if (is_assorted || (may_change_keys(&subject, &finding) && !advise_expire(&subject, &finding, row, ttl_ms))) {
         finding_say(&finding, "They are of several kinds, and no one line is safe for all of them.");
         advise_looking_inside(&subject, &finding);
     } else if (is_forgotten) {
@@ -299,7 +318,7 @@ static uint64_t timed_keys_evicted(const struct subject *subject) {
 static bool check_stray_ttls(struct subject subject, const struct prefix_row *row) {
     const struct audit_report *report = subject.report;
     uint64_t timed = totals_keys_with_ttl(&row->totals), lost = timed_keys_evicted(&subject);
-    if (!row->prefix.length || !(timed || lost) || has_two_kinds(&row->totals) || subject.is_spared || subject.gives_ttl ||
+    if (!row->prefix.length || !(timed || lost) || has_unrelated_kinds(row) || subject.is_spared || subject.gives_ttl ||
         !looks_like_core_data(&row->totals, find_row(report->wiped, report->wiped_count, subject.group)))
         return false;
     struct finding finding =

@@ -20,6 +20,16 @@ void reach_append_pattern(struct text *to, const struct audit_prefix *group) {
     text_append(to, tag.length && tag.data[tag.length - 1] == ':' ? SLICE("*") : SLICE(""));
 }
 
+void reach_append_numbered(struct text *to, struct slice prefix) {
+    reach_append_literally(to, prefix);
+    text_append(to, SLICE("*[0-9]*"));
+}
+
+void reach_append_deeper(struct text *to, struct slice prefix) {
+    reach_append_literally(to, prefix);
+    text_printf(to, "*%c*", prefix.data[prefix.length - 1]);
+}
+
 static bool is_under(const struct audit_prefix *group, const struct prefix_row *row) {
     return slice_starts_with(audit_prefix_slice(&row->prefix), audit_prefix_slice(group));
 }

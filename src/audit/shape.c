@@ -133,7 +133,8 @@ struct name_forms name_forms_of(struct slice key) {
 }
 
 static bool has_fixed_words(struct name_forms forms, uint64_t count) {
-    return (uint64_t)__builtin_popcountll(forms.last_words) <= MIN(FIXED_WORDS_MAX, MAX(count / FIXED_WORD_KEYS_MIN, 1));
+    return (uint64_t)__builtin_popcountll(forms.last_words) <=
+           MIN(FIXED_WORDS_MAX, MAX(count / FIXED_WORD_KEYS_MIN, 1));
 }
 
 bool name_forms_differ(struct name_forms forms, uint64_t count, struct name_forms others, uint64_t other_count) {
@@ -143,4 +144,9 @@ bool name_forms_differ(struct name_forms forms, uint64_t count, struct name_form
         return others.last_words & ~forms.last_words;
     return other_count >= FIXED_WORD_KEYS_MIN && has_fixed_words(others, other_count) &&
            !(others.last_words & NO_WORD_BIT);
+}
+
+bool name_forms_share_numbered(struct name_forms forms, struct name_forms others, struct slice prefix) {
+    return prefix_ends_with_separator(prefix) && forms.part_counts == name_forms_of(prefix).part_counts &&
+           forms.last_words == NO_WORD_BIT && others.part_counts & forms.part_counts && others.last_words & NO_WORD_BIT;
 }

@@ -38,3 +38,5 @@ static inline void name_forms_join(struct name_forms *to, struct name_forms more
 
 /* Whether some of the `other_count` keys are of a kind that the `count` keys are not. Both counts are above 0. */
 bool name_forms_differ(struct name_forms forms, uint64_t count, struct name_forms others, uint64_t other_count);
+/* Whether all of the first keys, and some of the others, are `prefix` and one identifier, as "user:17" is. */
+bool name_forms_share_numbered(struct name_forms forms, struct name_forms others, struct slice prefix);

@@ -163,6 +163,7 @@ def test_on_seeded_keyspaces_advice_clears_its_finding_and_changes_nothing_else(
 def test_names_in_utf8_are_shown_as_written(ebb, wire, run_tool):
     write_mixed(wire, "用户:".encode(), 20, 20)
     wire.call("RPUSH", "用户:张三\u202e", *range(2000))
+    wire.call("EXPIRE", "用户:张三\u202e", 2000)
     wire.call("SET", "长" * 100, "x" * 1000)
     printed = run_tool("audit", "-p", ebb.port).stdout
     assert r"用户:张三\xe2\x80\xae" in printed and "长" * 40 + "..." in printed and r"\xe7" not in printed
@@ -328,6 +329,16 @@ def test_records_are_not_taken_for_their_tokens_however_they_are_named(wire, rec
     wire.pipeline([("SET", token.format(**user), "v", "EX", 900) for user in users[:tokens]])
     finding, = audit(wire)["findings"]
     assert finding["severity"] == "notice" and [step["effect"] for step in finding["steps"]] == ["reads"]
+
+
+def test_a_counter_among_forgotten_keys_is_spared(wire):
+    wire.call("MSET", "session:counter", 7, "session:v2:5", 1)
+    forgotten = write_mixed(wire, b"session:", 500, 500)
+    before = contents(wire)
+    finding, = audit(wire)["findings"]
+    follow_steps(finding)
+    assert changed_keys(before, contents(wire)) == {(0, key) for key in forgotten} and not finding["directive"]
+    assert not audit(wire)["findings"]
 
 
 def test_keys_that_end_in_names_get_advice(wire):

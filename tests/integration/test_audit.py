@@ -40,7 +40,7 @@ class Page(html.parser.HTMLParser):
 def test_names_stay_text_and_values_are_never_shown(wire):
     write_keys(wire, NASTY_PREFIX, 200, "EX", 600, value="SECRET")
     write_keys(wire, NASTY_PREFIX, 100, start=200)
-    wire.call("SET", NASTY_PREFIX * 100, "SECRET")
+    wire.call("SET", NASTY_PREFIX * 100, "SECRET", "EX", 600)
     text, as_json, page = wire.call("EBB", "AUDIT", "TEXT", "JSON", "HTML")
     for form in (text, as_json, page):
         assert b"SECRET" not in form and set(form) <= {10, *range(32, 127)}
