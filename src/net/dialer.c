@@ -5,12 +5,12 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/number.h"
+#include "base/thread.h"
 #include "net/state.h"
 
 /* The thread's own, as it may outlive the dialer. */
@@ -121,17 +121,14 @@ static int start_thread(const struct endpoint *endpoint, int fd) {
     struct lookup *lookup = malloc(sizeof *lookup);
     CHECK(lookup);
     *lookup = (struct lookup){*endpoint, fd};
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    int cause = pthread_create(&(pthread_t){0}, &attributes, run_lookup, lookup);
-    pthread_attr_destroy(&attributes);
+    pthread_t thread;
+    /* The resolver's modules expect a stack of the usual size. */
+    int cause = thread_start(&thread, "ebb-lookup", 8 * MIB, run_lookup, lookup);
     if (cause) {
         free(lookup);
         close(fd);
+    } else {
+        pthread_detach(thread);
     }
     return cause;
 }

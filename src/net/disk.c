@@ -5,6 +5,8 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/thread.h"
+
 enum {
     STACK_BYTES = 256 * KIB
 };
@@ -117,19 +119,9 @@ static bool start_thread(struct disk *disk) {
         disk->watch.fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (disk->watch.fd < 0 || !loop_watch(disk->loop, &disk->watch, EPOLLIN))
         return false;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    disk->has_thread = pthread_create(&disk->thread, &attributes, work, disk) == 0;
-    pthread_attr_destroy(&attributes);
-    if (disk->has_thread) {
-        pthread_setname_np(disk->thread, "ebb-disk");
-        /* The same share of the CPU, but waking it does not push the serving thread off its core. */
-        pthread_setschedparam(disk->thread, SCHED_BATCH, &(struct sched_param){0});
-    }
+    disk->has_thread = thread_start(&disk->thread, "ebb-disk", STACK_BYTES, work, disk) == 0;
+    if (disk->has_thread)
+        thread_stay_behind(disk->thread);
     return disk->has_thread;
 }
 

@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
+
+#include "base/thread.h"
 
 enum {
     STACK_BYTES = 512 * KIB,
@@ -72,16 +73,7 @@ static void take_results(struct watch *watch, uint32_t events) {
 }
 
 static bool start_thread(struct handshaker *handshaker) {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int failure = pthread_create(&handshaker->thread, &attributes, work, handshaker);
-    pthread_attr_destroy(&attributes);
-    if (!failure)
-        pthread_setname_np(handshaker->thread, "ebb-handshakes");
+    int failure = thread_start(&handshaker->thread, "ebb-handshakes", STACK_BYTES, work, handshaker);
     errno = failure;
     return !failure;
 }

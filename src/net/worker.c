@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 enum {
     /* One is being filled, one is being served, and one may be held by a script that runs for long. */
@@ -330,19 +331,9 @@ static int start_thread(struct worker *worker, size_t number) {
     if (worker->epoll_fd < 0 || worker->wake_fd < 0 ||
         epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, worker->wake_fd, &(struct epoll_event){.events = EPOLLIN | EPOLLET}))
         return errno;
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    int cause = pthread_create(&worker->thread, &attributes, work, worker);
-    pthread_attr_destroy(&attributes);
     char name[16];
     (void)snprintf(name, sizeof name, "ebb-io-%u", (unsigned)(number % 1000));
-    if (!cause)
-        pthread_setname_np(worker->thread, name);
-    return cause;
+    return thread_start(&worker->thread, name, STACK_BYTES, work, worker);
 }
 
 struct worker *worker_create(struct memory *memory, int wake_fd, size_t number) {

@@ -1,8 +1,8 @@
 /* What compression needs of a server: a thread to train on, and a wait for the readers of large compressed strings. */
 #include <malloc.h>
 #include <pthread.h>
-#include <signal.h>
 
+#include "base/thread.h"
 #include "keyspace/compression/compression.h"
 #include "keyspace/compression/training.h"
 #include "runtime/admission.h"
@@ -32,22 +32,14 @@ static struct compression_module *of_host(struct compression_host *host) {
 
 static void *run_trainer(void *training) {
     pthread_setname_np(pthread_self(), "ebb-trainer");
-    /* The same share of the CPU, but it does not push the serving thread off its core. */
-    pthread_setschedparam(pthread_self(), SCHED_BATCH, &(struct sched_param){0});
+    thread_stay_behind(pthread_self());
     training_run(training);
     return NULL;
 }
 
 static bool train(struct compression_host *host, struct training *training) {
     struct compression_module *module = of_host(host);
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    module->is_training = pthread_create(&module->trainer, &attributes, run_trainer, training) == 0;
-    pthread_attr_destroy(&attributes);
+    module->is_training = thread_start(&module->trainer, "ebb-training", STACK_BYTES, run_trainer, training) == 0;
     return module->is_training;
 }
 
