@@ -264,6 +264,17 @@ void room_recover(struct keyspace *keyspace, size_t bytes) {
     }
 }
 
+bool room_catch_up_with_streams(struct keyspace *keyspace) {
+    size_t limit_bytes = keyspace->room.limit_bytes;
+    if (LIKELY(!keyspace->rules.departures.names.length) || !limit_bytes ||
+        charged_bytes(keyspace) <= limit_bytes + CATCH_UP_BYTES || snapshot_is_congested(keyspace))
+        return false;
+    size_t evictions = 0;
+    while (evictions < EVICTIONS_PER_STEP && room_committed_bytes(keyspace) > limit_bytes && evict(keyspace))
+        evictions++;
+    return evictions || recover_pages(keyspace, &(int64_t){0});
+}
+
 bool room_step(struct keyspace *keyspace) {
     size_t limit_bytes = keyspace->room.limit_bytes, used_bytes = memory_used(keyspace->memory);
     if (LIKELY(!limit_bytes || used_bytes + keyspace->room.headroom_bytes / 2 <= limit_bytes))

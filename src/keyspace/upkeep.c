@@ -29,13 +29,14 @@ bool keyspace_upkeep_step(struct keyspace *keyspace) {
     }
     /* Removing a key that a snapshot still needs moves it to the snapshot's queue, and frees nothing. */
     bool congested = snapshot_is_congested(keyspace);
-    bool expired = !(congested && room_is_exceeded(keyspace)) && expiry_step(keyspace);
+    bool catches_up = room_catch_up_with_streams(keyspace);
+    bool expired = !catches_up && !(congested && room_is_exceeded(keyspace)) && expiry_step(keyspace);
     bool worked = expired;
     worked |= reclaim_pages_step(keyspace) || (!congested && reclaim_step(keyspace));
     worked |= drops_step(keyspace);
     worked |= quotas_step(keyspace);
     worked |= compression_step(keyspace);
-    worked |= room_step(keyspace);
+    worked |= catches_up || room_step(keyspace);
     /* A segment that expiry is emptying would be merged many times over. */
     worked |= !expired && shrink_step(keyspace);
     worked |= memory_upkeep_step(keyspace->memory);

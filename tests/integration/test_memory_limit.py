@@ -1,5 +1,6 @@
 """maxmemory, against what the kernel says that the process holds."""
 import random
+import time
 
 import pytest
 
@@ -79,3 +80,18 @@ def test_pages_that_are_warmed_for_a_large_write_stay_within_the_limit(start_ebb
     for size in 8 * MB - 100, 8 * MB:
         assert not isinstance(wire.call(*write.split(), b"x" * size), Error)
     assert ebb.client().info("memory")["used_memory_peak"] < 49 * MB
+
+
+def test_a_storm_into_an_expiry_stream_stays_within_the_limit(start_ebb):
+    ebb = start_ebb("--maxmemory", "32mb", "--maxmemory-policy", "allkeys-lru", "--enable-debug-command", "yes",
+                    "--rule", "order:", "on-expire", "unpaid")
+    wire, client = ebb.wire(), ebb.client()
+    wire.pipeline(("SET", number, "x" * 2000) for number in range(16000))
+    wire.call("DEBUG", "SET-ACTIVE-EXPIRE", 0)
+    wire.pipeline(("SET", f"order:{number}", "x" * 20000) for number in range(350))
+    deadline_ms = int(time.time() * 1000) + 200
+    wire.pipeline([("MULTI",), *(("PEXPIREAT", f"order:{number}", deadline_ms) for number in range(350)), ("EXEC",)])
+    wait_until(lambda: time.time() * 1000 > deadline_ms)
+    wire.call("DEBUG", "SET-ACTIVE-EXPIRE", 1)
+    wait_until(lambda: wire.call("XLEN", "unpaid") and not client.info("keyspace")["db0"]["expires"])
+    assert client.info("memory")["used_memory_peak"] < 1.05 * 32 * MB

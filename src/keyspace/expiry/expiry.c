@@ -8,6 +8,8 @@
 enum {
     BUCKETS_PER_STEP = 16,
     REMOVALS_PER_STEP = 128,
+    /* A value that is copied to an expiry stream counts as one more removal for each so many bytes. */
+    COPIED_BYTES_PER_REMOVAL = KIB,
     FIELDS_AT_ONCE = 64,
     SAMPLED_KEYS = 20,
     SAMPLED_PROBES = 400
@@ -126,6 +128,8 @@ static struct object *expire(struct keyspace *keyspace, struct table *table, str
     }
     if (deadline_ms >= keyspace->time.due_before_ms)
         return expire_fields(keyspace, table, position, harvest);
+    if (UNLIKELY(keyspace->rules.departures.names.length))
+        harvest->removed += value_bytes(keyspace->memory, object) / COPIED_BYTES_PER_REMOVAL;
     expire_key(keyspace, table, position, deadline_ms);
     harvest->removed++;
     return NULL;
