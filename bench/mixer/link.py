@@ -9,7 +9,6 @@ from ..server import PATIENCE_S
 
 Command = Sequence[object]
 END = b"the end of the replies"
-TAIL_BYTES = len(END) + 2
 BATCH_BYTES = 1 << 20
 
 
@@ -41,8 +40,8 @@ class Link:
         self._exchange(batch)
 
     def _exchange(self, batch: bytearray) -> None:
-        unsent, tail = memoryview(batch + encode(("ECHO", END))), b""
-        while tail != END + b"\r\n":
+        unsent, latest = memoryview(batch + encode(("ECHO", END))), b""
+        while END not in latest:  # pushes may follow it
             readable, writable, _ = select.select([self._socket], [self._socket] if unsent else [], [], PATIENCE_S)
             if writable:
                 unsent = unsent[self._socket.send(unsent[:BATCH_BYTES]):]
@@ -50,7 +49,7 @@ class Link:
                 received = self._socket.recv(BATCH_BYTES)
                 if not received:
                     raise BenchError("an ordinary client was closed")
-                tail = (tail + received[-TAIL_BYTES:])[-TAIL_BYTES:]
+                latest = latest[-len(END):] + received
             elif not writable:
                 raise BenchError("the server stopped answering")
 

@@ -67,6 +67,7 @@ def run_seed(seed: int, limit_bytes: int, action_count: int = ACTIONS_PER_SEED) 
         fill_bytes = int(limit_bytes * world.chance.choice((0.7, 1, 1)))
         world.link.run(("SET", f"fill:{number}", world.text(2000), "EX", 3600) for number in range(fill_bytes // 2000))
         for number, action in enumerate(world.chance.choices(list(ACTIONS), list(ACTIONS.values()), k=action_count)):
+            world.chance.seed(f"{seed}:{number}")  # as an action may draw for as long as a save takes
             try:
                 shape = action(world)
                 world.await_replica()

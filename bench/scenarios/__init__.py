@@ -1,8 +1,9 @@
 """Every scenario, in the order of the page."""
 from . import (adaptive, big_keys, big_reads, cluster, compression, expiry, hits, lifetimes, memory, network, oversight,
-               persistence, quotas, replication, security, streams, throughput)
+               persistence, pressure, quotas, replication, security, streams, throughput)
 
 SCENARIOS = {scenario.name: scenario
-             for module in (expiry, lifetimes, big_keys, big_reads, memory, hits, adaptive, compression, quotas,
-                            throughput, streams, network, security, persistence, replication, cluster, oversight)
+             for module in (expiry, lifetimes, big_keys, big_reads, pressure, memory, hits, adaptive, compression,
+                            quotas, throughput, streams, network, security, persistence, replication, cluster,
+                            oversight)
              for scenario in module.SCENARIOS}

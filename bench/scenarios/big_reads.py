@@ -1,5 +1,5 @@
 """Whether reading or copying a huge key holds up other clients, and what mixed workloads do at the limit."""
-from .. import MIB
+from .. import MIB, BenchError
 from ..contenders import EBB, VALKEY
 from ..load import probe
 from ..mixer.link import Link
@@ -30,13 +30,13 @@ def watch(run: Run, server: Server, command: str) -> None:
 
 
 def big_reads(run: Run) -> None:
-    """One client reads, sorts or copies a million elements, or lists a million keys, on a fresh server each time. The
+    """One client reads, sorts or copies a million elements, or lists a million keys, with a fresh server per type. The
     figures are another reader's longest wait, and how far the process's peak RSS grows."""
     count = run.scaled(1_000_000)
     for kind, commands in READS.items():
-        for command in commands:
-            with run.start() as server:
-                fill_collection(server, kind, "big", count)
+        with run.start() as server:
+            fill_collection(server, kind, "big", count)
+            for command in commands:
                 watch(run, server, command)
     with run.start() as server:
         fill_strings(server, count)
@@ -44,9 +44,11 @@ def big_reads(run: Run) -> None:
 
 
 def mixed(run: Run) -> None:
-    """Two minutes of the seeded workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
+    """Half a minute of the seeded workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
     saves, syncs, restarts, subscribers and slow clients, at and near the limit. The figures are the worst seen."""
-    findings = run_for(run.scaled(120), 1, limit_bytes(run))
+    findings = run_for(run.scaled(30), 1, limit_bytes(run))
+    if findings.failures:
+        raise BenchError(findings.failures[0])
     for role in ("primary", "replica"):
         run.record(f"Peak over maxmemory, {role}", findings.peak(role), "times")
         run.record(f"Longest step of CPU time, {role}", findings.step_ms(role), "ms")

@@ -8,7 +8,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
+from ..certificate import tls_flags
 from ..contenders import EBB, VALKEY
 from ..load import extra_cost, per_cpu_second, percentile, probe
 from ..scenario import Run, Scenario
@@ -36,11 +38,7 @@ def users(run: Run) -> None:
 def start_with_tls(run: Run) -> Iterator[tuple[Server, int]]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder:
-        certificate, key = f"{folder}/server.crt", f"{folder}/server.key"
-        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=localhost",
-                        "-keyout", key, "-out", certificate], check=True, capture_output=True)
-        with run.start("--tls-port", port, "--tls-cert-file", certificate, "--tls-key-file", key,
-                       "--tls-auth-clients", "no", "--tcp-backlog", 2048) as server:
+        with run.start(*tls_flags(Path(folder), port), "--tcp-backlog", 2048) as server:
             yield server, port
 
 
