@@ -124,8 +124,8 @@ bool snapshot_is_congested(const struct keyspace *keyspace);
 
 /* Upkeep's part in keeping the limit. */
 bool room_step(struct keyspace *keyspace);
-/* An expiry that goes to a stream frees nothing, and leaves holes. While that has taken the process past the limit, this
-   does a step of making room by other means, and returns true. */
+/* An expiry that goes to a stream frees nothing, and leaves holes. While that has taken the process past the limit,
+   this does a step of making room by other means, and returns true. */
 bool room_catch_up_with_streams(struct keyspace *keyspace);
 bool room_is_exceeded(const struct keyspace *keyspace);
 /* What is in live blocks, and will not come back without an eviction. */
