@@ -11,6 +11,9 @@ from ..scenario import RATE, Bars, Run, Scenario
 from .fill import fill_strings
 
 SCRIPT = "local n = redis.call('INCR', KEYS[1]) if n == 1 then redis.call('EXPIRE', KEYS[1], ARGV[1]) end return n"
+JSON_SCRIPT = ("local job = cjson.decode(redis.call('GET', KEYS[1]) or '{}') "
+               "job.id, job.tries, job.tags = KEYS[1], (job.tries or 0) + 1, {'mail', ARGV[1]} "
+               "redis.call('SET', KEYS[1], cjson.encode(job)) return string.format('%s:%d', job.id, job.tries)")
 
 
 def strings(run: Run) -> None:
@@ -31,7 +34,8 @@ def strings(run: Run) -> None:
 def commands(run: Run) -> None:
     """50 connections in pipelines of 32, for 0.4 s a command. The hash, the set and the sorted set grow to 100,000
     members. Strings are picked from 200,000; from 10,000 of 4 KB; and from 50 of 1 MB, by 4 connections with no
-    pipeline. The script is a rate limiter: INCR, and EXPIRE the first time."""
+    pipeline. One script is a rate limiter: INCR, and EXPIRE the first time. The other reads, changes and writes a small
+    JSON document."""
     members, keys, pops = run.scaled(100_000), run.scaled(200_000), run.scaled(500_000)
     with run.start() as server:
         def measure(label: str, command: str, **options: int) -> None:
@@ -50,6 +54,8 @@ def commands(run: Run) -> None:
         measure("EXPIRE, refreshing a TTL", "EXPIRE k:{any} 3600", range=keys)
         digest = server.call("SCRIPT LOAD", SCRIPT)
         measure("EVALSHA", f"EVALSHA {digest} 1 r:{{any}} 60", range=keys)
+        digest = server.call("SCRIPT LOAD", JSON_SCRIPT)
+        measure("EVALSHA with JSON", f"EVALSHA {digest} 1 j:{{any}} urgent", range=keys)
         for label, size, count, connections, depth in (("4 KB", 4096, 10_000, 50, 32), ("1 MB", MIB, 50, 4, 1)):
             shape = {"range": run.scaled(count), "connections": connections, "depth": depth}
             fill_strings(server, run.scaled(count), size)

@@ -10,9 +10,30 @@ static bool is_short_integer(double number) {
     return fabs(number) < 1e14 && (double)(int64_t)number == number;
 }
 
+/* A number such as a price is the double nearest to a short decimal, and so is written as that. Empty for any other. */
+static struct slice format_short_decimal(char to[NUMBER_DOUBLE_SIZE], double number) {
+    const int64_t scale = 1000000;
+    const double least_without_exponent = 1e-4;
+    double scaled = rint(fabs(number) * (double)scale);
+    if (!(scaled < 1e14) || scaled / (double)scale != fabs(number) || fabs(number) < least_without_exponent)
+        return (struct slice){to, 0};
+    char digits[NUMBER_INTEGER_SIZE], *at = to;
+    struct slice whole = number_format_integer(digits, (int64_t)scaled / scale);
+    if (number < 0)
+        *at++ = '-';
+    at = mempcpy(at, whole.data, whole.length);
+    *at++ = '.';
+    for (int64_t rest = (int64_t)scaled % scale; rest; rest = rest * 10 % scale)
+        *at++ = (char)('0' + rest * 10 / scale);
+    return (struct slice){to, (size_t)(at - to)};
+}
+
 struct slice coercion_format(char to[NUMBER_DOUBLE_SIZE], double number, int precision) {
     if (precision == COERCION_DIGITS && is_short_integer(number) && (number != 0 || !signbit(number)))
         return number_format_integer(to, (int64_t)number);
+    struct slice text = precision == COERCION_DIGITS ? format_short_decimal(to, number) : SLICE("");
+    if (text.length)
+        return text;
     return (struct slice){to, (size_t)snprintf(to, NUMBER_DOUBLE_SIZE, "%.*g", precision, number)};
 }
 

@@ -11,13 +11,27 @@
 #define LIBRARY lua_upvalueindex(1)
 
 enum {
-    DEPTH_MAX = 1000
+    DEPTH_MAX = 1000,
+    /* Down to here a small object's fields may all lie on Lua's stack. */
+    SHALLOW_DEPTH_MAX = 32
 };
 
 struct json_encoder {
     lua_State *lua;
+    struct buffer *text;      /* the interpreter's scratch */
     int precision, depth_max; /* 0 until they are needed */
 };
+
+/* Only growth is checked against the cap. */
+static inline void append(struct json_encoder *encoder, struct slice bytes) {
+    struct buffer *text = encoder->text;
+    if (UNLIKELY(bytes.length >= text->capacity - text->length)) {
+        interpreter_append_scratch(encoder->lua, bytes);
+        return;
+    }
+    memcpy(text->data + text->length, bytes.data, bytes.length);
+    text->length += bytes.length;
+}
 
 /* Called without arguments, a setter returns the present values. */
 static void push_setting(lua_State *lua, const char *name, int count) {
@@ -45,20 +59,20 @@ static struct slice escape_of(unsigned char byte, char to[sizeof "\\u0000"]) {
     return (struct slice){to, (size_t)length};
 }
 
-static void write_string(lua_State *lua, struct slice string) {
-    interpreter_append_scratch(lua, SLICE("\""));
+static void write_string(struct json_encoder *encoder, struct slice string) {
+    append(encoder, SLICE("\""));
     size_t copied = 0;
     for (size_t at = 0; at < string.length; at++) {
         unsigned char byte = (unsigned char)string.data[at];
         if (LIKELY(byte >= ' ' && byte != '"' && byte != '\\' && byte != '/' && byte != 0x7f))
             continue;
         char escape[sizeof "\\u0000"];
-        interpreter_append_scratch(lua, (struct slice){string.data + copied, at - copied});
-        interpreter_append_scratch(lua, escape_of(byte, escape));
+        append(encoder, (struct slice){string.data + copied, at - copied});
+        append(encoder, escape_of(byte, escape));
         copied = at + 1;
     }
-    interpreter_append_scratch(lua, (struct slice){string.data + copied, string.length - copied});
-    interpreter_append_scratch(lua, SLICE("\""));
+    append(encoder, (struct slice){string.data + copied, string.length - copied});
+    append(encoder, SLICE("\""));
 }
 
 static struct slice text_of_number(struct json_encoder *encoder, int index, char digits[NUMBER_DOUBLE_SIZE]) {
@@ -112,35 +126,47 @@ static void write_top(struct json_encoder *encoder, int depth);
 
 static void write_array(struct json_encoder *encoder, int table, int length, int depth) {
     lua_State *lua = encoder->lua;
-    interpreter_append_scratch(lua, SLICE("["));
+    append(encoder, SLICE("["));
     for (int i = 0; i < length; i++) {
         if (i)
-            interpreter_append_scratch(lua, SLICE(","));
+            append(encoder, SLICE(","));
         lua_rawgeti(lua, table, i + 1);
         write_top(encoder, depth);
     }
-    interpreter_append_scratch(lua, SLICE("]"));
+    append(encoder, SLICE("]"));
+}
+
+/* Pops the value. */
+static void write_field(struct json_encoder *encoder, int key, bool is_first, int depth) {
+    lua_State *lua = encoder->lua;
+    int type = lua_type(lua, key);
+    char digits[NUMBER_DOUBLE_SIZE];
+    if (!is_first)
+        append(encoder, SLICE(","));
+    if (type != LUA_TSTRING && type != LUA_TNUMBER)
+        refuse(lua, key, "table key must be a number or string");
+    write_string(encoder, type == LUA_TNUMBER ? text_of_number(encoder, key, digits) : interpreter_slice_at(lua, key));
+    append(encoder, SLICE(":"));
+    write_top(encoder, depth);
 }
 
 static void write_object(struct json_encoder *encoder, int table, int depth) {
     lua_State *lua = encoder->lua;
-    int order = table + 1, key = table + 2;
-    interpreter_append_scratch(lua, SLICE("{"));
-    order_push(lua, table);
-    lua_pushnil(lua);
-    for (bool is_first = true; order_next(lua, table, order); is_first = false) {
-        char digits[NUMBER_DOUBLE_SIZE];
-        if (!is_first)
-            interpreter_append_scratch(lua, SLICE(","));
-        if (!lua_isstring(lua, key))
-            refuse(lua, key, "table key must be a number or string");
-        bool is_number = lua_type(lua, key) == LUA_TNUMBER;
-        write_string(lua, is_number ? text_of_number(encoder, key, digits) : interpreter_slice_at(lua, key));
-        interpreter_append_scratch(lua, SLICE(":"));
-        write_top(encoder, depth);
+    int places[ORDER_FEW_MAX], count = depth <= SHALLOW_DEPTH_MAX ? order_push_few(lua, table, places) : -1;
+    append(encoder, SLICE("{"));
+    for (int i = 0; i < count; i++) {
+        lua_pushvalue(lua, places[i] + 1);
+        write_field(encoder, places[i], i == 0, depth);
     }
-    lua_pop(lua, 1);
-    interpreter_append_scratch(lua, SLICE("}"));
+    if (count < 0) {
+        int order = table + 1, key = table + 2;
+        order_push(lua, table);
+        lua_pushnil(lua);
+        for (bool is_first = true; order_next(lua, table, order); is_first = false)
+            write_field(encoder, key, is_first, depth);
+    }
+    lua_settop(lua, table);
+    append(encoder, SLICE("}"));
 }
 
 static void write_table(struct json_encoder *encoder, int table, int depth) {
@@ -164,15 +190,15 @@ static void write_top(struct json_encoder *encoder, int depth) {
     int top = lua_gettop(lua), type = lua_type(lua, top);
     char digits[NUMBER_DOUBLE_SIZE];
     if (type == LUA_TSTRING)
-        write_string(lua, interpreter_slice_at(lua, top));
+        write_string(encoder, interpreter_slice_at(lua, top));
     else if (type == LUA_TNUMBER)
-        interpreter_append_scratch(lua, text_of_number(encoder, top, digits));
+        append(encoder, text_of_number(encoder, top, digits));
     else if (type == LUA_TTABLE)
         write_table(encoder, top, depth + 1);
     else if (type == LUA_TBOOLEAN)
-        interpreter_append_scratch(lua, lua_toboolean(lua, top) ? SLICE("true") : SLICE("false"));
+        append(encoder, lua_toboolean(lua, top) ? SLICE("true") : SLICE("false"));
     else if (type == LUA_TNIL || (type == LUA_TLIGHTUSERDATA && !lua_touserdata(lua, top)))
-        interpreter_append_scratch(lua, SLICE("null"));
+        append(encoder, SLICE("null"));
     else
         refuse(lua, top, "type not supported");
     lua_pop(lua, 1);
@@ -181,6 +207,6 @@ static void write_top(struct json_encoder *encoder, int depth) {
 int json_encode(lua_State *lua) {
     luaL_argcheck(lua, lua_gettop(lua) == 1, 1, "expected 1 argument");
     interpreter_clear_scratch(lua);
-    write_top(&(struct json_encoder){.lua = lua}, 0);
+    write_top(&(struct json_encoder){.lua = lua, .text = &interpreter_of(lua)->scratch}, 0);
     return interpreter_return_scratch(lua);
 }

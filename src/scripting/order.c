@@ -30,7 +30,7 @@ struct key_order {
     struct ordered_key keys[];
 };
 
-static struct ordered_key describe(lua_State *lua, int index) {
+static inline struct ordered_key describe(lua_State *lua, int index) {
     struct ordered_key key = {.rank = RANK_STRING};
     switch (lua_type(lua, index)) {
     case LUA_TSTRING:
@@ -56,6 +56,13 @@ static int compare(const void *left, const void *right) {
     return (a->number > b->number) - (a->number < b->number);
 }
 
+/* Among `count` keys that are in order. */
+static void insert_key(struct ordered_key *keys, size_t count, struct ordered_key key) {
+    for (; count && compare(&key, &keys[count - 1]) < 0; count--)
+        keys[count] = keys[count - 1];
+    keys[count] = key;
+}
+
 static size_t count_keys(lua_State *lua, int table, bool *is_ordered) {
     size_t count = 0;
     struct ordered_key previous = {.rank = RANK_INDEX};
@@ -78,14 +85,18 @@ static void push_sorted_keys(lua_State *lua, int table, size_t count) {
     lua_createtable(lua, (int)count, 0);
     for (lua_pushnil(lua); lua_next(lua, table);) {
         lua_pop(lua, 1);
-        struct ordered_key *key = &order->keys[order->count++];
-        *key = describe(lua, -1);
-        key->slot = (int)order->count;
+        struct ordered_key key = describe(lua, -1);
+        key.slot = (int)order->count + 1;
+        if (count <= ORDER_FEW_MAX)
+            insert_key(order->keys, order->count++, key);
+        else
+            order->keys[order->count++] = key;
         lua_pushvalue(lua, -1);
-        lua_rawseti(lua, -3, key->slot);
+        lua_rawseti(lua, -3, key.slot);
     }
     lua_setfenv(lua, -2);
-    qsort(order->keys, order->count, sizeof *order->keys, compare);
+    if (count > ORDER_FEW_MAX)
+        qsort(order->keys, order->count, sizeof *order->keys, compare);
 }
 
 void order_push(lua_State *lua, int table) {
@@ -95,6 +106,25 @@ void order_push(lua_State *lua, int table) {
         lua_pushnil(lua);
     else
         push_sorted_keys(lua, table, count);
+}
+
+int order_push_few(lua_State *lua, int table, int places[ORDER_FEW_MAX]) {
+    struct ordered_key keys[ORDER_FEW_MAX];
+    int bottom = lua_gettop(lua), count = 0;
+    if (!lua_checkstack(lua, 2 * ORDER_FEW_MAX + LUA_MINSTACK))
+        return -1;
+    for (lua_pushnil(lua); lua_next(lua, table); lua_pushvalue(lua, -2)) {
+        if (count == ORDER_FEW_MAX) {
+            lua_settop(lua, bottom);
+            return -1;
+        }
+        struct ordered_key key = describe(lua, -2);
+        key.slot = bottom + 2 * count + 1;
+        insert_key(keys, (size_t)count++, key);
+    }
+    for (int i = 0; i < count; i++)
+        places[i] = keys[i].slot;
+    return count;
 }
 
 /* Of the first key after the one on top, which need not be among them. */

@@ -156,18 +156,25 @@ static const char *read_directive(lua_State *lua, const char *start, char format
 }
 
 static void append_item(lua_State *lua, const char *format, char letter, int argument) {
-    char item[ITEM_SIZE] = "";
+    char item[ITEM_SIZE];
+    bool is_plain = format[1] == letter || (format[1] == 'l' && letter == 'd');
+    item[0] = '\0';
     if (letter == 'q') {
         append_quoted(lua, interpreter_check_slice(lua, argument));
     } else if (letter == 's') {
         struct slice string = interpreter_check_slice(lua, argument);
         if (string.length >= LONG_STRING && !strchr(format, '.'))
             interpreter_append_scratch(lua, string);
+        else if (is_plain)
+            interpreter_append_scratch(lua, slice_of(string.data));
         else
             (void)snprintf(item, sizeof item, format, string.data);
     } else if (letter == 'c') {
         int64_t code = coercion_check_integer(lua, argument);
         (void)snprintf(item, sizeof item, format, code == (int)code ? (int)code : 0);
+    } else if (letter == 'd' && is_plain) {
+        interpreter_append_scratch(lua, number_format_integer(item, coercion_check_integer(lua, argument)));
+        return;
     } else if (letter == 'd' || letter == 'i') {
         (void)snprintf(item, sizeof item, format, (long)coercion_check_integer(lua, argument));
     } else if (letter && strchr("ouxX", letter)) {

@@ -1,4 +1,6 @@
 """Every function and value that a script can reach, with edge arguments, beside Redis 8.8."""
+import json
+import random
 import re
 from pathlib import Path
 
@@ -131,6 +133,23 @@ def test_equal_tables_are_walked_and_encoded_alike(wire):
         wire.call("SCRIPT", "FLUSH")
     assert replies == replies[:1] * len(keys) and replies[0][:3] == [" ".join(keys).encode()] * 3
     assert replies[0][3].decode() == "{" + ",".join(f'"{key}":1' for key in keys) + "}"
+
+
+@pytest.mark.parametrize("size", [15, 16, 17])
+def test_objects_of_any_size_and_depth_are_encoded_in_order(wire, size):
+    value = 1
+    for _ in range(40):
+        value = {f"k{(7 * n) % 19}": n for n in range(1, size)} | {"inner": value}
+    encoded = wire.call("EVAL", "return cjson.encode(cjson.decode(ARGV[1]))", 0, json.dumps(value))
+    assert encoded.decode() == json.dumps(value, sort_keys=True, separators=(",", ":"))
+
+
+def test_decimals_are_written_as_by_printf(wire):
+    draw = random.Random(1)
+    numbers = [draw.choice([1, -1]) * draw.randrange(1, 10 ** draw.randint(1, 16)) / 10 ** draw.randint(0, 8)
+               for _ in range(3000)]
+    script = "for i, text in ipairs(ARGV) do ARGV[i] = tostring(tonumber(text)) end return ARGV"
+    assert wire.call("EVAL", script, 0, *map(repr, numbers)) == [b"%.14g" % number for number in numbers]
 
 
 def test_next_follows_a_table_that_changes(wire):
