@@ -14,7 +14,7 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
 ROOT = Path(__file__).resolve().parents[1]
-ROUNDS_PER_SECOND = 10
+ROUNDS_PER_SECOND = 50
 
 
 def free_port() -> int:
@@ -38,11 +38,11 @@ def serve_shop(client: redis.Redis, chance: random.Random, seconds: float) -> No
     end = time.monotonic() + seconds
     while (start := time.monotonic()) < end:
         pipe = client.pipeline(transaction=False)
-        keys = [f"page:{int(30000 ** chance.random())}" for _ in range(chance.randint(500, 700))]
+        keys = [f"page:{int(30000 ** chance.random())}" for _ in range(chance.randint(100, 140))]
         for key, value in zip(keys, client.mget(keys)):
             if value is None:
                 pipe.set(key, "p" * 3000, ex=chance.randint(600, 3000))
-        for _ in range(chance.randint(15, 30)):
+        for _ in range(chance.randint(3, 6)):
             pipe.set(f"otp:{chance.getrandbits(32)}", 1, px=chance.randint(500, 3000))
         pipe.execute()
         time.sleep(max(0.0, start + 1 / ROUNDS_PER_SECOND - time.monotonic()))
