@@ -122,7 +122,9 @@ static size_t observe(struct nodes *nodes, int64_t observe_ms, struct traffic_sa
 /* Reads the start of a value, or of a small collection's elements. A user who may not read it gets no estimate. */
 static void sample_value(struct key_scan *scan, const struct audited_key *key) {
     struct slice name = key->name;
-    if (strcmp(key->type, "string") == 0)
+    if (scan->lookup == LOOKUP_INSPECT)
+        remote_send(scan->remote, "EBB SAMPLE %b", name.data, name.length);
+    else if (strcmp(key->type, "string") == 0)
         remote_send(scan->remote, "GETRANGE %b 0 %d", name.data, name.length, AUDIT_SAMPLE_BYTES - 1);
     else if (strcmp(key->type, "hash") == 0)
         remote_send(scan->remote, "HGETALL %b", name.data, name.length);

@@ -208,6 +208,8 @@ def test_the_tools_lookups_count_as_neither_hits_nor_use(start_ebb, run_tool):
     ebb = start_ebb("--maxmemory-policy", "allkeys-lfu", "--lfu-log-factor", 0, "--lfu-decay-time", 0)
     wire = ebb.wire()
     write_mixed(wire, b"k:", 20, 20)
+    write_keys(wire, b"doc:", 300, value="some text " * 100)
+    wire.pipeline([("HSET", f"row:{i}", "name", "x" * 60, "city", "y" * 60, "note", "z" * 60) for i in range(300)])
     frequencies = [("OBJECT", "FREQ", f"k:{i}") for i in range(40)]
     before = wire.pipeline(frequencies)
     wire.call("CONFIG", "RESETSTAT")

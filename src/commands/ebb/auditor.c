@@ -180,8 +180,7 @@ static void visit(void *context, const struct object *object) {
                                                       ? timeline_to_unix(instance->keyspace, object_deadline(object))
                                                       : -1};
     audit_add(auditor->audit, &key);
-    bool is_packed = object_type(object) == TYPE_STRING || !object_is_external(object);
-    if (is_packed && !object_is_compressed(object) && !(rule && rule->terms.no_compression) &&
+    if (inspect_could_compress(object) && !(rule && rule->terms.no_compression) &&
         audit_wants_value(auditor->audit, &key))
         audit_add_value(auditor->audit, string_value(object));
 }
