@@ -4,7 +4,7 @@ import time
 from .. import MIB, BenchError
 from ..load import SCATTER, flood, set_command
 from ..scenario import Run
-from ..server import Server
+from ..server import Server, wait_until
 
 ANY_LONG_TTL_S = "{10000-86400}"
 BATCH = 100
@@ -40,6 +40,13 @@ def fill_for_one_deadline(server: Server, count: int, value_bytes: int, tenths_d
     if time.time() + 0.1 > deadline_ms / 1000:
         raise BenchError("the deadline came before it was set on every key; is the machine busy?")
     return deadline_ms / 1000
+
+
+def set_rules(server: Server, prefixes: list[str], *terms: str) -> None:
+    """Returns once the server has counted the keys that the new rules cover, which it does only once."""
+    for prefix in prefixes:
+        server.call("EBB", "RULE", "SET", prefix, *terms)
+    wait_until(lambda: not any(rule[rule.index(b"counting") + 1] for rule in server.call("EBB", "RULE", "LIST")))
 
 
 def sleep_until(wall_s: float) -> None:

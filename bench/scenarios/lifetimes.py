@@ -8,7 +8,8 @@ from ..contenders import EBB, VALKEY
 from ..load import extra_cost, flood, per_cpu_second, percentile, probe
 from ..scenario import Run, Scenario
 from ..server import Server, wait_until
-from .fill import ANY_LONG_TTL_S, BATCH, COLLECTIONS, fill_collection, fill_for_one_deadline, fill_strings, sleep_until
+from .fill import (ANY_LONG_TTL_S, BATCH, COLLECTIONS, fill_collection, fill_for_one_deadline, fill_strings, set_rules,
+                   sleep_until)
 
 VISITORS = 40
 REBUILD_S = 0.1
@@ -58,14 +59,15 @@ def reported_storm(run: Run) -> None:
 
 def sliding(run: Run) -> None:
     """GET on a million keys, as in the test of throughput. One server takes 40 pairs of turns of 150,000 requests:
-    without rules, and with `sliding 30m` on the keys' prefix. The median ratio counts."""
+    without rules, and with `sliding 30m` on the keys' prefix. The median ratio counts. A key is renewed at most
+    once in 106 s, so none is during the run."""
     keys = run.scaled(1_000_000)
     with run.start("--rule", "k:", "sliding", "30m") as server:
         def rate(seed: int) -> float:
             return per_cpu_second(server, "GET k:{any}", range=keys, count=run.scaled(150_000), seed=seed)
 
         def rate_when_sliding(seed: int) -> float:
-            server.call("EBB", "RULE", "SET", "k:", "sliding", "30m")
+            set_rules(server, ["k:"], "sliding", "30m")
             measured = rate(seed)
             server.call("EBB", "RULE", "DEL", "k:")
             return measured

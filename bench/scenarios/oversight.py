@@ -4,6 +4,7 @@ from ..contenders import EBB
 from ..load import extra_cost, flood, per_cpu_second
 from ..scenario import Run, Scenario
 from ..server import peak
+from .fill import set_rules
 from .persistence import read_beside
 
 
@@ -28,8 +29,7 @@ def rules(run: Run) -> None:
             return per_cpu_second(server, command, range=names, count=run.scaled(150_000), seed=seed)
 
         def rate_with_rules(seed: int) -> float:
-            for prefix in prefixes:
-                server.call("EBB", "RULE", "SET", prefix, "jitter", "10%", "max-ttl", "2h")
+            set_rules(server, prefixes, "jitter", "10%", "max-ttl", "2h")
             measured = rate(seed)
             for prefix in prefixes:
                 server.call("EBB", "RULE", "DEL", prefix)
