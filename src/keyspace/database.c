@@ -113,7 +113,7 @@ uint64_t database_scan_and_expire(struct keyspace *keyspace, uint32_t db, uint64
         struct slice key = object_key(scan.due[i]);
         struct entry entry = {0};
         entry.object = table_find(table, key_hash(keyspace, key), key, &entry.position);
-        expiry_on_access(keyspace, table, &entry);
+        expiry_on_access(keyspace, table, &entry, FIND_QUIETLY);
     }
     return cursor;
 }

@@ -156,7 +156,7 @@ bool keyspace_find(struct keyspace *keyspace, uint32_t db, struct slice key, uns
     if (entry->object) {
         if (UNLIKELY(object_deadline(entry->object) < keyspace->time.due_before_ms ||
                      object_has_timed_fields(entry->object)))
-            expiry_on_access(keyspace, table, entry);
+            expiry_on_access(keyspace, table, entry, flags);
         entry->layout = table->layout;
     }
     if (shadow_caches_see(&keyspace->shadow_caches, entry))

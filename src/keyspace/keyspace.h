@@ -26,11 +26,14 @@ struct entry {
     struct rule *rule; /* once one has been matched */
 };
 
+struct element;
+
 enum find_flag {
     FIND_QUIETLY = 0,
     FIND_TOUCH = 1 << 0,     /* counts as a use, for eviction */
     FIND_COUNT = 1 << 1,     /* counts as a hit or a miss */
     FIND_TO_DELETE = 1 << 2, /* the key is deleted if it exists, and so would be in a larger cache */
+    FIND_IN_STEPS = 1 << 6,  /* a key whose elements are all due may be found, while they are being reported */
     FIND_AS_STORED = 1 << 7, /* the value is not read, so the object may be a compressed one */
 };
 
@@ -58,8 +61,9 @@ struct object *keyspace_take(struct keyspace *keyspace, struct entry *entry);
    names, which lie `step` apart. */
 void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, const struct slice *names, size_t count,
                             size_t step);
-/* For fields that a command has removed itself, as their new deadline had passed. */
-void keyspace_count_expired_fields(struct keyspace *keyspace, size_t count);
+/* For fields that a command removes itself, as their new deadline has passed. Report each just before. */
+void keyspace_report_expired_field(struct keyspace *keyspace, const struct entry *entry, const struct element *element);
+void keyspace_count_expired_fields(struct keyspace *keyspace, struct slice key, enum object_type type, size_t count);
 /* Frees an object that is outside the keyspace; a large one in steps. */
 void keyspace_discard(struct keyspace *keyspace, struct object *object);
 void keyspace_discard_pages(struct keyspace *keyspace, struct pages *pages);

@@ -43,7 +43,7 @@ struct keyspace_settings {
 
 struct keyspace_stats {
     uint64_t hits, misses;
-    uint64_t expired_keys, expired_fields, evicted_keys, dropped_keys, reclaimed_values;
+    uint64_t expired_keys, expired_fields, expired_members, evicted_keys, dropped_keys, reclaimed_values;
     uint64_t expiry_lateness_sum_ms, expiry_lateness_max_ms;
     uint64_t clock_steps;
 };

@@ -19,7 +19,7 @@ struct due_members {
 };
 
 static bool find_with_due(struct call *call, struct slice key, struct entry *entry) {
-    return keyspace_find(call->keyspace, call->client->db, key, FIND_AS_STORED, entry) &&
+    return keyspace_find(call->keyspace, call->client->db, key, FIND_AS_STORED | FIND_IN_STEPS, entry) &&
            object_has_timed_members(entry->object) &&
            members_earliest_deadline(entry->object) < timeline_due_before(call->keyspace);
 }

@@ -164,3 +164,12 @@ def test_each_expired_field_is_reported(start_ebb):
     wire.call("HSETEX", "cart:1", "PX", 1, "FIELDS", len(many), *(word for name in many for word in (name, "v")))
     wait_until(lambda: wire.call("DBSIZE") == 2)
     assert sorted(entry[b"field"].decode() for entry in entries(wire, "fields")[1:]) == sorted(many)
+
+
+def test_an_element_that_is_given_a_past_deadline_is_reported(start_ebb):
+    wire = start_ebb("--rule", "cart:", "on-field-expire", "fields").wire()
+    wire.pipeline([("HSET", "cart:0", "a", 1, "b", 2), ("HDEL", "cart:0", "b"), ("ZADD", "cart:1", 5, "m"),
+                   ("HPEXPIREAT", "cart:0", 7, "FIELDS", 2, "a", "b"), ("ZPEXPIREAT", "cart:1", 8, "MEMBERS", 1, "m")])
+    field, member = entries(wire, "fields")
+    assert (field[b"field"], field[b"value"], field[b"deadline"]) == (b"a", b"1", b"7")
+    assert (member[b"member"], member[b"score"], member[b"deadline"]) == (b"m", b"5", b"8")

@@ -5,6 +5,7 @@ import pytest
 
 from support import OK, ROOT, Error, wait_until
 from support.replicas import catch_up, follow, status, syncs
+from support.streams import as_dict
 
 FAR_MS = 4102444800000
 KINDS = pytest.mark.parametrize("kind", ["S", "Z"])
@@ -81,6 +82,20 @@ def test_due_members_go_unasked_and_are_announced(start_ebb, kind):
     assert listener.read()[0] == b"message"
     wait_until(lambda: server.client().info()["expired_subkeys"] == 9000)
     assert wire.call("KEYS", "*") == [b"some"] and members_of(wire, kind, "some") == list(range(4000, 5000))
+
+
+@KINDS
+def test_each_due_member_is_reported_and_counted_before_a_write(start_ebb, kind):
+    server, count = start_ebb("--rule", "k", "on-field-expire", "gone", "--expire-strategy", "lazy"), 3000
+    wire = server.wire()
+    wire.pipeline([add(kind, "k", range(count)), timed(kind, "PEXPIRE", "k", 1, members=range(count)),
+                   ("SET", "clock", 1, "PX", 2)])
+    wait_until(lambda: not wire.call("EXISTS", "clock"))
+    assert wire.call(*add(kind, "k", [7])) == 1 and members_of(wire, kind, "k") == [7]
+    reported = wire.call("XRANGE", "gone", "-", "+")
+    assert sorted(int(as_dict(fields)[b"member"]) for _, fields in reported) == list(range(count))
+    assert server.client().info()["expired_members"] == count
+    assert as_dict(wire.call("EBB", "RULE", "LIST")[0])[b"expired-subkeys"] == count
 
 
 def questions(key):

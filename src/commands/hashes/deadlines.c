@@ -116,6 +116,12 @@ static bool edit_begin(struct field_edit *edit, const struct hash_options *optio
 /* For a field that exists. */
 static void edit_apply(struct field_edit *edit, struct slice field) {
     struct memory *memory = edit->call->memory;
+    struct element element;
+    if (edit->removes && edit->deadline_ms != NO_DEADLINE &&
+        find_element(edit->call, edit->entry.object, field, &element)) {
+        element.deadline_ms = edit->deadline_ms;
+        keyspace_report_expired_field(edit->call->keyspace, &edit->entry, &element);
+    }
     if (!edit->removes)
         (is_for_hash(edit->call) ? dictionary_set_deadline : members_set_deadline)(memory, &edit->entry.object, field,
                                                                                    edit->deadline_ms);
@@ -156,7 +162,8 @@ static const char *edit_event(const struct field_edit *edit) {
 
 static void edit_end(struct field_edit *edit) {
     if (edit->removes && edit->deadline_ms != NO_DEADLINE)
-        keyspace_count_expired_fields(edit->call->keyspace, edit->changed.count);
+        keyspace_count_expired_fields(edit->call->keyspace, edit->call->argv[1], family_of(edit->call)->type,
+                                      edit->changed.count);
     if (edit->entry.object)
         call_commit(edit->call, &edit->entry, family_of(edit->call)->class, edit_event(edit));
     propagate_edit(edit);

@@ -55,8 +55,17 @@ void keyspace_expire_now(struct keyspace *keyspace, struct entry *entry) {
     keyspace_delete(keyspace, entry);
 }
 
-void keyspace_count_expired_fields(struct keyspace *keyspace, size_t count) {
+void keyspace_report_expired_field(struct keyspace *keyspace, const struct entry *entry,
+                                   const struct element *element) {
+    departures_note(keyspace, DEPARTURE_FIELD_EXPIRED, entry->db, entry->object, element);
+}
+
+void keyspace_count_expired_fields(struct keyspace *keyspace, struct slice key, enum object_type type, size_t count) {
     keyspace->stats.expired_fields += count;
+    keyspace->stats.expired_members += type == TYPE_HASH ? 0 : count;
+    struct rule *rule = UNLIKELY(keyspace->rules.in_force) ? rule_for_key(&keyspace->rules, key) : NULL;
+    if (rule)
+        rule->counts.expired_fields += count;
 }
 
 struct field_expiry {
@@ -94,7 +103,7 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     if (!goes_in_steps && expiry_is_dead(keyspace, hash)) {
         for (uint64_t cursor = 0; is_streamed; is_streamed = cursor != 0)
             cursor = collection_type_of(hash)->walk(hash, cursor, FIELDS_AT_ONCE, note_departure, &expiry);
-        keyspace->stats.expired_fields += collection_type_of(hash)->count(hash);
+        keyspace_count_expired_fields(keyspace, object_key(hash), type, collection_type_of(hash)->count(hash));
         harvest->removed++;
         announce_field(&expiry, &(struct element){0});
         feed_announce(keyspace, class, event, table->db, object_key(hash));
@@ -106,7 +115,7 @@ static struct object *expire_fields(struct keyspace *keyspace, struct table *tab
     size_t removed =
         hash_expire_fields(keyspace->memory, &hash, keyspace->time.now_ms, FIELDS_AT_ONCE, announce_field, &expiry);
     table_replace(table, &position, hash, &before);
-    keyspace->stats.expired_fields += removed;
+    keyspace_count_expired_fields(keyspace, object_key(hash), type, removed);
     harvest->removed += removed;
     feed_announce(keyspace, class, event, table->db, object_key(hash));
     return hash;
@@ -135,9 +144,10 @@ static struct object *expire(struct keyspace *keyspace, struct table *table, str
     return NULL;
 }
 
-void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry) {
+void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry, unsigned flags) {
+    struct harvest harvest = {.is_awaited = !(flags & FIND_IN_STEPS)};
     if (!keyspace->time.holders || keyspace->time.overrides_hold)
-        entry->object = entry->stored = expire(keyspace, table, entry->position, &(struct harvest){.is_awaited = true});
+        entry->object = entry->stored = expire(keyspace, table, entry->position, &harvest);
     else if (expiry_is_dead(keyspace, entry->object))
         entry->object = NULL;
 }
@@ -164,7 +174,7 @@ void keyspace_expire_fields(struct keyspace *keyspace, struct entry *entry, cons
     table_replace(table, &entry->position, entry->object, &before);
     entry->stored = entry->object;
     entry->layout = table->layout;
-    keyspace->stats.expired_fields += removed;
+    keyspace_count_expired_fields(keyspace, entry->key, TYPE_HASH, removed);
     if (removed)
         feed_announce(keyspace, CHANGE_HASH, "hexpired", entry->db, entry->key);
 }

@@ -8,7 +8,7 @@
 bool expiry_is_dead(const struct keyspace *keyspace, const struct object *object);
 bool expiry_is_dead_at(const struct object *object, int64_t due_before_ms);
 /* For an entry that has just been found: hides or removes what is due in it. */
-void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry);
+void expiry_on_access(struct keyspace *keyspace, struct table *table, struct entry *entry, unsigned flags);
 
 /* A step of the chosen strategy, and one of the exact strategy. False when there is nothing to do now. */
 bool expiry_step(struct keyspace *keyspace);

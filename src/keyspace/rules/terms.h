@@ -46,7 +46,7 @@ static inline struct slice rule_stream(const struct rule_terms *terms, enum depa
 
 struct rule_counts {
     uint64_t bytes, keys; /* what it holds now */
-    uint64_t hits, misses, expired, evicted, refused;
+    uint64_t hits, misses, expired, expired_fields, evicted, refused;
     uint64_t jittered, defaulted, capped, pinned;
     uint64_t renewed, flights, waited, flight_timeouts, refreshed;
     uint64_t streamed, values_omitted, entries_dropped;
