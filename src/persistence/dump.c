@@ -12,6 +12,10 @@
 #include "runtime/effects.h"
 #include "runtime/quota_check.h"
 
+enum {
+    REENCODED_MAX_BYTES = 64 * KIB
+};
+
 static void dump_command(struct call *call) {
     struct entry entry;
     if (call_find_to_read(call, call->argv[1], &entry))
@@ -159,10 +163,14 @@ static void announce(const struct restore *restore, const struct object *object)
         hashes_propagate_whole(call, object);
         return;
     }
-    /* A payload of a later version, such as Redis 8's, is one that other servers would refuse. */
+    /* A payload of a later version, such as Redis 8's, is one that other servers would refuse. Encoding a large one
+       anew would stall every client, so that is done only for a replica that needs it. */
+    bool is_passed_on = call->argv[3].length > REENCODED_MAX_BYTES &&
+                        !(effects_audience(call->instance->effects) & peers_that_cannot_read(call->argv[3]));
     struct buffer own = {.memory = call->memory, .kind = MEMORY_BUFFER};
     struct rdb_encoder encoder = storage_encoder(call->module);
-    if (restore->version > RDB_VERSION_PLAIN && restore->version != rdb_payload_version(&encoder, object))
+    if (!is_passed_on && restore->version > RDB_VERSION_PLAIN &&
+        restore->version != rdb_payload_version(&encoder, object))
         rdb_encode_payload(&encoder, &own, object);
     propagate(restore, own.length ? buffer_slice(&own) : call->argv[3]);
     buffer_free(&own);

@@ -51,10 +51,11 @@ def test_the_cli_manages_a_cluster_under_clients(start_node, cleanup, name):
 
     with Writer(servers):
         check()
-        servers.append(newcomer := start_node())
+        # If it became a replica with its last slot, redis-cli would stop in the middle of the last rebalance.
+        servers.append(newcomer := start_node("ebb", "--cluster-allow-replica-migration", "no"))
         run_cli(name, "add-node", address_of(newcomer), first)
         check()
-        reshard = ["reshard", first, "--cluster-slots", 2000 if LONG else 30]
+        reshard = ["reshard", first, "--cluster-slots", 2000 if LONG else 10]
         run_cli(name, *reshard, "--cluster-from", id_of(servers[0]), "--cluster-to", id_of(newcomer))
         check()
         if LONG:
@@ -66,10 +67,7 @@ def test_the_cli_manages_a_cluster_under_clients(start_node, cleanup, name):
         run_cli(name, "fix", first)
         check()
         assert python.get("b") == b"kept"
-        if LONG:
-            run_cli(name, "rebalance", first, "--cluster-weight", f"{id_of(newcomer)}=0")
-        else:
-            run_cli(name, *reshard, "--cluster-from", id_of(newcomer), "--cluster-to", id_of(servers[0]))
+        run_cli(name, "rebalance", first, "--cluster-weight", f"{id_of(newcomer)}=0")
         check()
         run_cli(name, "del-node", first, id_of(servers.pop()))
         check()

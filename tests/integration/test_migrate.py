@@ -4,8 +4,8 @@ import time
 import pytest
 
 from support import OK, Error, Status, wait_until
-from support.clusters import fields_of
-from support.datasets import FAR_MS
+from support.clusters import ask, fields_of, is_in_sync
+from support.datasets import FAR_MS, noise
 from support.waiting import PATIENCE_S
 
 
@@ -41,6 +41,19 @@ def test_values_and_ttls_arrive_intact_both_ways(ebb, start_ebb, start_peer, kin
         assert there.call(*question) == answer, question
     assert there.call(*migration(ebb, "KEYS", *keys)) == OK
     assert here.pipeline(questions) == answers
+
+
+@pytest.mark.parametrize("kind, replica_kind", [("redis", "ebb"), ("redis", "valkey"), ("valkey", "redis")])
+def test_a_large_value_from_a_peer_reaches_the_log_and_any_replica(start_ebb, start_peer, kind, replica_kind):
+    source, target = start_peer(kind), start_ebb("--appendonly", "yes", "--repl-diskless-sync-delay", 0)
+    flags = "--replicaof", "127.0.0.1", target.port
+    replica = start_ebb(*flags) if replica_kind == "ebb" else start_peer(replica_kind, *flags)
+    wait_until(lambda: is_in_sync(replica))
+    elements = [noise(100, index) for index in range(2000)]
+    assert source.wire().pipeline([["RPUSH", "list", *elements], migration(target, key="list")]) == [2000, OK]
+    wait_until(lambda: ask(replica, "LRANGE", "list", 0, -1) == elements)
+    assert fields_of(target, "INFO", "stats")["sync_full"] == "1"
+    assert ask(target.restart(), "LRANGE", "list", 0, -1) == elements
 
 
 def test_options_and_errors(ebb, wire, start_ebb, free_port):
