@@ -35,19 +35,22 @@ int __wrap_machine_open_residence(void) {
     return -1;
 }
 
-static void never_start_last_service(struct instance *instance) {
-    CONTAINER_OF(instance->services.previous, struct service, link)->start = NULL;
+/* A module adds its own service first, and may add others after it. */
+static void never_start_service_after(const struct chain *link) {
+    CONTAINER_OF(link->next, struct service, link)->start = NULL;
 }
 
 struct process *__wrap_process_install(struct instance *instance) {
+    const struct chain *last = instance->services.previous;
     struct process *process = __real_process_install(instance);
-    never_start_last_service(instance);
+    never_start_service_after(last);
     return process;
 }
 
 void __wrap_listening_install(struct instance *instance, struct dashboard *dashboard) {
+    const struct chain *last = instance->services.previous;
     __real_listening_install(instance, dashboard);
-    never_start_last_service(instance);
+    never_start_service_after(last);
 }
 
 /* Replies are sent during a command only when it is a script that has passed busy-reply-threshold. */
