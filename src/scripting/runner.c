@@ -51,10 +51,8 @@ static void serve_others_if_slow(struct runner *runner) {
                   CALL_SHOWN(runner->run.routine->name), elapsed_ms, killer_of(runner->kind));
         admission_add_gate(instance, &runner->busy_gate);
     }
-    /* For the script, TIME stands still. */
-    int64_t wall_us = instance->wall_us;
+    /* From here on TIME moves again, as in Redis, so a script that waits for it comes to an end. */
     instance_serve_while_busy(instance);
-    instance->wall_us = wall_us;
     if (instance->stopping)
         interpreter_stop(runner->interpreter, "ERR Script stopped because the server is shutting down");
 }
