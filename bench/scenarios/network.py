@@ -45,27 +45,37 @@ def round_trip_us(server: Server, count: int) -> float:
         return statistics.median(once() for _ in range(count))
 
 
+def idle_percent(server: Server, duration_s: float) -> float:
+    before_s = server.cpu_s()
+    time.sleep(duration_s)
+    return 100 * (server.cpu_s() - before_s) / duration_s
+
+
 def record_projection(run: Run, main_rate: float, total_rate: float) -> None:
+    other_cost = 1 / total_rate - 1 / main_rate
     for cores in PROJECTED_CORES:
-        run.record(f"Projection, not measured: bound on {cores} cores", min(main_rate, cores * total_rate), "k/s",
-                   "higher")
+        bound = main_rate / max(1, other_cost * main_rate / (cores - 1))
+        run.record(f"Projection, not measured: bound on {cores} cores", bound, "k/s", "higher")
 
 
 def threads(run: Run) -> None:
-    """200 connections send one GET at a time, on 500,000 keys, for 2 s. `io-threads` goes from 1 and 2 up to half of
+    """200 connections send one GET at a time, on 500,000 keys, for 1.5 s. `io-threads` goes from 1 and 2 up to half of
     the machine's cores; load generators run on the other half. The rate by the clock means something only where there
-    are cores for both. The projection is arithmetic on the figures for 2 threads: the lesser of what the main thread
-    can do, and what all threads can do on that many cores of their own. It leaves out the network card."""
+    are cores for both. The projection is arithmetic on Ebb's figures for 2 threads: the lesser of what the main thread
+    can do on one core, and what the I/O threads can do on all the others. It assumes clients on other machines, and
+    leaves out the network card and contention in the kernel, so a real rate is lower."""
     keys, half = run.scaled(500_000), len(os.sched_getaffinity(0)) // 2
     for count in sorted({1, 2, *(count for count in (3, 4, 6, 8, 12, 16) if count <= half)}):
         with run.start("--io-threads", count) as server:
             fill_strings(server, keys)
-            run.record(f"io-threads {count}: a lone client's round trip", round_trip_us(server, run.scaled(5000)), "µs")
-            wall, main, total = unpipelined_gets(server, keys, run.scaled(2000), min(max(half, 1), 16))
-        run.record(f"io-threads {count}: by the clock", wall, "k/s", "higher")
-        run.record_rate(f"io-threads {count}: main thread", main)
-        run.record_rate(f"io-threads {count}: all threads", total)
-        if count == 2:
+            run.record(f"io-threads {count}: a lone client's round trip", round_trip_us(server, run.scaled(3000)), "µs")
+            wall, main, total = unpipelined_gets(server, keys, run.scaled(1500), min(max(half, 1), 16))
+            run.record(f"io-threads {count}: by the clock", wall, "k/s", "higher")
+            run.record_rate(f"io-threads {count}: main thread", main)
+            run.record_rate(f"io-threads {count}: all threads", total)
+            if count == 2:
+                run.record("io-threads 2: idle afterwards", idle_percent(server, run.scaled(1000) / 1000), "% of a core")
+        if count == 2 and run.contender == EBB:
             record_projection(run, main, total)
 
 
@@ -105,7 +115,7 @@ def fan_out(run: Run) -> None:
 
 
 SCENARIOS = [
-    Scenario("threads", "I/O threads", threads, {EBB: 3, VALKEY: 1, REDIS: 3},
+    Scenario("threads", "I/O threads", threads, {EBB: 3, VALKEY: 1, REDIS: 2},
              Bars("k/s", "thousands of requests per second")),
     Scenario("fan-out", "Messages for many subscribers", fan_out, {EBB: 3, VALKEY: 3}),
 ]

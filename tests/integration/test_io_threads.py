@@ -7,16 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from support import OK, Error, Status, encode, wait_until
+from support import OK, Error, Push, Status, encode, wait_until
+from support.clusters import Writer, ask, close_slot, migrate, open_slot, slot_of
 
 pytestmark = pytest.mark.threads
 
 PONG = Status("PONG")
+THREADED = "--io-threads", 3, "--io-threads-always-active", "yes"
 
 
 @pytest.fixture
 def start_threaded(start_ebb):
-    return lambda *flags: start_ebb("--io-threads", 3, "--io-threads-always-active", "yes", *flags)
+    return lambda *flags: start_ebb(*THREADED, *flags)
 
 
 @pytest.fixture
@@ -115,6 +117,80 @@ def test_a_reply_waits_for_the_log(start_threaded):
             wire.send("INCR", "n")
         replies = [wire.read() for wire in wires]
     assert server.restart(kill=True).wire().call("GET", "n") == b"%d" % max(replies)
+
+
+def test_a_pause_holds_writes_and_lets_reads_go(ebb, client):
+    reader, *writers = leased(ebb, 4)
+    assert reader.call("CLIENT", "PAUSE", 600_000, "WRITE") == OK
+    for number, wire in enumerate(writers):
+        wire.send_bytes(encode("INCR", number) * 500)
+    wait_until(lambda: client.info("clients")["blocked_clients"] == len(writers))
+    assert reader.pipeline([("DBSIZE",), ("CLIENT", "UNPAUSE")]) == [0, OK]
+    assert all([wire.read() for _ in range(500)] == list(range(1, 501)) for wire in writers)
+
+
+def test_an_invalidation_never_overtakes_the_value_that_it_is_for(ebb):
+    writer, rounds = leased(ebb)[0], 300
+    assert writer.call("SET", "n", 0) == OK
+
+    def follow(wire):
+        """Reads again only when told to, so a push that is lost or early leaves it waiting."""
+        assert wire.call("CLIENT", "TRACKING", "ON") == OK
+        while int(wire.call("GET", "n")) < rounds:
+            assert wire.read() == Push([b"invalidate", [b"n"]])
+
+    with ThreadPoolExecutor(4) as pool:
+        following = pool.map(follow, [ebb.wire(3) for _ in range(4)])
+        assert [writer.call("INCR", "n") for _ in range(rounds)][-1] == rounds
+        list(following)
+
+
+def test_long_replies_keep_their_instant_while_threads_send_them(ebb, client):
+    writer, leaver, *readers = leased(ebb, 5)
+    elements = [b"%d:" % number + b"x" * (100_000 if number % 100 == 7 else 1000) for number in range(4000)]
+    writer.pipeline(("RPUSH", "list", element) for element in elements)
+    for wire in leaver, *readers:
+        wire.send_bytes(encode("LRANGE", "list", 0, -1) + encode("PING"))
+    wait_until(lambda: client.info()["long_replies"] == 4)
+    leaver.close()
+    assert writer.pipeline([("LSET", "list", 3907, "new"), ("LTRIM", "list", 3900, -1), ("DEL", "list")]) == [OK, OK, 1]
+    assert all([wire.read(), wire.read()] == [elements, PONG] for wire in readers)
+
+
+def test_compressed_values_are_sent_whole_while_they_are_replaced(start_threaded):
+    server = start_threaded("--value-compression", "yes", "--value-compression-idle-time", 0)
+    client, (writer, *readers) = server.client(), leased(server, 4)
+    for turn in range(3):
+        values = [b"turn %d of key %d; " % (turn, key) * (10 + 1000 * key) for key in range(8)]
+        writer.pipeline(("SET", key, value) for key, value in enumerate(values))
+        wait_until(lambda: client.info()["compressed_values"] >= 4)
+        for wire in readers:
+            wire.send_bytes(encode("MGET", *range(8)))
+            wire.stream.peek(1)
+        assert writer.call("FLUSHALL") == OK
+        assert all(wire.read() == values for wire in readers)
+
+
+def test_a_slot_moves_between_nodes_under_writes(start_cluster):
+    source, target = nodes = start_cluster(2, 0, *THREADED)
+    with Writer(nodes, keys=20):
+        key = next(key for key in (f"written:{index}" for index in range(20)) if slot_of(key) < 8192)
+        wait_until(lambda: ask(source, "EXISTS", key) == 1)
+        open_slot(slot_of(key), source, target)
+        migrate(source, target, key)
+        close_slot(slot_of(key), source, target)
+    assert ask(target, "EXISTS", key) == 1
+    assert all(node.client().info("stats")["io_threaded_reads_processed"] for node in nodes)
+
+
+def test_the_threads_buffers_count_as_used_memory(start_threaded):
+    server = start_threaded("--io-threads", 1)
+    client = server.client()
+    before = client.info("memory")["used_memory"]
+    client.config_set("io-threads", 9)
+    leased(server, 8)
+    wait_until(lambda: len(thread_names(server)) == 8)
+    assert client.info("memory")["used_memory"] - before > 8 * 150 * 1024
 
 
 def test_the_number_of_threads_changes_under_load(ebb, client):

@@ -22,6 +22,7 @@ from support.replicas import NO_DELAY, catch_up, is_up, status
 from support.waiting import PATIENCE_S
 
 PONG = Status("PONG")
+ALWAYS_ACTIVE = "--io-threads-always-active", "yes"
 APP = "--user", "app on >secret ~app:* &* +@all -@dangerous +info"
 
 
@@ -67,7 +68,7 @@ def tls_bytes(server):
 @pytest.mark.parametrize("version, threads", [(ssl.TLSVersion.TLSv1_2, 1), (ssl.TLSVersion.TLSv1_3, 1),
                                               (ssl.TLSVersion.TLSv1_3, 3)])
 def test_requests_and_replies_of_every_size_arrive_whole(start_secure, authority, version, threads):
-    server, context = start_secure("--io-threads", threads), authority.context()
+    server, context = start_secure("--io-threads", threads, *ALWAYS_ACTIVE), authority.context()
     context.maximum_version = version
     wire, source = server.secure(context), random.Random(1)
     for size in 0, 1, 16_370, 16_384, 16_385, 65_536, 100_000, 6_000_000:
@@ -77,6 +78,22 @@ def test_requests_and_replies_of_every_size_arrive_whole(start_secure, authority
     wire.send_bytes(encode("GET", 16_385) * 1000 + encode("INCR", "n") * 5000 + encode("QUIT"))
     assert {len(wire.read()) for _ in range(1000)} == {16_385}
     assert [wire.read() for _ in range(5001)] == [*range(1, 5001), OK] and wire.is_closed()
+
+
+@pytest.mark.threads
+def test_connections_move_between_threads_while_certificates_are_reloaded(start_secure):
+    server = start_secure("--io-threads", 3, *ALWAYS_ACTIVE)
+    admin, wires = server.wire(), [server.secure() for _ in range(4)]
+    certificate = admin.call("CONFIG", "GET", "tls-cert-file")[1]
+    for turn, threads in enumerate([3, 1, 2, 3, 1, 3]):
+        value = b"%d" % turn * 20_000
+        for wire in wires:
+            wire.send_bytes(encode("ECHO", value) * 10)
+        assert admin.call("CONFIG", "SET", "io-threads", threads, "tls-cert-file", certificate) == OK
+        assert all(wire.read() == value for wire in wires for _ in range(10))
+        wires.pop(0).close()
+        wires.append(server.secure())
+    assert int(status(server, "stats")["io_threaded_writes_processed"]) > 0
 
 
 def test_records_that_come_in_pieces_or_with_the_handshake_are_served(start_secure, authority):
