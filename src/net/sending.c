@@ -11,6 +11,8 @@ enum {
     SEND_VECTORS_MAX = 64,
     SEND_MAX_BYTES = MIB + 64 * KIB,
     GATHERED_MAX_BYTES = 32 * KIB,
+    /* A pipeline's replies are likely to be as long as its last, and cheaper to send from one chunk. */
+    USUAL_MAX_BYTES = 2 * KIB,
     PUSH_SLICE_US = 250,
     /* Between two flushes, before their maker is paced. */
     PUSHES_MAX = 16384,
@@ -45,6 +47,7 @@ void sending_note_write(struct connection *connection, ssize_t sent, int error) 
     if (sending_has_unsent(connection))
         return;
     connection->run_bytes = 0;
+    connection->output.usual_bytes = (uint16_t)MIN(sent, USUAL_MAX_BYTES);
     if (connection->drained && !connection->closing)
         connection->drained(connection->drained_context);
 }

@@ -78,6 +78,8 @@ static void open_chunk(struct output *output, size_t wanted_bytes) {
         output->overflowed = true;
     }
     size_t size = CHUNK_MIN_BYTES;
+    if (!output->first)
+        wanted_bytes += output->usual_bytes;
     while (size < CHUNK_MAX_BYTES && size <= output->chunk_bytes + wanted_bytes + sizeof(struct output_chunk))
         size *= 4;
     struct output_chunk *chunk = link_chunk(output, size);

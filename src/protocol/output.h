@@ -21,6 +21,7 @@ struct output {
     void (*grew_large)(struct output *output);
     uint16_t open_marks; /* it is not called while there are any */
     bool overflowed;     /* the limit was passed: the contents are garbage, and good only for output_clear */
+    uint16_t usual_bytes; /* a hint for the size of its first chunk */
     int protocol;        /* 2 or 3 */
 };
 

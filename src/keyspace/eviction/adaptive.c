@@ -338,7 +338,8 @@ static bool choose_among_newcomers(struct keyspace *keyspace) {
         struct position position;
         if (table_locate(table, newcomer->hash, newcomer->object, &position) &&
             newcomer->object->use == newcomer->use) {
-            struct candidate candidate = eviction_candidate(table, position);
+            struct candidate candidate;
+            eviction_set_candidate(&candidate, table, position);
             eviction_add_victim(&keyspace->eviction, &candidate);
         }
     }

@@ -57,12 +57,14 @@ static inline bool eviction_may_take(const struct eviction *eviction, const stru
     return !(object->flags & OBJECT_PINNED) && (eviction->pool == POOL_ALL || object_has_deadline(object));
 }
 
-static inline struct candidate eviction_candidate(struct table *table, struct position position) {
-    return (struct candidate){.table = table,
-                              .object = table_object_at(table, position),
-                              .place = position.segment->first_place,
-                              .bucket = (uint8_t)position.bucket,
-                              .slot = (uint8_t)position.slot};
+/* A struct that is returned would be built on the stack and copied, which stalls the CPU. */
+static inline void eviction_set_candidate(struct candidate *candidate, struct table *table, struct position position) {
+    candidate->table = table;
+    candidate->object = table_object_at(table, position);
+    candidate->place = position.segment->first_place;
+    candidate->use = 0;
+    candidate->bucket = (uint8_t)position.bucket;
+    candidate->slot = (uint8_t)position.slot;
 }
 
 static inline void eviction_add_victim(struct eviction *eviction, const struct candidate *candidate) {

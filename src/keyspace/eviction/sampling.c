@@ -74,10 +74,14 @@ size_t sampling_take(struct keyspace *keyspace, uint64_t *hand, size_t buckets, 
     for (size_t i = 0; i < buckets; i++) {
         EACH_SLOT (slot, seek(keyspace, tables[i], &positions[i], pool)) {
             positions[i].slot = slot;
-            sample[count] = eviction_candidate(tables[i], positions[i]);
-            cache_line_load(sample[count++].object);
+            eviction_set_candidate(&sample[count++], tables[i], positions[i]);
         }
+        /* A victim's removal changes the counts of the buckets from its home on. */
+        cache_line_load((const char *)position_bucket(positions[i]) - sizeof(struct bucket));
     }
+    /* In a burst, for the reason given in prefetch.c. */
+    for (size_t i = 0; i < count; i++)
+        cache_line_load(sample[i].object);
     return count;
 }
 

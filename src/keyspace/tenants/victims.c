@@ -75,7 +75,7 @@ size_t victims_sample(struct keyspace *keyspace, uint64_t *hand, size_t draws, s
     for (size_t i = 0; i < drawn.count; i++) {
         struct position position;
         if (find_unpinned(drawn.tables[i], drawn.hashes[i], &position))
-            sample[count++] = eviction_candidate(drawn.tables[i], position);
+            eviction_set_candidate(&sample[count++], drawn.tables[i], position);
     }
     return count;
 }
