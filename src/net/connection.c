@@ -12,7 +12,6 @@
 enum {
     /* Requests go on despite a backlog of replies that are this many times smaller, and so cheaper to hold. */
     SMALL_REPLY_RATIO = 4,
-    LAST_PUSHES_US = 1000000,
     DEFAULT_BULK_MAX_BYTES = 512 * MIB,
     DEFAULT_REQUEST_MAX_BYTES = GIB,
 };
@@ -65,7 +64,7 @@ void connection_finish(struct connection *connection) {
 }
 
 void network_close_all(struct network *network) {
-    sending_flush_pushes(network, LAST_PUSHES_US);
+    sending_flush_last_pushes(network);
     while (!chain_is_empty(&network->connections))
         connection_finish(CONTAINER_OF(network->connections.next, struct connection, link));
     leasing_destroy(network);
@@ -219,7 +218,7 @@ void network_run_resumed(struct network *network) {
 
 bool network_has_work(const struct network *network) {
     return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run) ||
-           !chain_is_empty(&network->to_push) || network->has_orders || network->relief == RELIEF_GOES_ON;
+           sending_can_push(network) || network->has_orders || network->relief == RELIEF_GOES_ON;
 }
 
 bool network_buffers_are_short(const struct network *network) {

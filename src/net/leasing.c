@@ -28,6 +28,8 @@ enum {
     TICK_US = 100000,
     /* The main thread waits for a write of this size, if it has more to send. */
     URGENT_WRITE_BYTES = 16 * KIB,
+    /* A thread runs its orders in turn, so a reply waits for the pushes that it holds. This is about half a millisecond. */
+    PUSH_LOAD_MAX = 96,
     WAITING_MAX_BYTES = 256 * KIB,
     WAITING_MIN_BYTES = 4 * KIB,
 };
@@ -44,6 +46,7 @@ struct leasing {
     size_t started_count, wanted_count;
     bool is_always_engaged, is_engaged;
     size_t load, busy_clients; /* in this tick */
+    size_t push_load;          /* with the threads now */
     struct chain batches;      /* collected, and not yet served to their end */
 };
 
@@ -80,9 +83,12 @@ static bool start_worker(struct leasing *leasing) {
     return worker;
 }
 
-/* Threads start when they are first needed, one at a time. False if there is none. */
+/* Threads start when they are first needed: one at a time, unless they are always engaged. False if there is none. */
 static bool start_another(struct leasing *leasing) {
-    if (leasing->started_count < leasing->wanted_count && !start_worker(leasing)) {
+    size_t count = leasing->is_always_engaged ? leasing->wanted_count : leasing->started_count + 1;
+    while (leasing->started_count < MIN(count, leasing->wanted_count)) {
+        if (start_worker(leasing))
+            continue;
         log_write(leasing->network->log, LOG_LEVEL_WARNING, "Going on with %zu of %zu io-threads: %s",
                   leasing->started_count + 1, leasing->wanted_count + 1, strerror(errno));
         leasing->wanted_count = leasing->started_count;
@@ -111,6 +117,7 @@ static void end_write(struct order *order) {
     struct lease *lease = CONTAINER_OF(order, struct lease, write);
     struct connection *connection = lease->connection;
     lease->is_writing = false;
+    lease->leasing->push_load -= lease->push_load;
     if (!connection)
         return;
     output_consume(&lease->output, (size_t)MAX(lease->sent, 0));
@@ -145,6 +152,7 @@ static void start_lease(struct leasing *leasing, struct connection *connection) 
         place = leasing->slots[i].lease_count < leasing->slots[place].lease_count ? i : place;
     struct lease *lease = memory_allocate(network->memory, MEMORY_FIXED, sizeof *lease);
     *lease = (struct lease){.connection = connection,
+                            .leasing = leasing,
                             .worker = leasing->slots[place].worker,
                             .transport = connection->transport,
                             .write.done = end_write,
@@ -215,11 +223,28 @@ bool leasing_can_write(const struct connection *connection) {
     return !connection->lease->is_writing && !connection->lease->is_recalled;
 }
 
+bool leasing_takes_pushes(const struct network *network) {
+    return network->leasing->push_load < PUSH_LOAD_MAX * MAX(usable_count(network->leasing), 1);
+}
+
+static void note_push(struct lease *lease, size_t size) {
+    struct leasing *leasing = lease->leasing;
+    lease->push_load = 1 + size / LOAD_UNIT_BYTES;
+    leasing->push_load += lease->push_load;
+    if (leasing_takes_pushes(leasing->network))
+        return;
+    for (size_t i = 0; i < leasing->started_count; i++)
+        worker_hurry(leasing->slots[i].worker);
+}
+
 void leasing_write(struct connection *connection) {
     struct lease *lease = connection->lease;
     connection->earlier_bytes = output_size(&connection->output);
     output_prepend(&lease->output, &connection->output);
     lease->is_writing = true;
+    lease->push_load = 0;
+    if (UNLIKELY(connection->has_pushes_only))
+        note_push(lease, connection->earlier_bytes);
     lease->write.is_urgent = connection->is_hurried =
         connection->earlier_bytes >= URGENT_WRITE_BYTES || connection->has_sent;
     worker_order(lease->worker, &lease->write);

@@ -14,6 +14,7 @@ enum {
     /* A pipeline's replies are likely to be as long as its last, and cheaper to send from one chunk. */
     USUAL_MAX_BYTES = 2 * KIB,
     PUSH_SLICE_US = 250,
+    LAST_PUSHES_US = 1000000,
     /* Between two flushes, before their maker is paced. */
     PUSHES_MAX = 16384,
     PUSH_BUFFERS_MAX_BYTES = 256 * KIB,
@@ -164,16 +165,28 @@ void sending_flush_replies(struct network *network) {
         leasing_publish(network);
 }
 
-void sending_flush_pushes(struct network *network, int64_t slice_us) {
-    for (int64_t end_us = clock_monotonic_us() + slice_us;
-         !chain_is_empty(&network->to_push) && clock_monotonic_us() < end_us;) {
-        struct connection *connection = CONTAINER_OF(chain_pop(&network->to_push), struct connection, flush_link);
-        connection->is_pushed = false;
-        connection->has_pushes_only = true;
-        if (network->leasing)
-            leasing_note_work(connection, MIN(output_size(&connection->output), SEND_MAX_BYTES));
-        flush(connection);
-    }
+bool sending_can_push(const struct network *network) {
+    return !chain_is_empty(&network->to_push) && (!network->leasing || leasing_takes_pushes(network));
+}
+
+static void push_next(struct network *network) {
+    struct connection *connection = CONTAINER_OF(chain_pop(&network->to_push), struct connection, flush_link);
+    connection->is_pushed = false;
+    connection->has_pushes_only = true;
+    if (network->leasing)
+        leasing_note_work(connection, MIN(output_size(&connection->output), SEND_MAX_BYTES));
+    flush(connection);
+}
+
+static void flush_pushes(struct network *network) {
+    for (int64_t end_us = clock_monotonic_us() + PUSH_SLICE_US; sending_can_push(network) && clock_monotonic_us() < end_us;)
+        push_next(network);
+}
+
+void sending_flush_last_pushes(struct network *network) {
+    for (int64_t end_us = clock_monotonic_us() + LAST_PUSHES_US;
+         !chain_is_empty(&network->to_push) && clock_monotonic_us() < end_us;)
+        push_next(network);
 }
 
 static void release_paced(struct network *network) {
@@ -195,7 +208,7 @@ void network_flush(struct network *network) {
     if (is_sliced)
         sending_flush_replies(network);
     if (!chain_is_empty(&network->to_push))
-        sending_flush_pushes(network, PUSH_SLICE_US);
+        flush_pushes(network);
     sending_flush_replies(network);
     relief_step(network);
     network->is_pushing = !chain_is_empty(&network->to_push);

@@ -130,7 +130,10 @@ void sending_queue_push(struct connection *connection);
    the replies of several clients go out together. It may free any connection that is not running. */
 void sending_gather(struct connection *connection);
 void sending_flush_replies(struct network *network);
-void sending_flush_pushes(struct network *network, int64_t slice_us);
+/* Whether pushes wait that could go now. */
+bool sending_can_push(const struct network *network);
+/* For a server that stops: sends them for up to a second. */
+void sending_flush_last_pushes(struct network *network);
 
 /* Call when it is or was congested. */
 void relief_note(struct connection *connection);
@@ -153,6 +156,8 @@ void leasing_review(struct connection *connection);
 void leasing_abandon(struct connection *connection);
 bool leasing_can_write(const struct connection *connection);
 void leasing_write(struct connection *connection);
+/* False while the threads have enough of them to send. They wake the loop when those are done. */
+bool leasing_takes_pushes(const struct network *network);
 /* Hands the threads their orders. */
 void leasing_publish(struct network *network);
 /* Runs the requests that they have read. */

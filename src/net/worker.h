@@ -13,6 +13,7 @@
 #include "protocol/request.h"
 
 struct connection;
+struct leasing;
 struct worker;
 
 /* From worker_order until `done`, it and what `run` touches belong to the thread. */
@@ -32,7 +33,9 @@ struct order_list {
 struct lease {
     /* The main thread's. */
     struct connection *connection; /* NULL once that has ended */
+    struct leasing *leasing;
     struct worker *worker;
+    size_t push_load; /* of the write that is out, if that is of pushes */
     bool is_writing, is_recalled;
     /* These go with `write`. */
     struct output output;

@@ -109,6 +109,17 @@ def test_buffers_go_to_disk_and_their_client_back_to_a_thread(ebb, client):
     assert clients["client_spilled_bytes"] == 0 and clients["io_threaded_clients"] >= 6
 
 
+def test_more_pushes_than_the_threads_take_at_once_all_arrive(ebb):
+    publisher, *audience = leased(ebb, 301)
+    messages = [b"%d" % number * size for number, size in enumerate([1, 20_000, 10, 9000])]
+    for wire in audience:
+        wire.call("SUBSCRIBE", "news")
+    publisher.send_bytes(b"".join(encode("PUBLISH", "news", message) for message in messages))
+    for leaver in audience[::10]:
+        leaver.close()
+    assert all(wire.read()[2] == message for at, wire in enumerate(audience) if at % 10 for message in messages)
+
+
 def test_a_reply_waits_for_the_log(start_threaded):
     server = start_threaded("--appendonly", "yes", "--appendfsync", "always")
     wires = leased(server, 6)
