@@ -74,7 +74,7 @@ def threads(run: Run) -> None:
             run.record_rate(f"io-threads {count}: main thread", main)
             run.record_rate(f"io-threads {count}: all threads", total)
             if count == 2:
-                run.record("io-threads 2: idle afterwards", idle_percent(server, run.scaled(1000) / 1000), "% of a core")
+                run.record("io-threads 2: CPU when idle again", idle_percent(server, run.scaled(1000) / 1000), "%")
         if count == 2 and run.contender == EBB:
             record_projection(run, main, total)
 

@@ -217,8 +217,8 @@ void network_run_resumed(struct network *network) {
 }
 
 bool network_has_work(const struct network *network) {
-    return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run) ||
-           sending_can_push(network) || network->has_orders || network->relief == RELIEF_GOES_ON;
+    return !chain_is_empty(&network->to_flush) || !chain_is_empty(&network->to_run) || sending_can_push(network) ||
+           network->has_orders || network->relief == RELIEF_GOES_ON;
 }
 
 bool network_buffers_are_short(const struct network *network) {

@@ -28,7 +28,8 @@ enum {
     TICK_US = 100000,
     /* The main thread waits for a write of this size, if it has more to send. */
     URGENT_WRITE_BYTES = 16 * KIB,
-    /* A thread runs its orders in turn, so a reply waits for the pushes that it holds. This is about half a millisecond. */
+    /* A thread runs its orders in turn, so a reply waits for the pushes that it holds. This is about half a
+     * millisecond. */
     PUSH_LOAD_MAX = 96,
     WAITING_MAX_BYTES = 256 * KIB,
     WAITING_MIN_BYTES = 4 * KIB,

@@ -179,7 +179,8 @@ static void push_next(struct network *network) {
 }
 
 static void flush_pushes(struct network *network) {
-    for (int64_t end_us = clock_monotonic_us() + PUSH_SLICE_US; sending_can_push(network) && clock_monotonic_us() < end_us;)
+    for (int64_t end_us = clock_monotonic_us() + PUSH_SLICE_US;
+         sending_can_push(network) && clock_monotonic_us() < end_us;)
         push_next(network);
 }
 

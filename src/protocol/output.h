@@ -19,10 +19,10 @@ struct output {
     size_t limit_bytes;  /* on `chunk_bytes`; 0 for none */
     /* Optional. Is called as it grows past OUTPUT_LARGE_BYTES of memory, and may consume any of its bytes. */
     void (*grew_large)(struct output *output);
-    uint16_t open_marks; /* it is not called while there are any */
-    bool overflowed;     /* the limit was passed: the contents are garbage, and good only for output_clear */
+    uint16_t open_marks;  /* it is not called while there are any */
+    bool overflowed;      /* the limit was passed: the contents are garbage, and good only for output_clear */
     uint16_t usual_bytes; /* a hint for the size of its first chunk */
-    int protocol;        /* 2 or 3 */
+    int protocol;         /* 2 or 3 */
 };
 
 /* A place that was left open for a header. */
