@@ -91,6 +91,16 @@ static bool is_ordered(const struct simulation *simulation, struct place place) 
            order->key.db == place.db && order->key.name == place.name && model_find(simulation->model, place);
 }
 
+/* A write that changes nothing can still pass a quota, by unpacking its key. EXEC's "*N\r\n" is not yet a reply. */
+static bool has_replied(const struct simulation *simulation) {
+    const struct output *out = &simulation->primary.out;
+    struct iovec first;
+    if (!output_peek(out, &first, 1))
+        return false;
+    const char *bytes = first.iov_base;
+    return output_size(out) != 4 || bytes[0] != '*' || bytes[1] == '0';
+}
+
 static void notify(struct feed_listener *listener, const struct change *change) {
     struct losses *losses = CONTAINER_OF(listener, struct losses, listener);
     struct simulation *simulation = losses->simulation;
@@ -109,7 +119,8 @@ static void notify(struct feed_listener *listener, const struct change *change) 
         return;
     struct expiry expiry = {place, change->field.data ? words_number_of_word(words, change->field) : WHOLE_KEY};
     expiry.field = is_for_quota ? EVICTED_KEY : expiry.field;
-    if (instance->execution && instance->stats.changes != losses->known_changes) {
+    if (instance->execution &&
+        (instance->stats.changes != losses->known_changes || (is_for_quota && has_replied(simulation)))) {
         CHECK(losses->late_count < LATE_MAX);
         losses->late[losses->late_count++] = expiry;
     } else {
