@@ -336,6 +336,10 @@ int connection_fd(const struct connection *connection) {
     return connection->watch.fd;
 }
 
+struct connection_totals connection_totals(const struct connection *connection) {
+    return connection->totals;
+}
+
 size_t connection_input_size(const struct connection *connection) {
     return spill_size(connection->spilled_input) + output_size(&connection->waiting) +
            (connection->assembler ? assembler_size(connection->assembler) : 0);

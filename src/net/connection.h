@@ -58,6 +58,10 @@ struct network_settings {
     struct transport_provider *tls; /* or NULL; see negotiation.h */
 };
 
+struct connection_totals {
+    uint64_t input_bytes, output_bytes;
+};
+
 struct network_stats {
     uint64_t input_bytes, output_bytes, reads, writes, protocol_errors;
     uint64_t dropped_for_input, dropped_for_memory;
@@ -128,6 +132,7 @@ void connection_stop_reading(struct connection *connection);
 
 const struct transport *connection_transport(const struct connection *connection);
 int connection_fd(const struct connection *connection);
+struct connection_totals connection_totals(const struct connection *connection);
 size_t connection_input_size(const struct connection *connection);
 /* How long ago a byte last came over TCP, be it no request. */
 int64_t connection_silence_ms(const struct connection *connection);

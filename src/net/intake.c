@@ -220,6 +220,7 @@ static size_t receive(struct connection *connection, struct iovec *window, char 
     connection->read_bytes = (uint32_t)received;
     connection->network->stats.reads++;
     connection->network->stats.input_bytes += (size_t)received;
+    connection->totals.input_bytes += (size_t)received;
     return (size_t)received;
 }
 
@@ -301,6 +302,7 @@ void intake_take(struct connection *connection, struct slice input, const struct
                  const uint16_t *ends, size_t count) {
     connection->network->stats.reads++;
     connection->network->stats.input_bytes += input.length;
+    connection->totals.input_bytes += input.length;
     if (UNLIKELY(connection->running || !connection_is_ready(connection) || intake_has_waiting(connection))) {
         if (!connection->closing)
             queue_input(connection, input);

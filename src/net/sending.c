@@ -43,6 +43,7 @@ void sending_note_write(struct connection *connection, ssize_t sent, int error) 
     connection->stuck_ticks = 0;
     connection->network->stats.writes++;
     connection->network->stats.output_bytes += (size_t)sent;
+    connection->totals.output_bytes += (size_t)sent;
     if (UNLIKELY(connection->has_sent))
         connection->has_sent(connection->has_sent_context);
     if (sending_has_unsent(connection))
@@ -91,6 +92,7 @@ size_t connection_write(struct connection *connection, struct iovec *vectors, si
     if (connection->layer_holds_output)
         connection_send_soon(connection);
     connection->network->stats.output_bytes += (size_t)MAX(sent, 0);
+    connection->totals.output_bytes += (size_t)MAX(sent, 0);
     return (size_t)MAX(sent, 0);
 }
 

@@ -65,6 +65,7 @@ struct connection {
     void *drained_context;
     void (*has_sent)(void *context); /* set during a long reply */
     void *has_sent_context;
+    struct connection_totals totals;
     uint32_t stuck_ticks, busy_tick;
     uint32_t read_bytes; /* in its last read, which is short if it sends a request at a time */
     uint8_t thread_place;

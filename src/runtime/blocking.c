@@ -111,6 +111,7 @@ static void fail(struct waiter *waiter, const char *reason) {
 
 static void interrupt(struct suspension *suspension, enum wake_reason reason) {
     struct waiter *waiter = CONTAINER_OF(suspension, struct waiter, suspension);
+    waiter->client->commands++;
     if (reason == WAKE_ERROR) {
         fail(waiter, "client unblocked via CLIENT UNBLOCK");
         return;
@@ -185,7 +186,9 @@ void blocking_wait_until(struct call *call, const struct slice *keys, size_t cou
     blocking->reconsidering_count += waiter->reconsiders;
     update_listener(blocking);
     client_suspend(call->client, &waiter->suspension);
-    call->flags |= COMMAND_SKIP_SLOWLOG; /* until it is served */
+    /* Both until it is served. */
+    call->flags |= COMMAND_SKIP_SLOWLOG;
+    call->client->commands--;
 }
 
 void blocking_recheck_all(struct blocking *blocking) {

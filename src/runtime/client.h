@@ -51,6 +51,7 @@ struct client {
     const struct command *last_command;
     int64_t created_us, active_us; /* monotonic */
     uint64_t id;
+    uint64_t commands;      /* that have been answered, with those that its scripts ran */
     uint64_t last_effect;   /* effects_position after its last write */
     int64_t last_offset;    /* the same in the replication stream */
     uint64_t spooled_bytes; /* that wait for a replica outside `out` */

@@ -150,6 +150,7 @@ static ALWAYS_INLINE uint64_t run(struct call *call, uint64_t start_ticks) {
     command->calls++;
     command->failed_calls += call->failed;
     instance->stats.commands++;
+    call->client->commands++;
     call->duration_us = (int64_t)((double)ticks * instance->us_per_tick);
     tell_observers(call);
     return end_ticks;

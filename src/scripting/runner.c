@@ -51,12 +51,12 @@ static void serve_others_if_slow(struct runner *runner) {
                   CALL_SHOWN(runner->run.routine->name), elapsed_ms, killer_of(runner->kind));
         admission_add_gate(instance, &runner->busy_gate);
     }
-    /* From here on TIME moves again, as in Redis, so a script that waits for it comes to an end. */
     instance_serve_while_busy(instance);
     if (instance->stopping)
         interpreter_stop(runner->interpreter, "ERR Script stopped because the server is shutting down");
 }
 
+/* As in Redis, TIME moves only here, and only once the script is busy. So one that waits for it comes to an end. */
 static void poll(void *owner) {
     struct runner *runner = owner;
     if (LIKELY(runner->run.call))
@@ -194,7 +194,10 @@ bool runner_execute(struct runner *runner, const struct slice *argv, size_t argc
     } else if (command) {
         command->rejected_calls++;
     }
+    runner->run.call->client->commands++;
+    int64_t wall_us = runner->instance->wall_us;
     serve_others_if_slow(runner);
+    runner->instance->wall_us = wall_us;
     return !call.failed;
 }
 

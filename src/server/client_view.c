@@ -100,10 +100,13 @@ void client_describe(const struct client *client, struct text *to) {
                 client->flags & CLIENT_IN_MULTI ? (int64_t)transaction_length(client) : -1, watches_count(client));
     text_printf(to, " qbuf=%zu qbuf-free=0 argv-mem=0 multi-mem=%zu rbs=0 rbp=0 obl=0 oll=0 omem=%zu tot-mem=%zu",
                 input_bytes, queued_bytes, output_bytes, sizeof *client + input_bytes + queued_bytes + output_bytes);
-    text_printf(to, " events=%s cmd=%s user=%.*s redir=%" PRId64 " resp=%d lib-name=%s lib-ver=%s\n",
+    text_printf(to, " events=%s cmd=%s user=%.*s redir=%" PRId64 " resp=%d lib-name=%s lib-ver=%s",
                 client->out->sealed_bytes ? "rw" : "r", client->last_command ? client->last_command->row.name : "NULL",
                 (int)user.length, user.data, tracking_redirect_of(client), client->out->protocol,
                 or_empty(client->library_name), or_empty(client->library_version));
+    struct connection_totals totals = connection_totals(client->connection);
+    text_printf(to, " tot-net-in=%" PRIu64 " tot-net-out=%" PRIu64 " tot-cmds=%" PRIu64 "\n", totals.input_bytes,
+                totals.output_bytes, client->commands);
 }
 
 static int compare_ids(const void *first, const void *second) {

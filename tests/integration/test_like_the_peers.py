@@ -144,8 +144,19 @@ def test_debug_object_leaves_a_due_key(start_ebb):
     assert wire.pipeline([("DBSIZE",), ("EXISTS", "k"), ("DBSIZE",)]) == [1, 0, 0]
 
 
-def test_time_stands_still_for_a_script_that_has_become_busy(start_ebb):
-    script = ("local first, start = redis.call('TIME'), os.clock() while os.clock() < start + 0.02 do end "
-              "return {first, redis.call('TIME')}")
-    first, last = start_ebb("--busy-reply-threshold", 1).wire().call("EVAL", script, 0)
-    assert first == last
+def test_a_slow_command_does_not_move_a_script_s_time_but_a_wait_for_it_ends(start_ebb):
+    wire = start_ebb("--busy-reply-threshold", 1, "--enable-debug-command", "yes").wire()
+    wire.call("DEBUG", "SET-DISABLE-DENY-SCRIPTS", 1)
+    start = "local first = redis.call('TIME')[2] "
+    assert wire.call("EVAL", start + "redis.call('DEBUG', 'SLEEP', 0.01) return first == redis.call('TIME')[2]", 0) == 1
+    assert wire.call("EVAL", start + "while first == redis.call('TIME')[2] do end return 1", 0) == 1
+
+
+def test_a_client_s_totals_are_valkey_s(ebb, start_peer):
+    def totals(server):
+        wire = server.wire()
+        wire.call("CLIENT", "SETNAME", "counted")
+        wire.call("BLPOP", "absent", 0.01)
+        wire.call("EVAL", "redis.call('SET', 'k', 1) return redis.call('GET', 'k')", 0)
+        return re.findall(rb"tot-(?:net|cmds)\S+", server.wire().call("CLIENT", "LIST", "NAME", "counted"))
+    assert totals(ebb) == totals(start_peer("valkey")) != []
