@@ -11,6 +11,10 @@ enum {
     SLABS_COMPARED = 8,
     WORTHWHILE_SHARE = 32, /* under traffic, a class keeps holes up to this fraction: they will be filled again */
     QUIET_FREES = 1000,    /* with fewer in a tick, holes are unlikely to be filled */
+    /* The leaves of a growing collection outgrow each class together, and leave holes that nothing will fill. So these
+       are looked at whenever the pages have grown by this much, and a class keeps fewer of them. */
+    REVIEWED_GROWTH_BYTES = MIB,
+    OUTGROWN_KEPT_BYTES = 96 * KIB,
 };
 
 void memory_set_mover(struct memory *memory, enum memory_kind kind, memory_mover *move, void *context) {
@@ -31,6 +35,10 @@ static struct size_class *most_wasteful_class(struct memory *memory, enum compac
             struct size_class *class = &memory->classes[kind][i];
             size_t waste_bytes = class->hole_bytes + unused_top_bytes(memory, class);
             if (goal == COMPACT_WORTHWHILE && waste_bytes < (class->slab_count / WORTHWHILE_SHARE + 1) * UNIT_BYTES)
+                continue;
+            if (goal == COMPACT_OUTGROWN_PAGES &&
+                (kind != MEMORY_PAGE ||
+                 waste_bytes < class->slab_count * (UNIT_BYTES / WORTHWHILE_SHARE) + OUTGROWN_KEPT_BYTES))
                 continue;
             if (waste_bytes > worst_bytes) {
                 worst = class;
@@ -161,6 +169,12 @@ bool memory_release_step(struct memory *memory) {
 bool memory_upkeep_step(struct memory *memory) {
     if (memory->release_debt_bytes && memory_release_step(memory))
         return true;
+    size_t page_bytes = memory->usage.resident_bytes[MEMORY_PAGE];
+    if (memory->goal == COMPACT_NOTHING && page_bytes > memory->reviewed_page_bytes + REVIEWED_GROWTH_BYTES) {
+        memory->goal = COMPACT_OUTGROWN_PAGES;
+        memory->reviewed_page_bytes = page_bytes;
+    }
+    memory->reviewed_page_bytes = MIN(memory->reviewed_page_bytes, page_bytes);
     if (memory->goal == COMPACT_NOTHING && !memory->drain.slab)
         return false;
     size_t spare_before = memory->usage.spare_bytes;

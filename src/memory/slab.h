@@ -30,6 +30,7 @@ struct drain {
 enum compaction_goal {
     COMPACT_NOTHING,
     COMPACT_WORTHWHILE,
+    COMPACT_OUTGROWN_PAGES,
     COMPACT_ALL
 };
 
@@ -43,6 +44,7 @@ struct memory {
     } movers[MEMORY_KIND_COUNT];
     uint64_t frees_since_tick;
     size_t release_debt_bytes;
+    size_t reviewed_page_bytes; /* the least that pages have taken since the last look at what they have outgrown */
     enum compaction_goal goal;
     struct drain drain;
 };
