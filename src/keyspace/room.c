@@ -160,6 +160,12 @@ static enum room_answer await_snapshot(const struct keyspace *keyspace, size_t b
                                                                                                            : ROOM_READY;
 }
 
+bool room_awaits_snapshot(struct keyspace *keyspace, size_t bytes) {
+    snapshot_review(keyspace);
+    return keyspace->room.limit_bytes && keyspace->snapshot.held_bytes &&
+           await_snapshot(keyspace, bytes, 0) == ROOM_LATER;
+}
+
 static enum room_answer charge_at_most(struct keyspace *keyspace, size_t target_bytes, size_t block_bytes,
                                        int64_t *work_left) {
     commit_at_most(keyspace, target_bytes, work_left);

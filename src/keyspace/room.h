@@ -31,5 +31,7 @@ size_t room_lent_bytes(const struct keyspace *keyspace);
 /* For a replayed write, which can be neither refused nor paid for with keys: takes back memory that is on its way
    back already, until `bytes` more fit. Objects move. */
 void room_recover(struct keyspace *keyspace, size_t bytes);
+/* Whether `bytes` more pass the limit while a snapshot holds old values, which it will free. */
+bool room_awaits_snapshot(struct keyspace *keyspace, size_t bytes);
 /* Memory that no key holds any more, and that is yet to be freed. */
 size_t room_pending_bytes(const struct keyspace *keyspace);

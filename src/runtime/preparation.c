@@ -24,6 +24,7 @@ struct preparations {
     struct chain running, finished;
     struct chain clients; /* those of `running`, by their postponed_link */
     struct gate gate;
+    const struct client *loader;
     uint64_t total;
     bool has_postponed;
 };
@@ -74,7 +75,7 @@ static enum room_answer make_room(struct preparing *preparing) {
     struct keyspace *keyspace = state_of(preparing)->keyspace;
     if (preparing->client->flags & CLIENT_REPLAYING) {
         room_recover(keyspace, STEP_ROOM_BYTES);
-        return ROOM_READY;
+        return room_awaits_snapshot(keyspace, STEP_ROOM_BYTES) ? ROOM_LATER : ROOM_READY;
     }
     enum room_answer answer = room_make_some(keyspace, STEP_ROOM_BYTES);
     size_t limit_bytes = room_limit(keyspace);
@@ -101,6 +102,10 @@ static bool step(struct service *service) {
     preparing->command->ticks += clock_ticks() - start_ticks;
     watch_old_pages(preparation);
     return true;
+}
+
+void preparations_admit_loader(struct instance *instance, const struct client *loader) {
+    ((struct preparations *)module_find(instance, step))->loader = loader;
 }
 
 void preparations_step(struct instance *instance) {
@@ -132,7 +137,10 @@ static enum verdict check_call(struct gate *gate, struct call *call) {
 }
 
 bool preparation_is_possible(const struct call *call) {
-    return call->may_wait && (call_is_replayed(call) ? call->flags & COMMAND_GROWS : call->client->connection != NULL);
+    if (!call->may_wait || !call_is_replayed(call))
+        return call->may_wait && call->client->connection;
+    const struct preparations *preparations = module_find(call->instance, step);
+    return call->flags & COMMAND_GROWS && (call->client->connection || call->client == preparations->loader);
 }
 
 void preparation_start(struct call *call, const struct preparation *preparation, size_t size) {

@@ -35,6 +35,8 @@ void preparation_start(struct call *call, const struct preparation *preparation,
 struct preparation *preparation_take(struct call *call);
 void preparation_free(struct preparation *preparation);
 
-/* A step of the background work, for a load, during which no service takes any. */
+/* For a load, during which no service takes steps: lets its client, which has no connection, wait too. NULL ends that.
+   The load then calls preparations_step while that client waits. */
+void preparations_admit_loader(struct instance *instance, const struct client *loader);
 void preparations_step(struct instance *instance);
 void preparations_install(struct instance *instance);

@@ -103,7 +103,9 @@ static bool replay_commands(struct storage *storage, int fd, uint64_t *offset, u
     rdb_input_open_file(&run.reader.input, fd, *offset, size);
     timeline_hold(instance->keyspace, HOLD_FOR_LOADING, true);
     effects_mute(instance->effects, true);
+    preparations_admit_loader(instance, client);
     bool is_applied = apply_all(&run);
+    preparations_admit_loader(instance, NULL);
     effects_mute(instance->effects, false);
     timeline_hold(instance->keyspace, HOLD_FOR_LOADING, false);
     *offset = run.whole_bytes;
