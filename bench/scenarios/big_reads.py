@@ -44,7 +44,7 @@ def big_reads(run: Run) -> None:
 
 
 def mixed(run: Run) -> None:
-    """Half a minute of the seeded workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
+    """Half a minute of the workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
     saves, syncs, restarts, subscribers and slow clients, at and near the limit. The figures are the worst seen."""
     findings = run_for(run.scaled(30), 1, limit_bytes(run))
     if findings.failures:

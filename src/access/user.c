@@ -154,7 +154,7 @@ static const char *apply_rule(struct user *user, const struct user_rules_context
         drop_passwords(user, false);
         keep_selectors(user, 0);
         add_selector(user, context);
-    } else if (memchr("><#!", rule.data[0], 4)) {
+    } else if (rule.data[0] && strchr("><#!", rule.data[0])) {
         return apply_password(user, rule.data[0], (struct slice){rule.data + 1, rule.length - 1});
     } else if (rule.data[0] == '(' && closes_selector(rule)) {
         return apply_selector(user, context, (struct slice){rule.data + 1, rule.length - 2});
@@ -174,7 +174,7 @@ static size_t end_of_rule(const struct slice *words, size_t count, size_t first)
 
 /* A word that is no rule at all may be a password that has lost its sign, or half of one with a space in it. */
 static bool may_be_shown(struct slice rule) {
-    return rule.length && memchr("+-~%&(", rule.data[0], 6) && !memchr(rule.data, '>', rule.length);
+    return rule.length && rule.data[0] && strchr("+-~%&(", rule.data[0]) && !memchr(rule.data, '>', rule.length);
 }
 
 static void explain(struct slice rule, size_t number, const char *reason, bool shows_rule, struct text *error) {

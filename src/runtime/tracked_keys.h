@@ -25,7 +25,7 @@ void tracked_keys_init(struct tracked_keys *keys, struct memory *memory);
 struct key_holder *tracked_keys_add_holder(struct tracked_keys *keys, void *owner);
 void tracked_keys_drop_holder(struct tracked_keys *keys, struct key_holder *holder);
 
-void tracked_keys_add(struct tracked_keys *keys, struct slice key, struct key_holder *holder);
+void tracked_keys_add(struct tracked_keys *keys, struct slice name, struct key_holder *holder);
 void tracked_keys_remove(struct tracked_keys *keys, struct slice key, holder_visitor *visit, void *context);
 /* False when there is none. */
 bool tracked_keys_remove_oldest(struct tracked_keys *keys, holder_visitor *visit, void *context);

@@ -81,7 +81,8 @@ class Pod:
 
     def start(self):
         flags = "--bind", "127.0.0.1", "--port", self.ports["redis"], "--http-port", self.ports["http"]
-        self.process = subprocess.Popen(self.command(*json.loads(dict(STEPS)["ENTRYPOINT"]), *flags), env=self.variables)
+        entry_point = json.loads(dict(STEPS)["ENTRYPOINT"])
+        self.process = subprocess.Popen(self.command(*entry_point, *flags), env=self.variables)
         wait_until(lambda: self.passes("livenessProbe"))
         self.pid = int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text())
         return self

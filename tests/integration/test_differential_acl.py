@@ -62,7 +62,9 @@ def view_of_verdict(reply, name):
     it stands for a database."""
     if not isinstance(reply, bytes):
         return reply
-    return reply.split(b"no permissions")[1] if name == "redis7" else re.sub(rb"(database \w+)\|.*", rb"\1", reply.lower())
+    if name == "redis7":
+        return reply.split(b"no permissions")[1]
+    return re.sub(rb"(database \w+)\|.*", rb"\1", reply.lower())
 
 
 @pytest.mark.parametrize("name", ["valkey", "redis", "redis7"])

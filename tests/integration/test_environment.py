@@ -16,7 +16,8 @@ def test_the_environment_counts_after_the_file_and_before_the_flags(start_ebb, t
     server = start_ebb("--timeout", 33, config=path, env=SERVICE_LINKS | {
         "EBB_HZ": "22", "EBB_TIMEOUT": "22", "EBB_SAVE": "900 1\n60 50", "EBB_MAXMEMORY_POLICY": "allkeys-lru",
         "EBB_MAXMEMROY": "1gb"})
-    assert server.client().config_get("hz", "timeout", "maxmemory-samples", "save", "maxmemory-policy", "http-port") == {
+    client = server.client()
+    assert client.config_get("hz", "timeout", "maxmemory-samples", "save", "maxmemory-policy", "http-port") == {
         "hz": "22", "timeout": "33", "maxmemory-samples": "11", "save": "900 1 60 50", "http-port": "0",
         "maxmemory-policy": "allkeys-lru"}
     assert "EBB_MAXMEMROY is ignored" in server.log() and server.log().count("EBB_") == 1

@@ -39,7 +39,8 @@ static struct stream_id id_of(uint32_t number) {
 }
 
 static size_t fields_of(uint32_t number, char text[TEXT_BYTES], struct slice pairs[4]) {
-    int length = number % 5 ? snprintf(text, TEXT_BYTES, "%lld", (long long)((uint64_t)number << number % 64))
+    uint64_t shifted = (uint64_t)number << number % 64;
+    int length = number % 5 ? snprintf(text, TEXT_BYTES, "%lld", (long long)shifted)
                             : snprintf(text, TEXT_BYTES, "%0*u", (int)(number % 200), number);
     pairs[0] = number % 11 ? SLICE("name") : SLICE("-12");
     pairs[1] = pairs[2] = (struct slice){text, (size_t)length};

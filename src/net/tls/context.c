@@ -33,9 +33,9 @@ static bool check_path(const char *what, const char *path, mode_t type, struct t
 static int give_password(char *to, int size, int is_writing, void *password) {
     (void)is_writing;
     size_t length = tls_is_given(password) ? strlen(password) : SIZE_MAX;
-    if (length > (size_t)size)
+    if (length >= (size_t)size)
         return -1;
-    memcpy(to, password, length);
+    memcpy(to, password, length + 1);
     return (int)length;
 }
 

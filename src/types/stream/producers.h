@@ -25,7 +25,7 @@ struct stream_iid_link {
 bool stream_producers_find(const struct pages *stream, struct slice producer, struct slice iid, uint64_t cutoff_ms,
                            struct stream_id *id);
 /* The stream's limit must be set. */
-void stream_producers_record(struct pages *stream, struct slice producer, struct slice iid, struct stream_id id);
+void stream_producers_record(struct pages *stream, struct slice name, struct slice iid, struct stream_id id);
 /* Frees some forgotten IIDs, of one producer after another from call to call. */
 void stream_producers_tidy(struct pages *stream, uint64_t cutoff_ms);
 void stream_producers_clear(struct pages *stream);
