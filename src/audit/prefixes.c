@@ -23,6 +23,7 @@ struct tally_row {
 struct prefix_tally {
     uint64_t seed, credit;
     size_t count, capacity, least_length;
+    size_t last_used;           /* a guess at the next row: evicted keys mostly share a few prefixes */
     uint16_t slots[SLOT_COUNT]; /* a row's index plus 1 */
     struct tally_row rows[];
 };
@@ -179,7 +180,8 @@ static uint64_t fold_lightest(struct prefix_tally *tally, size_t kept) {
     return weights[kept];
 }
 
-static struct prefix_row *find_row(struct prefix_tally *tally, struct key_shape shape) {
+static NEVER_INLINE size_t find_or_add_row(struct prefix_tally *tally, struct slice prefix, struct slice tag) {
+    struct key_shape shape = {prefix, tag};
     CHECK(shape.prefix.length <= AUDIT_PREFIX_BYTES && shape.tag.length <= AUDIT_TAG_BYTES);
     uint16_t *slot = find_slot(tally, shape);
     if (!*slot && tally->count == tally->capacity) {
@@ -198,10 +200,18 @@ static struct prefix_row *find_row(struct prefix_tally *tally, struct key_shape 
         memcpy(row->row.prefix.tag, shape.tag.data, shape.tag.length);
         *slot = (uint16_t)++tally->count;
     }
-    return &tally->rows[*slot - 1].row;
+    return *slot - 1U;
 }
 
-void tally_add(struct prefix_tally *tally, struct key_shape shape, const struct tallied_key *key) {
+static ALWAYS_INLINE struct prefix_row *find_row(struct prefix_tally *tally, struct key_shape shape) {
+    const struct audit_prefix *guess = &tally->rows[tally->last_used].row.prefix;
+    if (tally->last_used >= tally->count || !slice_equal_inline(audit_prefix_slice(guess), shape.prefix) ||
+        !slice_equal_inline(audit_prefix_tag(guess), shape.tag))
+        tally->last_used = find_or_add_row(tally, shape.prefix, shape.tag);
+    return &tally->rows[tally->last_used].row;
+}
+
+ALWAYS_INLINE void tally_add(struct prefix_tally *tally, struct key_shape shape, const struct tallied_key *key) {
     struct prefix_row *row = find_row(tally, shape);
     totals_add_key(&row->totals, key);
     add_database(row, key->db);

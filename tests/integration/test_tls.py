@@ -73,7 +73,8 @@ def test_requests_and_replies_of_every_size_arrive_whole(start_secure, authority
     wire, source = server.secure(context), random.Random(1)
     for size in 0, 1, 16_370, 16_384, 16_385, 65_536, 100_000, 6_000_000:
         value = source.randbytes(size)
-        assert wire.pipeline([("SET", size, value), ("GET", size), ("PING",), ("GET", size)]) == [OK, value, PONG, value]
+        replies = wire.pipeline([("SET", size, value), ("GET", size), ("PING",), ("GET", size)])
+        assert replies == [OK, value, PONG, value]
     # All is written before any is read, so the server's socket fills.
     wire.send_bytes(encode("GET", 16_385) * 1000 + encode("INCR", "n") * 5000 + encode("QUIT"))
     assert {len(wire.read()) for _ in range(1000)} == {16_385}
@@ -128,7 +129,8 @@ def test_each_failed_handshake_is_closed_and_explained(start_secure, authority, 
     outdated.set_ciphers("DEFAULT:@SECLEVEL=0")
     with pytest.warns(DeprecationWarning):
         outdated.minimum_version = outdated.maximum_version = ssl.TLSVersion.TLSv1_1
-    for context, cause in [(authority.context(None), "did not return a certificate"), (outdated, "unsupported protocol"),
+    for context, cause in [(authority.context(None), "did not return a certificate"),
+                           (outdated, "unsupported protocol"),
                            (authority.context(other_authority.client), "its certificate was refused"),
                            (authority.context(authority.issue("old", is_expired=True)), "certificate has expired")]:
         assert is_refused(server, context)
@@ -312,7 +314,8 @@ def python_options(authority):
 
 def test_redis_py_and_redis_cli_work_as_users(start_secure, authority):
     server = start_secure(*APP, "--user", "default off")
-    with redis.Redis("localhost", server.tls_port, username="app", password="secret", **python_options(authority)) as app:
+    with redis.Redis("localhost", server.tls_port, username="app", password="secret",
+                     **python_options(authority)) as app:
         assert app.pipeline().set("app:1", "x").get("app:1").execute() == [True, b"x"]
         with pytest.raises(redis.exceptions.NoPermissionError):
             app.flushall()
