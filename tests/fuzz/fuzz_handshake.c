@@ -1,5 +1,4 @@
 /* A primary's answers to a replica that connects, a line each. The first byte chooses the replica's settings. */
-#include "fuzz/support/scratch.h"
 #include "fuzz/support/server.h"
 #include "fuzz/support/target.h"
 #include "replication/handshake.h"
@@ -32,9 +31,10 @@ static void converse(struct replication *replication, bool asks_to_take_over, st
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size)
         return 0;
-    scratch_enter();
-    struct server server;
-    server_create(&server);
+    /* It is never started, and the handshake only reads its options, so one serves every input. */
+    static struct server server;
+    if (!server.instance)
+        server_create(&server);
     struct replication replication = {
         .instance = server.instance,
         .settings = {.password = {.data = PASSWORD, .length = data[0] & 1 ? strlen(PASSWORD) : 0},
@@ -47,7 +47,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         backlog_set_capacity(&replication.history.backlog, 16 * KIB);
     converse(&replication, data[0] & 16, target_input(data + 1, size - 1));
     backlog_set_capacity(&replication.history.backlog, 0);
-    server_destroy(&server);
-    scratch_leave();
     return 0;
 }
