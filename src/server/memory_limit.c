@@ -33,8 +33,15 @@ struct memory_limit {
 };
 
 static void measure(struct memory_limit *limit) {
-    if (machine_read_residence(limit->residence_fd, &limit->residence))
-        memory_note_resident(limit->module.instance->memory, limit->residence.anonymous_bytes);
+    struct memory *memory = limit->module.instance->memory;
+    if (!machine_read_residence(limit->residence_fd, &limit->residence))
+        return;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    /* A sanitizer's shadow is resident too, and would take the keys' room. Count what a plain build has instead. */
+    memory_note_resident(memory, memory_usage(memory)->arena_bytes + 768 * KIB);
+#else
+    memory_note_resident(memory, limit->residence.anonymous_bytes);
+#endif
 }
 
 static void warn_of_small_limit(const struct memory_limit *limit) {

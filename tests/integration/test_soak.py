@@ -165,8 +165,7 @@ def test_a_full_server_stays_level_and_leaks_nothing(start_ebb):
     primary = start_ebb(*flags, *NO_DELAY, "--appendonly", "yes", "--notify-keyspace-events", "KEA",
                         env={"ASAN_OPTIONS": "quarantine_size_mb=1"})
     soak = Soak(primary, follow(start_ebb(*flags), primary))
-    shadow_bytes = int(status(primary, "memory")["used_memory"]) + LIMIT if is_sanitized() else 0
-    assert soak.wire.call("CONFIG", "SET", "maxmemory", LIMIT + shadow_bytes) == OK
+    assert soak.wire.call("CONFIG", "SET", "maxmemory", LIMIT) == OK
     # At the limit eviction would hide a leak, which shows in the empty server: before, once warm, and after.
     soak.run(max(SECONDS / 100, 1))
     before = soak.empty()

@@ -28,5 +28,5 @@ def find_peer(name, link_directory):
 
 @functools.cache
 def is_sanitized():
-    """A sanitizer's shadow is resident too, and so counts in used_memory."""
+    """A sanitizer's shadow is resident too, so RSS says nothing about the server."""
     return re.search(rb"__[at]san_init", EBB_SERVER.read_bytes()) is not None
