@@ -155,6 +155,7 @@ export const CHINESE = {
     "reads that waited": "等待过的读取",
     "rebuilds timed out": "重建超时",
     "early refreshes": "提前刷新",
+    "fields and members expired": "已过期的字段和成员",
     "stream entries added": "写入流的条目",
     "values left out": "省略的值",
     "entries dropped": "丢弃的条目",

@@ -15,6 +15,7 @@ const ACTIONS = {
     "waited": "reads that waited",
     "flight-timeouts": "rebuilds timed out",
     "refreshed": "early refreshes",
+    "expired-subkeys": "fields and members expired",
     "streamed": "stream entries added",
     "omitted": "values left out",
     "dropped": "entries dropped",
