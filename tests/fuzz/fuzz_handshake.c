@@ -1,10 +1,19 @@
 /* A primary's answers to a replica that connects, a line each. The first byte chooses the replica's settings. */
+#include <stdlib.h>
+
 #include "fuzz/support/server.h"
 #include "fuzz/support/target.h"
 #include "replication/handshake.h"
 #include "replication/history.h"
 
 #define PASSWORD "\x7f\x01password"
+
+/* It is never started, and the handshake only reads its options, so one serves every input. */
+static struct server server;
+
+static void destroy_server(void) {
+    server_destroy(&server);
+}
 
 static void check_outcome(const struct handshake *handshake, enum handshake_outcome outcome, const struct text *error) {
     CHECK((outcome == HANDSHAKE_FAILED) == (error->length > 0));
@@ -31,10 +40,10 @@ static void converse(struct replication *replication, bool asks_to_take_over, st
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (!size)
         return 0;
-    /* It is never started, and the handshake only reads its options, so one serves every input. */
-    static struct server server;
-    if (!server.instance)
+    if (!server.instance) {
         server_create(&server);
+        CHECK(atexit(destroy_server) == 0);
+    }
     struct replication replication = {
         .instance = server.instance,
         .settings = {.password = {.data = PASSWORD, .length = data[0] & 1 ? strlen(PASSWORD) : 0},
