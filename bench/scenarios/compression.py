@@ -110,9 +110,9 @@ def store_compressed(server: Server, count: int) -> None:
 def compression_cost(run: Run) -> None:
     """100,000 of the JSON records are stored with and without compression, and no limit. Cold GETs read all of them at
     random while they stay compressed. Hot GETs read 10,000 that were compressed, once they have been read for a while.
-    The SETs write 1,000 random bytes. 50 clients have 32 requests in flight each, the two servers take 30 turns, and the
-    median ratio counts. The longest step is `longest_step_usec`, over all this and a value of 20 MB that is compressed
-    and read."""
+    The SETs write 1,000 random bytes. 50 clients have 32 requests in flight each, the two servers take 30 turns, and
+    the median ratio counts. The longest step is `longest_step_usec`, over the GETs and a value of 20 MB that is
+    compressed and read."""
     keys, turns, count = 100_000, run.scaled(30), run.scaled(100_000)
     every, hot = "GET doc:00{00000-99999}", "GET doc:000{0000-9999}"
     with run.start() as plain, run.start(*ON) as compressing:
