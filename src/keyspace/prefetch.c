@@ -83,19 +83,28 @@ static inline void follow_probes(const struct table *table, struct prefetch_prob
     }
 }
 
-/* One after another, the searches' misses overlap. */
-static NEVER_INLINE void match_rules(const struct rules *rules, const struct table *table, struct coming_key *keys,
-                                     size_t count) {
+/* Runs while the buckets load. */
+static NEVER_INLINE void match_rules(const struct rules *rules, struct coming_key *keys, size_t count) {
     for (struct coming_key *key = keys; key < keys + count; key++) {
         if (!key->key.data || !key->to_write)
             continue;
         key->rule = rule_for_key(rules, key->key);
         key->rules_version = rules->version;
-        if (key->rule)
-            cache_line_load(&key->rule->counts);
-        if (key->rule && key->rule->tenant.is_indexed)
-            ledger_prefetch(key->rule, table, key->hash);
     }
+}
+
+/* A key that was not found will join its rule's keys. */
+static NEVER_INLINE void load_ledgers(const struct table *table, const struct coming_key *keys, size_t count) {
+    const void *lines[2 * PREFETCH_KEYS_MAX], **end = lines;
+    for (const struct coming_key *key = keys; key < keys + count; key++) {
+        if (!key->key.data || key->layout || !key->rule)
+            continue;
+        *end++ = &key->rule->counts;
+        const void *place = key->rule->tenant.is_indexed ? ledger_place_of(key->rule, table, key->hash) : NULL;
+        if (place)
+            *end++ = place;
+    }
+    load_lines(lines, end);
 }
 
 void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming_key *keys, size_t count) {
@@ -118,11 +127,13 @@ void prefetch_coming(const struct keyspace *keyspace, uint32_t db, struct coming
         if (key->to_write)
             end = gather_for_write(keyspace, table, key, end);
     }
-    if (UNLIKELY(keyspace->rules.in_force))
-        match_rules(&keyspace->rules, table, keys, count);
     load_lines(lines, end);
+    if (UNLIKELY(keyspace->rules.in_force))
+        match_rules(&keyspace->rules, keys, count);
     await_lines(lines, end);
     follow_probes(table, probes, open);
+    if (UNLIKELY(keyspace->rules.in_force))
+        load_ledgers(table, keys, count);
 }
 
 void prefetch_keys(const struct keyspace *keyspace, uint32_t db, const struct slice *keys, size_t count) {

@@ -46,6 +46,11 @@ struct blob *blob_resize(struct memory *memory, struct blob *blob, size_t length
     return blob;
 }
 
+struct blob *blob_trim(struct memory *memory, struct blob *blob) {
+    CHECK(blob->references == 1);
+    return memory_resize(memory, MEMORY_BLOB, blob, sizeof *blob + blob->length);
+}
+
 void blob_release(struct memory *memory, struct blob *blob) {
     if (--blob->references == 0)
         memory_free(memory, blob);

@@ -25,6 +25,8 @@ struct blob *blob_from(struct memory *memory, struct slice bytes);
 struct blob *blob_behind(const struct memory *memory, struct slice bytes);
 /* Trades the caller's reference for an unshared blob of `length`, with the same first bytes. */
 struct blob *blob_resize(struct memory *memory, struct blob *blob, size_t length);
+/* Frees what an unshared blob holds beyond its length: a reserved one may have come with pages. */
+struct blob *blob_trim(struct memory *memory, struct blob *blob);
 void blob_release(struct memory *memory, struct blob *blob);
 
 static inline struct slice blob_slice(const struct blob *blob) {

@@ -182,6 +182,15 @@ def test_asking_about_a_large_string_does_not_decompress_it(start_ebb):
     assert info(server, "value_decompressions") == 0
 
 
+def test_a_large_string_takes_only_its_compressed_size(start_ebb):
+    server = start_ebb(*EAGER)
+    wire = server.wire()
+    for n in range(1, 6):
+        wire.call("SET", n, TEXT * 3000)
+        await_compressed(server, n)
+        assert wire.call("MEMORY", "USAGE", n) < 20_000
+
+
 def test_a_rule_exempts_a_prefix_and_random_bytes_are_left_alone(start_ebb):
     server = start_ebb(*EAGER, "--rule", "secret:", "no-compression")
     wire = server.wire()

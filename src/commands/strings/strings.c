@@ -7,6 +7,7 @@
 #include "commands/common/deadline.h"
 #include "commands/installers.h"
 #include "commands/keys/keys.h"
+#include "keyspace/compression/compression.h"
 #include "keyspace/room.h"
 #include "protocol/header.h"
 #include "runtime/quota_check.h"
@@ -57,6 +58,8 @@ static void run_mget(struct call *call) {
             reply_bulk(call->out, string_value(entry.object));
         else
             reply_null(call->out);
+        if (UNLIKELY(entry.object != entry.stored))
+            compression_release_views(call->keyspace);
     }
 }
 

@@ -194,7 +194,8 @@ static void finish_large(struct keyspace *keyspace) {
     const struct object *object = table ? table_find(table, table_hash(table, key), key, &position) : NULL;
     if (object && object_is_external(object) && !is_exempt(keyspace, object) &&
         object_external(object) == object_external(compressor->large.source)) {
-        stored_exchange(keyspace, table, position, stored_create_large(keyspace, object, compressor->large.output));
+        struct blob *output = blob_trim(keyspace->memory, compressor->large.output);
+        stored_exchange(keyspace, table, position, stored_create_large(keyspace, object, output));
         compressor->large.output = NULL;
         keyspace->compression.stats.compressions++;
     }
@@ -426,13 +427,21 @@ static void set_grace(struct keyspace *keyspace, size_t bytes) {
     of(keyspace)->load.grace_bytes = bytes;
 }
 
+/* Compression leaves holes, and no upkeep runs during a load. */
+static bool close_holes(struct keyspace *keyspace) {
+    size_t limit_bytes = keyspace->room.limit_bytes, used_bytes = memory_used(keyspace->memory);
+    return used_bytes + keyspace->compression.reserve_bytes > limit_bytes &&
+           used_bytes > room_committed_bytes(keyspace) + limit_bytes / OVERSHOOT_SHARE &&
+           (memory_release_step(keyspace->memory) || memory_compact_step(keyspace->memory));
+}
+
 /* A cache that was full must fit again, though its new dictionaries may be a little worse than the old ones. So before
    a load gives up any key, it compresses what it has once more, as well as it can. Then it passes the limit for a
    while: by the tables for that, and by a large string that has to be read before it can be compressed. */
 static bool make_room_for_load(struct keyspace *keyspace) {
     struct compressor *compressor = of(keyspace);
     update_reserve(keyspace);
-    if (work(keyspace, true, &(struct slice_progress){0}))
+    if (close_holes(keyspace) || work(keyspace, true, &(struct slice_progress){0}))
         return true;
     if (!keyspace->compression.stats.values)
         return false;

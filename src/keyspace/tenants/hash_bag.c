@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/cache_line.h"
 #include "base/check.h"
 
 enum {
@@ -22,7 +21,7 @@ static size_t power_below(size_t count) {
 
 static struct bag_shard *shard_of(const struct hash_bag *bag, uint64_t mixed) {
     size_t power = power_below(bag->shard_count), index = mixed >> 8 & (2 * power - 1);
-    return &bag->shards[index < bag->shard_count ? index : index - power];
+    return &bag->shards[index - (power & -(size_t)(index >= bag->shard_count))];
 }
 
 static uint32_t home_of(const struct bag_shard *shard, uint64_t mixed) {
@@ -54,10 +53,14 @@ static struct bag_shard create_shard(struct memory *memory, size_t count) {
 }
 
 static void refill(struct hash_bag *bag, struct memory *memory, struct bag_shard old) {
+    /* Gathered first, as a branch on each slot would often be mispredicted. */
+    size_t count = 0;
     for (uint32_t slot = 0; slot < old.capacity; slot++) {
-        if (old.slots[slot])
-            place(shard_of(bag, mix(old.slots[slot])), old.slots[slot]);
+        old.slots[count] = old.slots[slot];
+        count += old.slots[count] != 0;
     }
+    for (size_t i = 0; i < count; i++)
+        place(shard_of(bag, mix(old.slots[i])), old.slots[i]);
     memory_free(memory, old.slots);
 }
 
@@ -77,7 +80,7 @@ static void split(struct hash_bag *bag, struct memory *memory) {
     set_shard_count(bag, memory, added + 1);
     struct bag_shard *parent = &bag->shards[added - power_below(added)];
     for (uint32_t slot = 0; slot < parent->capacity; slot++)
-        leaving += parent->slots[slot] && shard_of(bag, mix(parent->slots[slot])) != parent;
+        leaving += (parent->slots[slot] != 0) & (shard_of(bag, mix(parent->slots[slot])) != parent);
     bag->shards[added] = create_shard(memory, leaving);
     resize_shard(bag, memory, parent, parent->count - leaving);
 }
@@ -127,11 +130,11 @@ void hash_bag_remove(struct hash_bag *bag, struct memory *memory, uint64_t hash)
         merge(bag, memory);
 }
 
-void hash_bag_prefetch(const struct hash_bag *bag, uint64_t hash) {
+const void *hash_bag_place_of(const struct hash_bag *bag, uint64_t hash) {
     if (!bag->shard_count)
-        return;
+        return NULL;
     const struct bag_shard *shard = shard_of(bag, mix(hash));
-    cache_line_load(&shard->slots[home_of(shard, mix(hash))]);
+    return &shard->slots[home_of(shard, mix(hash))];
 }
 
 size_t hash_bag_sample(const struct hash_bag *bag, uint64_t random, uint64_t *hashes, size_t wanted) {

@@ -19,8 +19,8 @@ struct hash_bag {
 void hash_bag_add(struct hash_bag *bag, struct memory *memory, uint64_t hash);
 /* It must be there. */
 void hash_bag_remove(struct hash_bag *bag, struct memory *memory, uint64_t hash);
-/* Starts loading what adding this hash will read. */
-void hash_bag_prefetch(const struct hash_bag *bag, uint64_t hash);
+/* To prefetch: what adding this hash will read, or NULL. */
+const void *hash_bag_place_of(const struct hash_bag *bag, uint64_t hash);
 /* Up to `wanted` different members from a place that `random` chooses. Returns how many: 0 only if the bag is empty. */
 size_t hash_bag_sample(const struct hash_bag *bag, uint64_t random, uint64_t *hashes, size_t wanted);
 /* Frees up to `limit` shards, which leaves it unusable until this returns true: all is freed. */

@@ -290,10 +290,9 @@ void ledger_apply_settings(struct keyspace *keyspace) {
     eviction_forget(&keyspace->eviction);
 }
 
-void ledger_prefetch(const struct rule *rule, const struct table *table, uint64_t hash) {
+const void *ledger_place_of(const struct rule *rule, const struct table *table, uint64_t hash) {
     const struct tenant_share *share = rule->tenant.shares;
-    if (share && share->table == table)
-        hash_bag_prefetch(&share->hashes[share->keys[1] > share->keys[0]], hash);
+    return share && share->table == table ? hash_bag_place_of(&share->hashes[share->keys[1] > share->keys[0]], hash) : NULL;
 }
 
 void ledger_init(struct keyspace *keyspace) {

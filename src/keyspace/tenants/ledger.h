@@ -58,4 +58,5 @@ struct rule *ledger_tenant_at(const struct keyspace *keyspace, size_t index);
 struct rule *ledger_tenant_of(const struct keyspace *keyspace, struct slice key);
 /* The keys that the tenant's own policy may take. */
 struct stock ledger_evictable(const struct rule *rule);
-void ledger_prefetch(const struct rule *rule, const struct table *table, uint64_t hash);
+/* To prefetch: what adding a key of this hash will read, or NULL. */
+const void *ledger_place_of(const struct rule *rule, const struct table *table, uint64_t hash);
