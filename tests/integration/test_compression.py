@@ -112,7 +112,7 @@ def test_a_restart_keeps_all_keys_beside_a_large_string_and_under_a_quota(start_
     server, _, values, _ = full_cache(start_ebb, "allkeys-lru", "--rule", "team:", "quota", "300kb",
                                       "--rule", "large", "pin")
     wire = server.wire()
-    wire.call("SET", "large", TEXT * 5000)
+    wire.call("SET", "large", TEXT * 2800)
     wait_until(lambda: wire.call("MEMORY", "USAGE", "large") < 100_000)
     write(wire, "more:", values[:2000])
     write(wire, "team:", values[:600])

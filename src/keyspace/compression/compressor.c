@@ -18,6 +18,7 @@ enum {
     RESERVE_SHARE_OF_SAVINGS = 6,
     NEAR_QUOTA_SHARE = 4,
     OVERSHOOT_SHARE = 64,
+    LARGEST_SHARE = 16,
     LOAD_MARGIN_SHARE = 128,
     LOAD_GRACE_SHARE = 64,
     TRAINING_HEAP_BYTES = 1280 * KIB,
@@ -259,6 +260,9 @@ static void compress(struct keyspace *keyspace, struct table *table, struct posi
 
 static struct slice wanted_bytes(const struct keyspace *keyspace, const struct object *object) {
     struct slice bytes = stored_compressible_bytes(object);
+    /* Each use makes a plain copy, which is not paid for with keys. */
+    if (keyspace->room.limit_bytes && bytes.length > MAX(keyspace->room.limit_bytes / LARGEST_SHARE, MIB))
+        return SLICE("");
     if (!bytes.length || (!object_is_external(object) && codec_looks_random(bytes)) || is_exempt(keyspace, object))
         return SLICE("");
     return bytes;

@@ -292,7 +292,8 @@ void ledger_apply_settings(struct keyspace *keyspace) {
 
 const void *ledger_place_of(const struct rule *rule, const struct table *table, uint64_t hash) {
     const struct tenant_share *share = rule->tenant.shares;
-    return share && share->table == table ? hash_bag_place_of(&share->hashes[share->keys[1] > share->keys[0]], hash) : NULL;
+    return share && share->table == table ? hash_bag_place_of(&share->hashes[share->keys[1] > share->keys[0]], hash)
+                                          : NULL;
 }
 
 void ledger_init(struct keyspace *keyspace) {

@@ -87,6 +87,9 @@ static bool make_room(struct rdb_host *host, size_t bytes) {
     const struct keyspace_stats *stats = keyspace_stats(keyspace);
     uint64_t evicted_before = stats->evicted_keys, expired_before = stats->expired_keys;
     uint64_t fields_before = stats->expired_fields;
+    /* Compaction cannot move the objects that wait. */
+    if (room_free_bytes(keyspace) < bytes)
+        store_waiting(loader);
     timeline_hold(keyspace, HOLD_FOR_LOADING, false);
     bool fits = room_make(keyspace, bytes);
     timeline_hold(keyspace, HOLD_FOR_LOADING, true);
@@ -164,6 +167,8 @@ static void store(struct loader *loader, struct slice key, const struct waiting_
 }
 
 static void store_waiting(struct loader *loader) {
+    if (!loader->waiting_count)
+        return;
     struct coming_key keys[PREFETCH_KEYS_MAX];
     for (size_t i = 0; i < loader->waiting_count; i++)
         keys[i] = (struct coming_key){.key = object_key(loader->waiting[i].object), .to_write = true};
