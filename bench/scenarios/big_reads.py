@@ -26,7 +26,7 @@ def watch(run: Run, server: Server, command: str) -> None:
     link.close()
     run.record(name, max(waits.waits_ms), "ms")
     if name in STREAMED:
-        run.record(f"{name}, growth", (server.take_peak_bytes() - before_bytes) / MIB, "MB")
+        run.record(f"{name}, growth", max(server.take_peak_bytes() - before_bytes, 0) / MIB, "MB")
 
 
 def big_reads(run: Run) -> None:

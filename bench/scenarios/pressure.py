@@ -28,10 +28,12 @@ def fill(server: Server, share: float, value_bytes: int = 1000) -> None:
 
 @contextlib.contextmanager
 def watch(run: Run, label: str, server: Server, command: str = "GET absent") -> Iterator[None]:
+    server.take_peak_bytes()
+    mapped_bytes = server.resident_bytes() - server.take_peak_bytes()
     with server.watch_memory() as readings, probe(server, command) as waits:
         yield
     run.record(f"{label}: longest wait", max(waits.waits_ms), "ms")
-    run.record(f"{label}: peak RSS over the limit", peak(readings) / LIMIT_BYTES, "ratio")
+    run.record(f"{label}: peak RSS over the limit", (peak(readings) - mapped_bytes) / LIMIT_BYTES, "ratio")
 
 
 def write_large_values(run: Run) -> None:
@@ -95,7 +97,8 @@ def pressure(run: Run) -> None:
     field and a list element of 16 MB. It saves a list of 50 elements of 1 MB. Full, it saves while a sorted set of
     500,000 members changes. Full, it gets 20,000 pairs of SET and GET before any reply is read. As a replica it
     follows ten ZRANGESTOREs of 200,000 members. Last, one string grows until it is refused or evicted. The waits are
-    those of another client, which writes beside the busy key and otherwise reads. RSS includes mapped code."""
+    those of another client, which writes beside the busy key and otherwise reads. RSS leaves out mapped code,
+    and includes a forked child's own pages."""
     for case in write_large_values, save_large_elements, save_busy_collection, read_late, follow_rebuilds, grow_string:
         case(run)
 
