@@ -71,13 +71,13 @@ def make_trouble(wire, client):
     write_keys(wire, NASTY_PREFIX, 20, "EX", 7000)
     write_keys(wire, NASTY_PREFIX, 5)
     write_keys(wire, b"coupon:", 2000, "PXAT", now_ms(wire) + 1_830_000)
-    write_keys(wire, b"page:", 1500, "EX", 600, value="x" * 4000)
+    write_keys(wire, b"page:", 800, "EX", 600, value="x" * 8000)  # too few to be a batch
 
 
 def check_live_charts(page, wire):
     def are_drawn():
         write_keys(wire, b"otp:", 50, "PX", 1)
-        write_keys(wire, b"page:", 50, "EX", 500, value="x" * 4000)
+        write_keys(wire, b"page:", 50, "EX", 500, value="x" * 8000)
         wire.pipeline([("GET", "coupon:1")] * 3 + [("GET", "absent")])
         return (page.text("#hits strong") == "75%" and "ms" in page.text("#lateness strong")
                 and "0" not in (page.text("#expiries strong"), page.text("#evictions strong")))
@@ -100,7 +100,7 @@ def check_rules(page, wire):
     wire.pipeline([("EBB", "RULE", "SET", "team:", "quota", "100kb", "policy", "noeviction"),
                    ("EBB", "RULE", "SET", "order:", "on-expire", "unpaid"),
                    ("EBB", "RULE", "SET", "view:", "single-flight", "1s", "sliding", "1h"),
-                   ("SET", "order:1", "v", "PX", 1), ("GET", "view:1"), ("SET", "view:1", "v"),
+                   ("SET", "order:1", "v"), ("EXPIRE", "order:1", -1), ("GET", "view:1"), ("SET", "view:1", "v"),
                    ("SADD", "online", "a", "b"), ("SPEXPIRE", "online", 1, "MEMBERS", 1, "a"),
                    ("SET", "team:1", "x" * 20_000)])
     for words in "1 waiting for", "rebuilds let through 1", "1 renewed", "1 expired":
