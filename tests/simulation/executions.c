@@ -44,7 +44,7 @@ static unsigned below(struct execution_run *run, unsigned bound) {
 /* Keys are named by `owner` and a number. Most of these writes depend on whether a key is due. */
 static void draw_write(struct execution_run *run, char owner, struct text *to) {
     unsigned key = below(run, KEYS), other = below(run, KEYS), ttl_ms = 1 + below(run, 30);
-    switch (below(run, 10)) {
+    switch (below(run, 15)) {
     case 0:
         text_printf(to, "SET %c%u %u PX %u", owner, key, other, ttl_ms);
         break;
@@ -72,6 +72,18 @@ static void draw_write(struct execution_run *run, char owner, struct text *to) {
     case 8:
         text_printf(to, "RENAMENX %c%u %c%u", owner, key, owner, other);
         break;
+    case 9:
+        text_printf(to, "PFADD %c%u %u", owner, key, ttl_ms);
+        break;
+    case 10:
+        text_printf(to, "PFMERGE %c%u %c%u", owner, key, owner, other);
+        break;
+    case 11:
+        text_printf(to, "GEOADD %c%u %u %u m%u", owner, key, ttl_ms, other, other);
+        break;
+    case 12:
+        text_printf(to, "GEOSEARCHSTORE %c%u %c%u FROMLONLAT 0 0 BYRADIUS 2000 km", owner, key, owner, other);
+        break;
     default:
         text_printf(to, "DEL %c%u", owner, key);
     }
@@ -79,7 +91,14 @@ static void draw_write(struct execution_run *run, char owner, struct text *to) {
 
 static void send_write(struct execution_run *run, struct node *node, char owner) {
     struct text line = {0};
-    draw_write(run, owner, &line);
+    unsigned kind = below(run, 16), key = below(run, KEYS), ttl_ms = 1 + below(run, 30);
+    /* Scripts get neither of these: a stop in mid-script needs each of their commands to count as a write. */
+    if (kind == 0)
+        text_printf(&line, "FCALL limit 1 %c%u %u", owner, key, ttl_ms);
+    else if (kind == 1)
+        text_printf(&line, "PFCOUNT %c%u", owner, key);
+    else
+        draw_write(run, owner, &line);
     node_call(node, "%s", line.data);
     text_free(&line);
 }
@@ -176,8 +195,9 @@ static void feed_replica(struct execution_run *run) {
 
 /* All that a client can see of one owner's keys. */
 static struct text describe(struct node *node, char owner) {
-    static const char *const questions[] = {"PEXPIRETIME %c%u", "GET %c%u", "LRANGE %c%u 0 -1", "SMEMBERS %c%u",
-                                            "HMGET %c%u f0 f1 f2 f3 f4 f5"};
+    static const char *const questions[] = {
+        "PEXPIRETIME %c%u",           "GET %c%u", "LRANGE %c%u 0 -1", "SMEMBERS %c%u", "HMGET %c%u f0 f1 f2 f3 f4 f5",
+        "ZRANGE %c%u 0 -1 WITHSCORES"};
     struct text contents = {0};
     for (unsigned key = 0; key < KEYS; key++) {
         for (size_t i = 0; i < COUNT_OF(questions); i++)
@@ -244,6 +264,15 @@ static void open_node(struct node *node) {
     pause_install(node->instance);
 }
 
+static void load_function(struct node *node) {
+    static const char library[] =
+        "#!lua name=limits\nredis.register_function('limit', function(keys, args) "
+        "if redis.call('INCR', keys[1]) == 1 then redis.call('PEXPIRE', keys[1], args[1]) end end)";
+    struct slice argv[] = {SLICE("FUNCTION"), SLICE("LOAD"), slice_of(library)};
+    CHECK(dispatch_request(node->client, argv, COUNT_OF(argv)));
+    node_take_reply(node);
+}
+
 static void set_up(struct execution_run *run) {
     open_node(&run->primary);
     open_node(&run->replica);
@@ -255,6 +284,7 @@ static void set_up(struct execution_run *run) {
     output_init(&run->stream, run->replica.instance->memory);
     effects_attach(run->primary.instance->effects, &run->sink);
     node_call(&run->primary, "EBB RULE SET sliding sliding %dms", SLIDING_MS);
+    load_function(&run->primary);
 }
 
 static void stop_and_restart(struct execution_run *run) {
@@ -277,8 +307,9 @@ static void stop_and_restart(struct execution_run *run) {
     node_close(&run->replica);
 
     struct node restarted;
-    node_open(&restarted);
+    open_node(&restarted);
     node_start(&restarted);
+    REQUIRE(node_call(&restarted, "FUNCTION DELETE limits").rest.data[0] == '+', "The log has lost a library");
     require_same(&primarys, &restarted, 'p', "The server restarted from its log");
     if (run->logged == &run->replica)
         require_same(&replicas, &restarted, 'r', "The writable replica restarted from its log");
