@@ -13,6 +13,7 @@
 
 enum {
     STEP_ROOM_BYTES = 128 * KIB,
+    LAST_STEP_ROOM_BYTES = 48 * KIB,
     OLD_PAGES_ALLOWANCE_BYTES = 256 * KIB,
     /* Where nothing can be evicted, this much may pass the limit, so that a full server still answers most reads. */
     OVERDRAFT_SHARE = 32,
@@ -78,6 +79,9 @@ static enum room_answer make_room(struct preparing *preparing) {
         return room_awaits_snapshot(keyspace, STEP_ROOM_BYTES) ? ROOM_LATER : ROOM_READY;
     }
     enum room_answer answer = room_make_some(keyspace, STEP_ROOM_BYTES);
+    /* A write has to stay under the limit, or its second admission would be refused with the result still held. */
+    if (answer == ROOM_NEVER && preparing->command->row.flags & COMMAND_GROWS)
+        return room_make_some(keyspace, LAST_STEP_ROOM_BYTES);
     size_t limit_bytes = room_limit(keyspace);
     size_t ceiling_bytes =
         MAX(limit_bytes, preparing->used_bytes_at_start) + MAX(limit_bytes / OVERDRAFT_SHARE, OVERDRAFT_MIN_BYTES);

@@ -163,6 +163,6 @@ def test_a_read_that_has_no_room_to_work_in_is_refused(ebb, client, wire):
     wire.pipeline(("RPUSH", "l", b"%02000d" % number) for number in range(3000))
     wire.call("SADD", "s", *range(9000))
     limit = cap(ebb, 0, "noeviction")
-    assert wire.call("SORT", "s", "LIMIT", 0, 1) == [b"0"]
-    assert wire.call("SORT", "l", "ALPHA").text.startswith("OOM")
+    assert wire.call("SORT_RO", "s", "LIMIT", 0, 1) == [b"0"]
+    assert wire.call("SORT_RO", "l", "ALPHA").text.startswith("OOM")
     assert client.info("memory")["used_memory_peak"] < limit + 2 * MB
