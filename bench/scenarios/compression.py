@@ -64,7 +64,7 @@ def pipeline(server: Server) -> Iterator[Callable[[Sequence[bytes]], list[bytes]
 
 
 def name(number: int) -> bytes:
-    return b"doc:%07d" % number
+    return b"doc:%d" % (100_000 + number)
 
 
 def store(server: Server, values: Sequence[bytes], count: int) -> None:
@@ -114,7 +114,7 @@ def compression_cost(run: Run) -> None:
     the median ratio counts. The longest step is `longest_step_usec`, over the GETs and a value of 20 MB that is
     compressed and read."""
     keys, turns, count = 100_000, run.scaled(30), run.scaled(100_000)
-    every, hot = "GET doc:00{00000-99999}", "GET doc:000{0000-9999}"
+    every, hot = "GET doc:{100000-199999}", "GET doc:{100000-109999}"
     with run.start() as plain, run.start(*ON) as compressing:
         store(plain, package_records(), keys)
         before_s = compressing.cpu_s() - plain.cpu_s()
