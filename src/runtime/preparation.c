@@ -15,9 +15,6 @@ enum {
     STEP_ROOM_BYTES = 128 * KIB,
     LAST_STEP_ROOM_BYTES = 48 * KIB,
     OLD_PAGES_ALLOWANCE_BYTES = 256 * KIB,
-    /* Where nothing can be evicted, this much may pass the limit, so that a full server still answers most reads. */
-    OVERDRAFT_SHARE = 32,
-    OVERDRAFT_MIN_BYTES = MIB,
 };
 
 struct preparations {
@@ -37,8 +34,8 @@ struct preparing {
     struct command *command;
     struct request *request;
     struct object **views;
-    size_t used_bytes_at_start;
     uint64_t errors_at_finish;
+    bool passes_limit;
     bool is_overdue; /* it was finished at the last tick already */
     alignas(16) unsigned char state[];
 };
@@ -72,6 +69,16 @@ static void watch_old_pages(struct preparation *preparation) {
         bytes > OLD_PAGES_ALLOWANCE_BYTES && bytes - OLD_PAGES_ALLOWANCE_BYTES > room_free_bytes(preparation->keyspace);
 }
 
+/* A full server still answers every read. Where nothing can be evicted, one at a time may pass the limit. */
+static enum room_answer take_turn_past_limit(struct preparing *preparing) {
+    CHAIN_EACH (link, &preparing->preparations->running) {
+        if (preparing_of(link)->passes_limit && link != &preparing->link)
+            return ROOM_LATER;
+    }
+    preparing->passes_limit = true;
+    return ROOM_READY;
+}
+
 static enum room_answer make_room(struct preparing *preparing) {
     struct keyspace *keyspace = state_of(preparing)->keyspace;
     if (preparing->client->flags & CLIENT_REPLAYING) {
@@ -82,10 +89,7 @@ static enum room_answer make_room(struct preparing *preparing) {
     /* A write has to stay under the limit, or its second admission would be refused with the result still held. */
     if (answer == ROOM_NEVER && preparing->command->row.flags & COMMAND_GROWS)
         return room_make_some(keyspace, LAST_STEP_ROOM_BYTES);
-    size_t limit_bytes = room_limit(keyspace);
-    size_t ceiling_bytes =
-        MAX(limit_bytes, preparing->used_bytes_at_start) + MAX(limit_bytes / OVERDRAFT_SHARE, OVERDRAFT_MIN_BYTES);
-    return answer == ROOM_NEVER && memory_used(keyspace_memory(keyspace)) <= ceiling_bytes ? ROOM_READY : answer;
+    return answer == ROOM_NEVER ? take_turn_past_limit(preparing) : answer;
 }
 
 static bool step(struct service *service) {
@@ -154,7 +158,6 @@ void preparation_start(struct call *call, const struct preparation *preparation,
         .preparations = preparations,
         .client = call->client,
         .command = call->command,
-        .used_bytes_at_start = memory_used(call->memory),
         .request = request_copy(call->memory, call->argv, call->argc),
         .views = memory_allocate(call->memory, MEMORY_FIXED, preparation->value_count * sizeof(struct object *))};
     for (size_t i = 0; i < preparation->value_count; i++)

@@ -159,10 +159,13 @@ def test_a_large_payload_is_restored(start_ebb, write):
     assert wire.call("RESTORE", "bad", 0, payload[:-500] + payload[-10:]) == Error("ERR Bad data format")
 
 
-def test_a_read_that_has_no_room_to_work_in_is_refused(ebb, client, wire):
+def test_reads_that_have_no_room_to_work_in_are_served_in_turn(ebb, client, wire):
     wire.pipeline(("RPUSH", "l", b"%02000d" % number) for number in range(3000))
     wire.call("SADD", "s", *range(9000))
     limit = cap(ebb, 0, "noeviction")
     assert wire.call("SORT_RO", "s", "LIMIT", 0, 1) == [b"0"]
-    assert wire.call("SORT_RO", "l", "ALPHA").text.startswith("OOM")
-    assert client.info("memory")["used_memory_peak"] < limit + 2 * MB
+    readers = [ebb.wire() for _ in range(8)]
+    for reader in readers:
+        reader.send("SORT_RO", "l", "ALPHA", "DESC", "LIMIT", 0, 1)
+    assert [reader.read() for reader in readers] == [[b"%02000d" % 2999]] * 8
+    assert client.info("memory")["used_memory_peak"] < limit + 16 * MB
