@@ -110,8 +110,8 @@ def store_compressed(server: Server, count: int) -> None:
 def compression_cost(run: Run) -> None:
     """100,000 of the JSON records are stored with and without compression, and no limit. Cold GETs read all of them at
     random while they stay compressed. Hot GETs read 10,000 that were compressed, once they have been read for a while.
-    The SETs write 1,000 random bytes. 50 clients have 32 requests in flight each, the two servers take 30 turns, and
-    the median ratio counts. The longest step is `longest_step_usec`, over the GETs and a value of 20 MB that is
+    The SETs write 1,000 random letters. 50 clients have 32 requests in flight each, the two servers take 30 turns,
+    and the median ratio counts. The longest step is `longest_step_usec`, over the GETs and a value of 20 MB that is
     compressed and read."""
     keys, turns, count = 100_000, run.scaled(30), run.scaled(100_000)
     every, hot = "GET doc:{100000-199999}", "GET doc:{100000-109999}"
@@ -122,17 +122,19 @@ def compression_cost(run: Run) -> None:
         run.record("CPU to compress a value", (compressing.cpu_s() - plain.cpu_s() - before_s) / keys * 1e6, "µs")
         for label, server in (("plain", plain), ("cold", compressing)):
             run.record(f"CPU for a {label} GET", 1000 / per_cpu_second(server, every, count=count), "µs")
+        compressing.call("CONFIG", "SET", "value-compression-idle-time", 5)
+        flood(compressing, hot, count=200_000)
+        run.record("Extra CPU: hot GET", cost_between(plain, compressing, hot, turns, count=count), "%")
         large = b"".join(package_records())[:run.scaled(20 * MIB)]
         compressing.call("SET", "large", large)
         wait_until(lambda: compressing.call("MEMORY", "USAGE", "large") < len(large) / 2)
         compressing.call("GET", "large")
-        compressing.call("CONFIG", "SET", "value-compression-idle-time", 5)
-        flood(compressing, hot, count=200_000)
-        run.record("Extra CPU: hot GET", cost_between(plain, compressing, hot, turns, count=count), "%")
+        cost = cost_between(plain, compressing, hot, turns // 2 + 1, count=count)
+        run.record("Extra CPU: hot GET, while a large string is compressed", cost, "%")
         run.record("Longest step", compressing.info("stats", "longest_step_usec") / 1000, "ms")
     with run.start() as plain, run.start(*ON) as compressing:
         cost = cost_between(plain, compressing, "SET k:{any} {bytes:1000}", turns, range=50_000, count=count)
-        run.record("Extra CPU: SET of random bytes", cost, "%")
+        run.record("Extra CPU: SET of random letters", cost, "%")
 
 
 def replay_with_records(server: Server, accesses: bytes) -> float:

@@ -116,6 +116,11 @@ void compressor_note_write(struct keyspace *keyspace, const struct entry *entry,
     /* Switched off, it still keeps a full cache from swelling as its compressed values are changed. */
     if (!bytes.length || !(compression->settings.enabled || was_compressed))
         return;
+    /* With memory to spare, the value is not even looked at. */
+    if (!compression->is_short && !keyspace->tenants.has_quotas) {
+        compressor_owe_pass(keyspace);
+        return;
+    }
     if (!is_large && codec_looks_random(bytes)) {
         if (++compression->random_writes >= RANDOM_WRITES_BEFORE_SKIPPING)
             compression->writes_to_skip = RANDOM_WRITES_SKIPPED;
@@ -302,12 +307,14 @@ static void visit_plain(struct keyspace *keyspace, struct table *table, struct p
                         struct slice_progress *progress) {
     struct compressor *compressor = of(keyspace);
     const struct object *object = table_object_at(table, position);
-    struct slice plain = keyspace->compression.settings.enabled ? wanted_bytes(keyspace, object) : SLICE("");
+    struct slice plain = keyspace->compression.settings.enabled ? stored_compressible_bytes(object) : SLICE("");
     if (!plain.length)
         return;
     bool is_short = keyspace->compression.is_short;
     bool stays = is_short ? is_hot(keyspace, object)
                           : !is_idle(keyspace, object) && quota_room_bytes(keyspace, object_key(object));
+    if ((is_short || !stays) && !wanted_bytes(keyspace, object).length)
+        return;
     if (stays && is_short && compressor->pass.hot_bytes + plain.length > hot_budget_bytes(keyspace)) {
         compressor->pass.met_too_many_hot = true;
         stays = false;
