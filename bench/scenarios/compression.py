@@ -101,14 +101,18 @@ def holding(run: Run) -> None:
     run.record("Growth of RSS ÷ limit", growth / LIMIT_BYTES, "ratio")
 
 
+def small_records() -> list[bytes]:
+    return [record for record in package_records() if len(record) < 32_000]
+
+
 def store_compressed(server: Server, count: int) -> None:
     server.call("CONFIG", "SET", "value-compression-idle-time", 0)
-    store(server, package_records(), count)
+    store(server, small_records(), count)
     wait_until(lambda: server.info("memory", "compressed_values") >= count * 0.99, 0.1)
 
 
 def compression_cost(run: Run) -> None:
-    """100,000 of the JSON records are stored with and without compression, and no limit. Cold GETs read all of them at
+    """100,000 JSON records under 32 KB are stored with and without compression, and no limit. Cold GETs read all at
     random while they stay compressed. Hot GETs read 10,000 that were compressed, once they have been read for a while.
     The SETs write 1,000 random letters. 50 clients have 32 requests in flight each, the two servers take 30 turns,
     and the median ratio counts. The longest step is `longest_step_usec`, over the GETs and a value of 20 MB that is
@@ -116,7 +120,7 @@ def compression_cost(run: Run) -> None:
     keys, turns, count = 100_000, run.scaled(30), run.scaled(100_000)
     every, hot = "GET doc:{100000-199999}", "GET doc:{100000-109999}"
     with run.start() as plain, run.start(*ON) as compressing:
-        store(plain, package_records(), keys)
+        store(plain, small_records(), keys)
         before_s = compressing.cpu_s() - plain.cpu_s()
         store_compressed(compressing, keys)
         run.record("CPU to compress a value", (compressing.cpu_s() - plain.cpu_s() - before_s) / keys * 1e6, "µs")
