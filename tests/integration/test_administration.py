@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import NULL_ARRAY, OK, Error, Status, encode, wait_until
+from support.memory import needs_true_pages
 
 PONG = Status("PONG")
 
@@ -120,6 +121,7 @@ def test_info_counts_and_resets(client, wire):
     assert len(names) == len(set(names))
 
 
+@needs_true_pages
 def test_used_memory_is_what_the_kernel_counts(ebb, client, wire):
     wire.pipeline(("SET", f"key:{i}", "x" * 500) for i in range(10000))
 

@@ -2,6 +2,7 @@
 import os
 import re
 import subprocess
+import time
 
 import pytest
 import redis.cluster
@@ -86,6 +87,8 @@ def swap(server, program, servers):
     server.program = program
     server.start()
     wait_for_agreement(servers)
+    # The peers send a vote only on a link of their own, and Redis gives no second one for a long time.
+    wait_until(lambda: all(b"disconnected" not in ask(other, "CLUSTER", "NODES") for other in servers))
 
 
 @pytest.mark.parametrize("kind", ["redis", "valkey"])
@@ -106,9 +109,12 @@ def test_three_kinds_reshard_and_publish(start_node):
     assert ask(ebb, "HSETEX", "{b}hash", "PXAT", 4102444800456, "FIELDS", 1, "f", "v") == 1
     with Writer(servers, keys=5) as writer:
         for source, target in (ebb, redis_node), (redis_node, ebb), (ebb, valkey), (valkey, ebb):
+            deadline_ms, start_s = ask(source, "PEXPIRETIME", "{b}string"), time.monotonic()
             open_slot(slot_of("b"), source, target)
             close_slot(slot_of("b"), source, target)
-            assert ask(target, "PEXPIRETIME", "{b}string") == 4102444800123
+            # The peers send the time that is left, so the deadline moves by the time in transit.
+            slack_ms = 0 if source is ebb else 2 + 1000 * (time.monotonic() - start_s)
+            assert abs(ask(target, "PEXPIRETIME", "{b}string") - deadline_ms) <= slack_ms
             assert ask(target, "HPEXPIRETIME", "{b}hash", "FIELDS", 1, "f") == [4102444800456]
             wait_for_agreement(servers)
         assert writer.is_alive()

@@ -223,7 +223,7 @@ def test_an_idle_connection_holds_no_record_buffers_and_memory_comes_back(start_
     assert all(len(wire.call("GET", "k")) == 100_000 for wire in wires)
     # A session takes 17 KB, and each record buffer as much again.
     wait_until(lambda: 5_000 < (tls_bytes(server) - before) / len(wires) < 24_000)
-    wait_until(lambda: used_bytes() - used_before > 5_000 * len(wires))
+    wait_until(lambda: is_sanitized() or used_bytes() - used_before > 5_000 * len(wires))
     for wire in wires:
         wire.close()
     wait_until(lambda: tls_bytes(server) < before + 100_000)
