@@ -176,9 +176,6 @@ void traffic_send(struct traffic *traffic) {
         dispatch_request(simulation->primary.client, order->argv, order->argc);
         order->reply = node_take_reply(&simulation->primary);
         judge(simulation, order);
-        /* These are never refused. */
-        if (simulation->primary.client->last_command->row.flags & COMMAND_SETS_ELEMENT_TTLS)
-            accounts_raise_ceiling(simulation);
     }
     accounts_check(simulation);
     simulation->needed_bytes = 0;
