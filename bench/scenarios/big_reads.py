@@ -44,12 +44,12 @@ def big_reads(run: Run) -> None:
 
 
 def mixed(run: Run) -> None:
-    """Half a minute of the workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
+    """A minute of the workloads of `./dev bench mix`, from seed 1: every type, elements from 1 byte to 8 MB,
     saves, syncs, restarts, subscribers and slow clients, at and near the limit. The figures are the worst seen."""
-    findings = run_for(run.scaled(30), 1, limit_bytes(run))
+    findings = run_for(run.scaled(60), 1, limit_bytes(run))
     if findings.failures:
         raise BenchError(findings.failures[0])
-    for role in ("primary", "replica"):
+    for role in sorted({reading.role for reading in findings.readings}):
         run.record(f"Peak over maxmemory, {role}", findings.peak(role), "times")
         run.record(f"Longest step of CPU time, {role}", findings.step_ms(role), "ms")
 

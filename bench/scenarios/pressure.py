@@ -103,4 +103,4 @@ def pressure(run: Run) -> None:
         case(run)
 
 
-SCENARIOS = [Scenario("pressure", "A full cache under pressure", pressure, {EBB: 1, VALKEY: 1})]
+SCENARIOS = [Scenario("pressure", "A full cache under pressure", pressure, {EBB: 3, VALKEY: 3})]

@@ -129,6 +129,7 @@ static void settle_spills(struct connection *connection) {
 
 void connection_settle(struct connection *connection) {
     struct network *network = connection->network;
+    connection->gives_way = false;
     if (UNLIKELY(connection->congested))
         connection_report_backlog(connection);
     if (UNLIKELY(connection->congested || chain_is_linked(&connection->holder_link) ||
@@ -260,11 +261,16 @@ size_t connection_unsent_bytes(const struct connection *connection) {
 }
 
 ALWAYS_INLINE bool connection_is_ready(const struct connection *connection) {
-    if (connection->paused || connection->closing || connection->is_paced || connection->output.overflowed)
+    if (connection->paused || connection->closing || connection->gives_way || connection->is_paced ||
+        connection->output.overflowed)
         return false;
     size_t backlog_bytes = connection->earlier_bytes + connection->output.sealed_bytes;
     return LIKELY(backlog_bytes < BACKLOG_BYTES) || connection->is_stream ||
            (!connection->unauthenticated && backlog_bytes < connection->run_bytes / SMALL_REPLY_RATIO);
+}
+
+void connection_give_way(struct connection *connection) {
+    connection->gives_way = true;
 }
 
 void connection_pause(struct connection *connection) {

@@ -103,6 +103,8 @@ size_t connection_unsent_bytes(const struct connection *connection);
 /* Tells `backed_up` of bytes that wait outside the output. */
 void connection_report_backlog(struct connection *connection);
 bool connection_is_ready(const struct connection *connection);
+/* From `run`: the rest of its requests go to the back of the queue. */
+void connection_give_way(struct connection *connection);
 /* A paused connection runs no requests, but still sends, and still notices that its peer has gone. */
 void connection_pause(struct connection *connection);
 void connection_resume(struct connection *connection);

@@ -79,6 +79,7 @@ struct connection {
     bool layer_holds_output;
     bool has_pushes_only; /* since its own requests last ran */
     bool is_pushed;       /* `flush_link` is in `to_push` */
+    bool gives_way;       /* its further requests wait until it is next settled */
     bool is_paced;        /* its requests wait for the pushes that they have made */
     bool is_hurried;      /* its thread will tell at once when the write is done */
     bool closing, abandoned;

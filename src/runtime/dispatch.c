@@ -15,6 +15,7 @@
 enum {
     /* One client's replies may take as much as maxmemory, within these bounds. */
     REPLY_LIMIT_MIN_BYTES = 64 * MIB,
+    PIPELINE_SLICE_US = 1000,
 };
 
 #define REPLY_LIMIT_MAX_BYTES (4 * GIB)
@@ -280,6 +281,18 @@ static void foresee(void *const *owners, const struct request *requests, size_t 
     preview(owners[0], requests, count, commands, keys);
 }
 
+/* One read can hold thousands of requests. If they are slow ones, other clients get their turn in between. */
+static void limit_pipeline(struct client *client, uint64_t start_ticks, uint64_t end_ticks) {
+    struct instance *instance = client->instance;
+    if (instance->pipeline.client != client || instance->pipeline.turn != instance->turns) {
+        instance->pipeline.client = client;
+        instance->pipeline.turn = instance->turns;
+        instance->pipeline.start_ticks = start_ticks;
+    }
+    if ((double)(int64_t)(end_ticks - instance->pipeline.start_ticks) * instance->us_per_tick > PIPELINE_SLICE_US)
+        connection_give_way(client->connection);
+}
+
 static size_t run_batch(void *owner, const struct request *requests, size_t count) {
     struct client *client = owner;
     struct instance *instance = client->instance;
@@ -294,7 +307,7 @@ static size_t run_batch(void *owner, const struct request *requests, size_t coun
     size_t limit_bytes = room_limit(instance->keyspace), taken = 0;
     if (!(client->flags & CLIENT_REPLICA))
         client->out->limit_bytes = limit_bytes ? MAX(limit_bytes, REPLY_LIMIT_MIN_BYTES) : REPLY_LIMIT_MAX_BYTES;
-    uint64_t ticks = clock_ticks();
+    uint64_t start_ticks = clock_ticks(), ticks = start_ticks;
     for (; taken < count && connection_is_ready(client->connection); taken++) {
         prefetch_offer_hash(instance->keyspace, count > 1 && keys[taken].key.data ? &keys[taken] : NULL);
         if (UNLIKELY(instance->stopping) ||
@@ -304,6 +317,8 @@ static size_t run_batch(void *owner, const struct request *requests, size_t coun
         }
     }
     prefetch_offer_hash(instance->keyspace, NULL);
+    if (count > 1)
+        limit_pipeline(client, start_ticks, ticks);
     client->active_us = instance->monotonic_us;
     return taken;
 }

@@ -103,6 +103,10 @@ struct instance {
     struct chain clients;
     struct chain postponed, room_queue; /* of clients, by their `postponed_link` */
     uint64_t turns, room_granted_turn;
+    struct {
+        const struct client *client;
+        uint64_t turn, start_ticks;
+    } pipeline;         /* the one that ran last */
     size_t empty_bytes; /* what the server takes without any key */
     size_t client_count;
     uint64_t last_client_id;

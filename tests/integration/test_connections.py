@@ -156,3 +156,17 @@ def test_a_script_can_be_killed_by_a_request_of_the_same_turn(start_ebb, padding
         killer.send("SCRIPT", "KILL")
     assert killer.read() == OK
     assert "killed" in str(runner.read())
+
+
+@pytest.mark.parametrize("half_closes", [False, True])
+def test_a_pipeline_of_slow_requests_lets_others_in_and_loses_nothing(ebb, wire, half_closes):
+    other, count = ebb.wire(), 600
+    spin = "local start = os.clock() repeat until os.clock() - start > 0.0005 return redis.call('INCR', 'n')"
+    request = encode("EVALSHA", wire.call("SCRIPT", "LOAD", spin), 0)
+    other.send("BLPOP", "started", 0)
+    other.send("GET", "n")
+    wire.socket.sendall(encode("RPUSH", "started", 1) + request * count)
+    if half_closes:
+        wire.socket.shutdown(socket.SHUT_WR)
+    assert [wire.read() for _ in range(count + 1)][1:] == list(range(1, count + 1))
+    assert other.read() == [b"started", b"1"] and int(other.read() or 0) < count / 2
