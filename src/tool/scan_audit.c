@@ -31,11 +31,14 @@ struct key_scan {
 };
 
 static bool read_curve(struct remote *remote, struct capacity_curve *curve) {
-    remote_send(remote, "EBB CAPACITY");
+    remote_send(remote, "EBB CAPACITY RECENT");
     const redisReply *reply = remote_read(remote);
-    const redisReply *points = reply ? reply_field(reply, "recent_curve") : NULL;
-    if (reply && !points->elements)
-        points = reply_field(reply, "curve");
+    /* Ebb 0.1 has only the whole curve. */
+    if (reply && reply->type == REDIS_REPLY_ERROR) {
+        remote_send(remote, "EBB CAPACITY");
+        reply = remote_read(remote);
+    }
+    const redisReply *points = reply ? reply_field(reply, "curve") : NULL;
     if (!reply || points->elements != CAPACITY_POINTS)
         return false;
     curve->is_warming = reply_field(reply, "is_warming")->integer;

@@ -67,6 +67,7 @@ def test_the_curve_runs_from_a_quarter_to_four_times_the_limit(cache):
     keys = random.Random(1).choices(range(2 * CAPACITY), k=10 * CAPACITY)
     hit_ratio = read_through(wire, keys)
     reply = pairs(wire.call("EBB", "CAPACITY"))
+    assert list(pairs(wire.call("EBB", "CAPACITY", "RECENT")))[:-1] == list(reply) and len(reply) == 3
     points = [pairs(point) for point in reply[b"curve"]]
     limit = int(client.config_get("maxmemory")["maxmemory"])
     ratios = [float(point[b"hit_ratio"]) for point in points]

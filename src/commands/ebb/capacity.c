@@ -22,29 +22,35 @@ static void run_capacity(struct call *call) {
         [CAPACITY_NO_LIMIT] = "maxmemory is not set",
         [CAPACITY_NO_READS] = "no key has been read under the present maxmemory and policy",
     };
+    bool is_recent = call->argc > 2;
+    if (call->argc > 3 || (is_recent && !slice_is(call->argv[2], "recent"))) {
+        call_syntax_error(call);
+        return;
+    }
     struct capacity_curve curve;
     enum capacity_status status = capacity_curve(call->keyspace, &curve);
     if (status != CAPACITY_KNOWN) {
         call_error(call, "ERR there is no curve: %s", reasons[status]);
         return;
     }
-    reply_map(call->out, 5);
+    /* With no recent read, it stays the whole curve. */
+    if (is_recent)
+        capacity_recent_curve(call->keyspace, &curve);
+    reply_map(call->out, 3 + (size_t)is_recent);
     reply_bulk_text(call->out, "reads");
     reply_integer(call->out, (int64_t)curve.reads);
     reply_bulk_text(call->out, "sampled_reads");
     reply_integer(call->out, (int64_t)curve.sampled_reads);
     reply_bulk_text(call->out, "curve");
     reply_points(call->out, &curve);
-    /* With no recent read, it stays the whole curve. */
-    capacity_recent_curve(call->keyspace, &curve);
-    reply_bulk_text(call->out, "recent_curve");
-    reply_points(call->out, &curve);
-    reply_bulk_text(call->out, "is_warming");
-    reply_integer(call->out, curve.is_warming);
+    if (is_recent) {
+        reply_bulk_text(call->out, "is_warming");
+        reply_integer(call->out, curve.is_warming);
+    }
 }
 
 static const struct command_row rows[] = {
-    {"ebb|capacity", run_capacity, 2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_AUDIT), .syntax = "",
+    {"ebb|capacity", run_capacity, -2, COMMAND_ANY_TIME | ALSO_IN(CATEGORY_AUDIT), .syntax = "[RECENT]",
      .summary = "Returns the hit ratio to expect from a quarter to four times the present maxmemory."},
 };
 
