@@ -17,6 +17,7 @@ struct computing {
     struct result result;
     struct loose_object hold;
     bool will_store, is_complete;
+    bool began_with_hold; /* a hold that came later may have come after a change */
     alignas(16) unsigned char state[];
 };
 
@@ -62,7 +63,8 @@ static void start(struct call *call, const struct large_task *task, const struct
                                              .value_count = task->source_count,
                                              .holds_writers = holds_writers},
                                     .result = result_unbounded(call, task->type, key ? *key : SLICE("")),
-                                    .will_store = key};
+                                    .will_store = key,
+                                    .began_with_hold = holds_writers};
     computing->result.call = NULL;
     memcpy(computing->state, task->computation, task->size);
     preparation_start(call, &computing->base, size);
@@ -126,7 +128,7 @@ static enum large_outcome obtain(struct call *call, const struct large_task *tas
         *count = computation_of(computing)->count;
         computing->result.object = NULL;
         outcome = LARGE_DONE;
-    } else if (is_sound && !prepared->holds_writers) {
+    } else if (is_sound && !(computing->began_with_hold && prepared->holds_writers)) {
         start(call, task, key, true);
         outcome = LARGE_STARTED;
     }
