@@ -33,7 +33,7 @@ class Worker:
 
     def poll(self):
         self.cluster.nodes_manager.initialize()
-        for node in self.cluster.get_primaries():
+        for node in self.cluster.get_nodes():
             for stream in self.cluster.execute_command("EBB", "STREAMS", "unpaid", target_nodes=node):
                 with contextlib.suppress(redis.ResponseError):
                     self.cluster.xgroup_create(stream, "workers", 0)
